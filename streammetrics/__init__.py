@@ -1,0 +1,3 @@
+"""Exactly mergeable metric accumulators."""
+
+__version__ = "0.1.0"
