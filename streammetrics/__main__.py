@@ -1,0 +1,5 @@
+import sys
+
+from streammetrics.cli import main
+
+sys.exit(main())

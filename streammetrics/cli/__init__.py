@@ -1,0 +1,57 @@
+"""The `streammetrics` command. Each module in `_COMMANDS` has `add_parser(subparsers)`, which sets `run`."""
+
+import argparse
+import io
+import os
+import re
+import sys
+from collections.abc import Sequence
+
+from streammetrics import __version__
+from streammetrics.cli import evaluate, merge, show, trec
+from streammetrics.errors import FormatError, InputError, MergeError
+
+__all__ = ["main"]
+
+_COMMANDS = (evaluate, trec, merge, show)
+_KEYWORD = re.compile(
+    r"""\b(classes|threshold|pos_label|nan_policy|ignore|time_format|query)=(?=([\w'"])?)"""
+)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command. The exit status is 0, or 1 if a gate failed, or 2 if there is no result."""
+    parser = argparse.ArgumentParser(prog="streammetrics", description="Exact, mergeable metrics from files.")
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for command in _COMMANDS:
+        command.add_parser(subparsers)
+    args = parser.parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A label may not exist in the terminal's encoding.
+    try:
+        return int(args.run(args) or 0)
+    except KeyboardInterrupt:
+        return 130
+    except Exception as error:
+        if sys.flags.dev_mode:
+            raise
+        print(f"streammetrics: {_explain(error)}", file=sys.stderr)
+        return 2
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, InputError):
+        return _with_flags(str(error))
+    if isinstance(error, MergeError | FormatError | ImportError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return f"{os.fsdecode(error.filename)}: {error.strerror}." if error.filename else f"{error.strerror}."
+    # Not left to Python, whose exit status 1 would pass for a failed gate.
+    return f"{error!r}. For the traceback, run it again as: python -X dev -m streammetrics ..."
+
+
+def _with_flags(message: str) -> str:
+    """The library's advice names keywords, and here the user has flags."""
+    message = re.sub(r"from_logits=(True)?", "them as --logits", message)
+    return _KEYWORD.sub(lambda found: "--" + found[1].replace("_", "-") + " " * bool(found[2]), message)

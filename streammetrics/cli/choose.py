@@ -1,0 +1,135 @@
+"""The metrics that the columns allow, from the flags and a look at the first rows."""
+
+import argparse
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import streammetrics as sm
+from streammetrics.cli.classes import Sample, class_names, stems, two_classes
+from streammetrics.errors import InputError
+from streammetrics.sources import feeding
+from streammetrics.sources.columns import Columns, listed
+from streammetrics.sources.files import log
+from streammetrics.sources.labels import parse_labels
+from streammetrics.sources.text import File
+
+_MEANINGLESS = {
+    "classification": ("query",),
+    "multilabel": ("query", "pos_label", "k"),
+    "regression": ("query", "pos_label", "k", "classes", "threshold", "proba", "logits"),
+    "ranking": ("pos_label", "threshold"),
+}
+
+
+def choose(args: argparse.Namespace, files: Sequence[File], columns: Columns) -> tuple[Any, Columns]:
+    """An empty accumulator, and the columns that it reads."""
+    sample = Sample(
+        files, columns, args.classes and parse_labels(args.classes), _ignored(args), bool(args.pred)
+    )
+    task = args.task or _task(args, sample)
+    for flag in _MEANINGLESS[task]:
+        if getattr(args, flag) is not None:
+            raise InputError(f"--{flag.replace('_', '-')} has no meaning for {task}.")
+    if task != "multilabel" and max(len(args.true), len(args.pred or ()), len(args.threshold or ())) > 1:
+        raise InputError(
+            "Only multilabel takes several of --true, --pred or --threshold. Class scores are --proba."
+        )
+
+    settings = {"nan_policy": args.nan_policy, "ignore": sample.ignore}
+    if task == "regression":
+        return sm.Regression(**settings), columns
+    if task == "ranking":
+        return sm.Ranking((*(args.k or (10,)), None), **settings, **_ranked_classes(args, sample)), columns
+    if task == "multilabel":
+        members = _multilabel(args, sample)
+    elif args.pred or sample.width == 1:
+        members = _one_column(args, sample)
+    elif args.threshold:
+        # A threshold applies to the positive class's score alone.
+        sample.classes = class_names(sample)
+        binary = two_classes(sample, args.pos_label)
+        if len(columns.y_pred) != 2:
+            raise InputError("--threshold needs one column of scores, or two.")
+        if args.logits:
+            raise InputError("--threshold needs one column of logits: the positive class's log-odds.")
+        positive = (sample.classes or [0, 1]).index(binary.get("pos_label", 1))
+        columns = replace(columns, y_pred=(columns.y_pred[positive],))
+        members = _one_column(args, sample)
+    else:
+        members = _class_scores(args, sample)
+    template = sm.Collection(*members, **settings, **({"from_logits": True} if args.logits else {}))
+    feeding.check_fit(template, Columns(columns.y_true, columns.y_pred))
+    return template, columns
+
+
+def _ignored(args: argparse.Namespace) -> Any:
+    """Text where the classes are text; else a number if it spells one."""
+    if args.ignore is None or (args.classes and isinstance(parse_labels(args.classes)[0], str)):
+        return args.ignore
+    return parse_labels([args.ignore])[0]
+
+
+def _task(args: argparse.Namespace, sample: Sample) -> str:
+    if args.query:
+        return "ranking"
+    if len(args.true) > 1:
+        return "multilabel"
+    if sample.truth_is_list:
+        raise InputError(f"Column {args.true[0]!r} holds lists. Give --task multilabel or --task ranking.")
+    if not args.pred or args.threshold or args.classes or args.pos_label or not sample.has_fractions:
+        return "classification"
+    if all(isinstance(label, str) or label in (0, 1) for label in sample.labels):
+        raise InputError(
+            f"Column {args.pred[0]!r} holds scores, not labels. Give it as --proba or --logits, "
+            "or add --threshold, or --task regression."
+        )
+    log.warning("The columns hold fractions, so the task is regression.")
+    return "regression"
+
+
+def _ranked_classes(args: argparse.Namespace, sample: Sample) -> dict[str, Any]:
+    if args.query or sample.truth_is_list:
+        return {}
+    if sample.width == 1:
+        raise InputError("Ranking needs --query, to tell which rows are ranked together.")
+    return {"classes": class_names(sample)}
+
+
+def _multilabel(args: argparse.Namespace, sample: Sample) -> list[Any]:
+    truths, predictions = stems(args.true), stems(sample.columns.y_pred)
+    if len(truths) != len(predictions):
+        raise InputError(f"Multilabel needs a column of predictions for each of {listed(args.true)}.")
+    if truths != predictions and sorted(truths) == sorted(predictions):
+        raise InputError(f"List the predictions in the order of --true: {listed(truths)}.")
+    classes = sample.classes or (truths if len(truths) > 1 else None)
+    thresholds = args.threshold or [None if args.pred else 0.5]
+    counts = sm.Multilabel(classes, threshold=thresholds if len(thresholds) > 1 else thresholds[0])
+    return [counts] if args.pred else [counts, sm.Curves(classes, multilabel=True)]
+
+
+def _one_column(args: argparse.Namespace, sample: Sample) -> list[Any]:
+    if args.k:
+        raise InputError("--k needs a score for each class, or --query.")
+    if args.pred and not (args.threshold or args.pos_label):
+        return [sm.ConfusionMatrix(sample.classes)]
+    binary = two_classes(sample, args.pos_label)
+    if args.pred and not args.threshold:
+        return [sm.ConfusionMatrix(**{"pos_label": 1} | binary)]
+    counts = sm.ConfusionMatrix(threshold=args.threshold[0] if args.threshold else 0.5, **binary)
+    others = [sm.Curves] if args.pred else [sm.LogLoss, sm.Curves, sm.Calibration]
+    return [counts, *(kind(**binary) for kind in others)]
+
+
+def _class_scores(args: argparse.Namespace, sample: Sample) -> list[Any]:
+    classes = sample.classes = class_names(sample)
+    positive = two_classes(sample, args.pos_label) if args.pos_label else {"classes": classes}
+    members = [
+        sm.ConfusionMatrix(**positive),
+        sm.LogLoss(classes),
+        sm.Curves(classes),
+        sm.Calibration(classes),
+    ]
+    if cutoffs := args.k or tuple(k for k in (2, 3, 5) if k < sample.width):
+        members.append(sm.TopK(cutoffs, classes=classes))
+    return members

@@ -1,0 +1,156 @@
+"""Finds the classes from the names of score columns and the labels in the first rows."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streammetrics.errors import InputError
+from streammetrics.sources import files
+from streammetrics.sources.batch import Batch, is_nested
+from streammetrics.sources.columns import Columns, fold, listed
+from streammetrics.sources.labels import Labels, parse_labels
+from streammetrics.sources.reading import Reading
+from streammetrics.sources.text import File
+
+T = TypeVar("T")
+
+_SCORE_OF = r"^\.?(p|prob|proba|probability|pred|score|logit)[\W_]"
+
+
+@dataclass
+class Sample:
+    """The first batch of the truth and the predictions, read only if something depends on it."""
+
+    files: Sequence[File]
+    columns: Columns
+    classes: list[Any] | None
+    ignore: Any
+    predicts_labels: bool
+
+    def _read(self, consume: Callable[[Iterator[Batch]], T]) -> T:
+        labels = Labels(text=isinstance((self.classes or [0])[0], str))
+        roles = ("y_true", "y_pred") if self.predicts_labels else ("y_true",)
+        columns = Columns(self.columns.y_true[:1], self.columns.y_pred[:1])
+        return files.read(self.files, Reading(columns, dict.fromkeys(roles, labels), self.ignore), consume)
+
+    @cached_property
+    def _first(self) -> list[Any]:
+        return self._read(lambda batches: next((batch.arrays for batch in batches), [pa.nulls(0)] * 2))
+
+    @property
+    def truth_is_list(self) -> bool:
+        return is_nested(self._first[0])
+
+    @property
+    def has_fractions(self) -> bool:
+        amounts = (array.cast(pa.float64()) for array in self._first if _is_amount(array.type))
+        return any(pc.any(pc.greater(array, pc.floor(array))).as_py() for array in amounts)
+
+    @property
+    def width(self) -> int:
+        """The number of scores in a row."""
+        if is_nested(self._first[1]) and pa.types.is_struct(self._first[1].type):
+            raise InputError(f"Column {self.columns.y_pred[0]!r} holds records. Give each score a column.")
+        if is_nested(self._first[1]):
+            return pc.max(pc.list_value_length(self._first[1])).as_py() or 1
+        return len(self.columns.y_pred)
+
+    @property
+    def labels(self) -> list[Any]:
+        return sorted(self._distinct(self._first[0]))
+
+    def two_labels(self) -> list[Any]:
+        """Reads on until a second label shows, since a file may be sorted by label."""
+
+        def scan(batches: Iterator[Batch]) -> list[Any]:
+            seen: set[Any] = set()
+            for batch in batches:
+                if len(seen := seen | self._distinct(batch.arrays[0])) > 1:
+                    break
+            return sorted(seen, key=lambda label: (isinstance(label, str), label))
+
+        return self._read(scan)
+
+    def _distinct(self, array: Any) -> set[Any]:
+        labels = {x for x in pc.unique(array).to_pylist() if x is not None and x == x and x != self.ignore}
+        return {x if isinstance(x, str) or x % 1 else int(x) for x in labels}
+
+
+def _is_amount(kind: Any) -> bool:
+    return bool(pa.types.is_floating(kind) or pa.types.is_decimal(kind))
+
+
+def stems(names: Sequence[str]) -> list[str]:
+    """The names without the words that all of them start or end with: p_cat and p_cow give cat and cow."""
+    for _ in range(2):  # Once from each end.
+        shared = re.match(r".*[\W_]|", os.path.commonprefix(list(names)))  # noqa: RUF071
+        names = [name[shared.end() if shared else 0 :][::-1] for name in names]
+    return list(names)
+
+
+def class_names(sample: Sample) -> list[Any] | None:
+    """The class of each score. None stands for 0, 1, 2 and so on, as it does in the library."""
+    names, numbered = sample.columns.y_pred, list(range(sample.width))
+    if sample.classes:
+        if len(sample.classes) != sample.width:
+            raise InputError(
+                f"--classes has {len(sample.classes)} labels, but a row has {sample.width} scores."
+            )
+        _check_order(parse_labels(stems(names)), sample.classes)
+        return None if sample.classes == numbered else sample.classes
+    labels = sample.labels
+    spelt = {fold(label): label for label in labels if isinstance(label, str)}
+    digits = [re.sub(r"^[^\d-]*|\D*$", "", name) for name in names]
+    # With no label to go by, as in an empty shard, a shared prefix is taken to be no part of the class.
+    readings = [names, stems(names), digits] if labels else [stems(names)]
+    for words in readings if len(names) > 1 else ():
+        classes = [word if word in labels else spelt.get(fold(word), word) for word in words]
+        classes = classes if spelt else parse_labels(words)
+        if len(set(classes)) == len(names) and set(labels) <= set(classes):
+            return None if classes == numbered else classes
+    if set(labels) <= set(numbered):
+        return None
+    raise InputError(
+        f"The names {listed(names)} do not tell which score is for which of the labels {listed(labels)}. "
+        "List the labels in --classes, in the order of the scores."
+    )
+
+
+def _check_order(named: list[Any], classes: list[Any]) -> None:
+    if named != classes and set(named) == set(classes):
+        raise InputError(f"--classes is in another order than the score columns: {listed(named)}.")
+
+
+def two_classes(sample: Sample, pos_label: str | None) -> dict[str, Any]:
+    """The settings for a task with a positive class: none for the usual 0 and 1."""
+    classes = sample.classes
+    if classes is None:
+        classes = sample.labels if pos_label is None and set(sample.labels) <= {0, 1} else sample.two_labels()
+        classes = [0, 1] if set(classes) <= {0, 1} else classes
+    if len(classes) != 2:
+        raise InputError(
+            f"A positive class is one of two classes, but the labels are {listed(classes)}. "
+            + (
+                "Name both in --classes."
+                if len(classes) < 2
+                else "Give a score for each, or --ignore a label."
+            )
+        )
+    if pos_label is not None:
+        positive = pos_label if isinstance(classes[0], str) else parse_labels([pos_label])[0]
+        if positive not in classes:
+            raise InputError(f"--pos-label {pos_label!r} is not one of the labels {listed(classes)}.")
+    elif set(classes) == {0, 1}:
+        positive = 1
+    else:
+        name = re.sub(_SCORE_OF, "", fold(sample.columns.y_pred[0]))
+        positive = next((label for label in classes if fold(label) == name), None)
+        if positive is None or len(sample.columns.y_pred) > 1:
+            raise InputError(f"Say with --pos-label which of {listed(classes)} is the positive class.")
+    return {} if (set(classes), positive) == ({0, 1}, 1) else {"classes": classes, "pos_label": positive}

@@ -1,0 +1,40 @@
+"""streammetrics trec: ranking metrics for a TREC run."""
+
+import argparse
+from typing import Any
+
+import streammetrics as sm
+from streammetrics.cli import options, output
+from streammetrics.errors import InputError, require
+
+
+def add_parser(subparsers: Any) -> None:
+    summary = "Evaluate a TREC run, with the numbers of trec_eval."
+    parser = subparsers.add_parser("trec", help=summary, description=summary, allow_abbrev=False)
+    add = parser.add_argument
+    add("qrels", metavar="QRELS", help="lines of: query iteration document grade")
+    add("run_file", metavar="RUN", help="lines of: query Q0 document rank score tag")
+    add("--k", type=options.cutoffs, default=(10,), metavar="K[,K...]", help="cutoffs (default: 10)")
+    add(
+        "--min-relevance",
+        type=options.positive,
+        default=1,
+        metavar="N",
+        help="least relevant grade (default: 1)",
+    )
+    output.add_arguments(parser)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> int:
+    require("pyarrow", "cli")
+    from streammetrics.sources import files, trec
+
+    template = sm.Ranking((*args.k, None), min_relevance=args.min_relevance)
+    with files.opened([args.qrels, args.run_file]) as found:
+        if len(found) != 2:
+            raise InputError("QRELS and RUN must be one file each.")
+        options.keep_inputs([file.path for file in found], args.save, args.html)
+        with options.progress(found):
+            result = trec.evaluate(found[0], found[1], template)
+    return output.deliver(result, args, found[1].name)

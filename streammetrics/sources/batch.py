@@ -1,0 +1,68 @@
+"""Some rows of a source, which remember where they came from."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streammetrics.errors import InputError
+from streammetrics.sources.columns import shown
+
+Where = Callable[[int], str]
+"""From a row of a batch to its place in the source, such as "day.csv line 17"."""
+
+
+def numbered(prefix: str, numbers: Any) -> Where:
+    return lambda row: f"{prefix} {numbers[row]}"
+
+
+@dataclass(frozen=True)
+class Batch:
+    arrays: list[Any]
+    where: Where
+    untyped: bool = False
+    """Whether it comes from text, where the type of a label is ours to find."""
+    semicolons: bool = False
+
+    def __len__(self) -> int:
+        return len(self.arrays[0])
+
+    def take(self, rows: Any) -> Self:
+        where = self.where
+        arrays = [array.take(rows) for array in self.arrays]
+        return replace(self, arrays=arrays, where=lambda row: where(int(rows[row])))
+
+
+@dataclass(frozen=True)
+class Cells:
+    """One column of a batch, with what it takes to point at a cell."""
+
+    array: Any
+    name: str
+    where: Where
+
+    def place(self, row: int) -> str:
+        return f"{self.where(row)}, column {self.name!r}"
+
+    def refuse(self, faulty: Any, problem: str) -> None:
+        """Raise for the first cell that the mask `faulty` marks, if there is one."""
+        if (row := first(faulty)) is not None:
+            raise self.error(row, problem)
+
+    def error(self, row: int, problem: str) -> InputError:
+        return InputError(f"is {shown(self.array[row].as_py())}, {problem}", self.place(row))
+
+
+def first(mask: Any) -> int | None:
+    """Where an Arrow mask is first true."""
+    return int(pc.index(mask, True).as_py()) if pc.any(mask).as_py() else None
+
+
+def is_text(array: Any) -> bool:
+    return isinstance(array, pa.Array) and array.type in (pa.string(), pa.large_string())
+
+
+def is_nested(array: Any) -> bool:
+    return not isinstance(array, pa.Array) or bool(pa.types.is_nested(array.type))

@@ -1,0 +1,89 @@
+"""Which column plays which part, and how a name is found in a header."""
+
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from streammetrics.errors import InputError
+
+ROLES = ("y_true", "y_pred", "sample_weight", "by", "time", "query")
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The names of the columns that feed each argument of `update`; none where it is not used."""
+
+    y_true: tuple[str, ...]
+    y_pred: tuple[str, ...] = ()
+    sample_weight: tuple[str, ...] = ()
+    by: tuple[str, ...] = ()
+    time: tuple[str, ...] = ()
+    query: tuple[str, ...] = ()
+    time_format: str | None = None
+
+    @classmethod
+    def of(cls, time_format: str | None = None, **given: Any) -> Self:
+        """From a name, several names or None for each role."""
+        return cls(**{role: _names(role, names) for role, names in given.items()}, time_format=time_format)
+
+    @property
+    def fields(self) -> list[tuple[str, str]]:
+        """(role, name) for each array of a batch, in order. A column may play two roles."""
+        return [(role, name) for role in ROLES for name in getattr(self, role)]
+
+    @property
+    def names(self) -> list[str]:
+        """The columns to read, each once."""
+        return list(dict.fromkeys(name for _, name in self.fields))
+
+
+def _names(role: str, given: Any) -> tuple[str, ...]:
+    if given is None:
+        return ()
+    # pandas allows integers as names.
+    names = (given,) if isinstance(given, str | int) or not hasattr(given, "__len__") else tuple(given)
+    if not all(isinstance(name, str | int) for name in names) or len(set(names)) < len(names):
+        raise InputError("takes the names of columns, each once, and not their values.", role)
+    if len(names) > 1 and role in ("sample_weight", "time", "query"):
+        raise InputError(f"takes one column, but got {listed(names)}.", role)
+    return names
+
+
+def fold(name: Any) -> str:
+    """A name without the differences that people do not see as such: case, outer spaces, accent coding."""
+    return unicodedata.normalize("NFC", str(name)).strip().casefold()
+
+
+def find(names: Sequence[str], header: Sequence[Any], source: str) -> list[int]:
+    """The position in `header` of each name. An exact match goes before a folded one."""
+    exact: dict[Any, list[int]] = {}
+    folded: dict[Any, list[int]] = {}
+    for position, title in enumerate(header):
+        exact.setdefault(title, []).append(position)
+        folded.setdefault(fold(title), []).append(position)
+    positions = []
+    for name in names:
+        matches = exact.get(name) or folded.get(fold(name), [])
+        if not matches:
+            raise InputError(f"{source} has no column {name!r}. Its columns are {listed(header)}.")
+        if len(matches) > 1:
+            raise InputError(f"{source} has {len(matches)} columns named {name!r}. Rename all but one.")
+        positions.append(matches[0])
+    return positions
+
+
+def shown(value: Any) -> str:
+    """A value for a message: short, and with its control characters escaped."""
+    text = repr(value)
+    return text if len(text) <= 60 else text[:57] + "..."
+
+
+def listed(values: Sequence[Any]) -> str:
+    return ", ".join(map(shown, values[:30])) + (
+        f" and {len(values) - 30:,} more" if len(values) > 30 else ""
+    )
+
+
+def counted(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

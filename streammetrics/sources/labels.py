@@ -1,0 +1,107 @@
+"""Text to labels. A column is of integers if every label in every file is a whole number, else of text."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streammetrics.sources.batch import Cells, first
+from streammetrics.sources.numbers import NUMBER, booleans_as_digits, matches, present, with_points
+
+# Codes, not amounts: 007, 12E4, and more digits than int64 is sure to hold.
+_CODE = r"^[+-]?(0\d|\d{19}|\d+[eE]\d+$)"
+_WHOLE = r"^[+-]?\d+(\.0*|,00?)?$"
+_EXPONENT = r"\d\.?[eE]"
+
+
+class ReadAgain(Exception):
+    """Labels that were read as integers turned out to be text."""
+
+
+class Labels:
+    """Reads the columns that share one set of labels, and remembers which type they have shown."""
+
+    def __init__(self, *, text: bool = False, refuse_text: str | None = None, keys: bool = False) -> None:
+        """`refuse_text` says why only integers will do. Unlike classes, `keys` may be spelt 0.5."""
+        self.text = text
+        self.note: str | None = None
+        self._declared, self._refuse_text, self._keys = text, refuse_text, keys
+        self._saw_numbers = False
+        self._spellings: dict[int, str] = {}
+
+    def __call__(self, cells: Cells) -> Any:
+        # Labels repeat, so all the work is done on the distinct ones.
+        encoded = cells.array.dictionary_encode()
+        words = pc.utf8_normalize(pc.utf8_trim_whitespace(encoded.dictionary), "NFC")
+
+        def row_of(word: int) -> int:
+            return int(pc.index(encoded.indices, word).as_py())
+
+        if self._declared or (self.text and self._keys):
+            return _text(words, encoded.indices)
+        digits = booleans_as_digits(present(words))
+        is_number, integers = _is_number(digits), _integers(digits)
+        is_word, is_fraction = pc.invert(is_number), pc.and_(is_number, pc.is_null(integers))
+        self._saw_numbers |= first(is_number) is not None
+        odd = first(pc.or_(is_word, is_fraction) if self._keys else is_word)
+        if not self._keys and is_fraction.true_count > is_word.true_count:
+            if odd is not None:
+                problem = "which is not a number. If these numbers are labels, list them in classes=."
+                raise cells.error(row_of(odd), problem)
+            # Amounts or scores: the accumulator knows whether it can use them.
+            return with_points(digits).take(encoded.indices)
+        if self.text:
+            if clash := self._second_spelling(words):
+                raise cells.error(
+                    row_of(clash[0]),
+                    f"and another label is {clash[1]!r}. Among text labels these are two classes. "
+                    "Spell them alike, or list all the labels in classes=.",
+                )
+            return _text(words, encoded.indices)
+        if odd is None and not (self._saw_numbers or self._refuse_text):
+            odd = first(pc.not_equal(words, ""))  # With no number beside it, NA is a name.
+        if odd is None:
+            return integers.take(encoded.indices)
+        if self._refuse_text:
+            raise cells.error(row_of(odd), self._refuse_text)
+        if self._saw_numbers and not self._keys:
+            self.note = f"{cells.error(row_of(odd), 'so the labels that look like numbers are text too.')}"
+        self.text = True
+        raise ReadAgain
+
+    def _second_spelling(self, words: Any) -> tuple[int, str] | None:
+        """A word that spells a number which is known under another spelling, and that spelling."""
+        for index in pc.indices_nonzero(matches(words, r"^-?(0|[1-9]\d*)(\.0+)?$")).to_pylist():
+            word = words[index].as_py()
+            if (known := self._spellings.setdefault(int(word.partition(".")[0]), word)) != word:
+                return index, known
+        return None
+
+
+def _text(words: Any, indices: Any) -> Any:
+    """Trimming may have made two words equal, or one empty, which is a missing label."""
+    distinct = pc.if_else(pc.equal(words, ""), None, words).dictionary_encode()
+    return distinct.take(indices)
+
+
+def _is_number(digits: Any) -> Any:
+    return pc.and_not(matches(digits, NUMBER), matches(digits, _CODE))
+
+
+def _integers(digits: Any) -> Any:
+    """The whole numbers as int64, and null for the rest."""
+    digits = pc.if_else(_is_number(digits), digits, None)
+    # By way of text, not float64, which would round long ids.
+    plain = pc.replace_substring_regex(pc.if_else(matches(digits, _WHOLE), digits, None), r"^\+|[.,].*", "")
+    scaled = with_points(pc.if_else(matches(digits, _EXPONENT), digits, None))
+    exact = pc.and_(pc.equal(pc.floor(scaled), scaled), pc.less(pc.abs(scaled), 2.0**53))
+    return pc.coalesce(plain.cast(pa.int64()), pc.if_else(exact, scaled, None).cast(pa.int64()))
+
+
+def parse_labels(words: Sequence[str]) -> list[Any]:
+    """Labels that a person typed, as they would be read from a file."""
+    text = pc.utf8_normalize(pc.utf8_trim_whitespace(pa.array(words, pa.string())), "NFC")
+    digits = booleans_as_digits(text)
+    integers = _integers(digits)
+    return list((text if integers.null_count else integers).to_pylist())

@@ -1,0 +1,85 @@
+"""Brings the rows of each query together, wherever they lie. This holds the columns in memory."""
+
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streammetrics.errors import InputError
+from streammetrics.sources.batch import Batch, Cells, Where, is_nested
+from streammetrics.sources.columns import Columns
+
+PER_QUERY = ("sample_weight", "by", "time")
+_QUERY_ROWS = 1 << 18
+
+
+def gather(batches: Iterable[Batch], columns: Columns) -> Iterator[tuple[Batch, Any]]:
+    """Batches of whole queries, each with the number of rows of its queries."""
+    whole = _joined(batches, columns)
+    if whole is None:
+        return
+    ids = whole.arrays[-1]
+    Cells(ids, columns.query[0], whole.where).refuse(
+        pc.is_null(ids, nan_is_null=True), "so the row has no query."
+    )
+    codes = ids.dictionary_encode().indices.to_numpy()
+    order, sizes = np.argsort(codes, kind="stable"), np.bincount(codes)
+    for rows, part in runs(sizes):
+        batch = whole.take(order[rows])
+        _check_constant(batch, part, columns)
+        yield batch, part
+
+
+def runs(sizes: Any) -> Iterator[tuple[slice, Any]]:
+    """Cut consecutive queries into batches: the rows of each, and its queries' sizes."""
+    ends = np.cumsum(sizes)
+    start = 0
+    for part in np.split(sizes, np.flatnonzero(np.diff(ends // _QUERY_ROWS)) + 1):
+        yield slice(start, start := start + int(part.sum())), part
+
+
+def _joined(batches: Iterable[Batch], columns: Columns) -> Batch | None:
+    chunks: list[list[Any]] = [[] for _ in columns.fields]
+    places: list[Where] = []
+    starts = [0]
+    for batch in batches:
+        for column, array in zip(chunks, batch.arrays, strict=True):
+            column.append(array)
+        places.append(batch.where)
+        starts.append(starts[-1] + len(batch))
+
+    def where(row: int) -> str:
+        index = bisect_right(starts, row) - 1
+        return places[index](row - starts[index])
+
+    return (
+        Batch([_concatenated(chunks.pop(0), name) for _, name in columns.fields], where) if places else None
+    )
+
+
+def _concatenated(chunks: list[Any], name: str) -> Any:
+    if any(map(is_nested, chunks)):
+        raise InputError(
+            f"With query=, a row is one document, so column {name!r} needs plain values of one type."
+        )
+    chunks = [c.dictionary_decode() if isinstance(c, pa.DictionaryArray) else c for c in chunks]
+    tables = [pa.table({"values": c.cast(pa.large_string()) if c.type == pa.string() else c}) for c in chunks]
+    try:
+        return pa.concat_tables(tables, promote_options="permissive")["values"].combine_chunks()
+    except pa.ArrowException:
+        types = " and ".join(sorted({str(chunk.type) for chunk in chunks}))
+        raise InputError(f"Column {name!r} holds {types}. Give it one type in all files.") from None
+
+
+def _check_constant(batch: Batch, sizes: Any, columns: Columns) -> None:
+    firsts = np.repeat(np.cumsum(sizes) - sizes, sizes)
+    for (role, name), array in zip(columns.fields, batch.arrays, strict=True):
+        if role in PER_QUERY and array.type != pa.null():
+            codes = array.dictionary_encode("encode").indices.to_numpy()
+            Cells(array, name, batch.where).refuse(
+                pa.array(codes != codes[firsts]),
+                "unlike an earlier row of its query. A query has one weight, one group and one time.",
+            )

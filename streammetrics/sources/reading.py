@@ -1,0 +1,103 @@
+"""How each column is read: as labels, numbers or times, according to its role and the accumulator."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streammetrics.sources.batch import Batch, Cells, is_nested, is_text
+from streammetrics.sources.columns import Columns
+from streammetrics.sources.labels import Labels
+from streammetrics.sources.numbers import Numbers
+from streammetrics.sources.times import Times
+
+_NEEDS_CLASSES = "which is not a class number. List the labels in classes=, in the order of the scores."
+_NOT_A_CLASS = "which is not one of the classes: they are integers."
+
+
+class Reading:
+    """Turns the text in batches into typed values. Whatever already has a type keeps it."""
+
+    def __init__(self, columns: Columns, labels: dict[str, Labels], ignore: Any = None) -> None:
+        """`labels` has a reader for whichever of y_true and y_pred are labels and not numbers."""
+        self.columns, self._ignore = columns, ignore
+        self._labels = [
+            Labels(keys=True) if role in ("by", "query") else labels.get(role) for role, _ in columns.fields
+        ]
+
+    @classmethod
+    def to_suit(cls, template: Any, columns: Columns) -> Self:
+        leaves = list(template._leaves())
+        true_kinds, pred_kinds = zip(*(_kinds(leaf, columns) for leaf in leaves), strict=True)
+        classes = setting(template, "classes")
+        text = not isinstance(classes, int | None) and isinstance(classes[0], str)
+        refusal = _NOT_A_CLASS if classes is not None else _NEEDS_CLASSES if "number" in pred_kinds else None
+        labels = Labels(text=text, refuse_text=refusal)
+        kinds = {"y_true": true_kinds, "y_pred": pred_kinds}
+        ignore = setting(template, "ignore")
+        return cls(columns, {role: labels for role in kinds if "number" not in kinds[role]}, ignore)
+
+    def remarks(self) -> set[str]:
+        return {labels.note for labels in self._labels if labels and labels.note}
+
+    def typed(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        """The batches of one file or table."""
+        numbers, times = None, Times(self.columns.time_format)
+        for batch in map(self._without_ignored, batches):
+            numbers = numbers or Numbers(batch.semicolons)
+            arrays = []
+            for (role, name), labels, array in zip(
+                self.columns.fields, self._labels, batch.arrays, strict=True
+            ):
+                if is_nested(array):
+                    pass
+                elif labels:
+                    if batch.untyped:
+                        array = labels(Cells(array.cast(pa.string()), name, batch.where))
+                elif role == "time":
+                    if batch.untyped or is_text(array) or self.columns.time_format:
+                        array = times(Cells(array, name, batch.where))
+                elif is_text(array):
+                    array = numbers(Cells(array, name, batch.where))
+                arrays.append(array)
+            if len(batch):
+                yield replace(batch, arrays=arrays)
+
+    def _without_ignored(self, batch: Batch) -> Batch:
+        """In text, ignored rows go first, so that "n/a" or -100 has no say in the type of the labels."""
+        truth = batch.arrays[0]
+        if self._ignore is None or not batch.untyped or len(self.columns.y_true) > 1 or is_nested(truth):
+            return batch
+        encoded = truth.cast(pa.string()).dictionary_encode()
+        ignored = pa.array(
+            [self._is_ignored(word.strip()) for word in encoded.dictionary.to_pylist()], pa.bool_()
+        )
+        return batch.take(np.flatnonzero(~np.asarray(pc.fill_null(ignored.take(encoded.indices), False))))
+
+    def _is_ignored(self, word: str) -> bool:
+        if isinstance(self._ignore, str):
+            return word == self._ignore
+        with suppress(ValueError):
+            return bool(float(word) == self._ignore) and (word[:1] != "0" or not word[1:2].isdigit())
+        return False
+
+
+def setting(template: Any, name: str) -> Any:
+    """A setting of the first accumulator in `template` that has it."""
+    values = (leaf._settings.get(name) for leaf in template._leaves())
+    return next((value for value in values if value is not None), None)
+
+
+def _kinds(leaf: Any, columns: Columns) -> tuple[str, str]:
+    """What an accumulator reads from y_true and y_pred. A "label" may still turn out to be fractional."""
+    family, settings = {kind.__name__ for kind in type(leaf).__mro__}, leaf._settings
+    if settings.get("input") == "ids":
+        return "label", "label"
+    if family & {"Mean", "Regression", "Multilabel"} or columns.query or len(columns.y_true) > 1:
+        return "number", "number"
+    scored = family & {"LogLoss", "TopK", "Curves", "Calibration", "Ranking"} or len(columns.y_pred) > 1
+    return "label", "number" if scored or settings.get("threshold") is not None else "label"

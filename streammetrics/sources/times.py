@@ -1,0 +1,104 @@
+"""Text to moments in time."""
+
+from contextlib import suppress
+from datetime import UTC, datetime
+from itertools import product
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streammetrics.sources.batch import Cells, first, is_text
+from streammetrics.sources.numbers import NUMBER, matches, present, with_points
+
+_TIMESTAMP = pa.timestamp("us", "UTC")
+_DAYS = ("%Y/%m/%d", "%d.%m.%Y", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y")
+_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", "T%H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
+_ZONES = ("", "%z", " %z", " UTC")
+_SLASHED = r"^\d\d?/\d\d?/\d{4}"
+# Numbers that are likelier to be something else than seconds in 1970.
+_LOOKALIKES = {
+    "a spreadsheet's count of days. Save the column as dates": (30_000, 60_000),
+    "a date without dashes. If so, pass time_format='%Y%m%d'": (19_000_101, 21_001_231),
+    "a year. If so, pass time_format='%Y'": (1900, 2100),
+}
+
+
+class Times:
+    """Reads the times of one file, whose dates have the day or the month first, but not both."""
+
+    def __init__(self, time_format: str | None) -> None:
+        self._given = time_format
+        self._slashed: str | None = None
+        self._formats = [time_format] if time_format else _formats(*_DAYS, "%Y-%m-%d")
+        self._saw_seconds = time_format == "%s"
+
+    def __call__(self, cells: Cells) -> Any:
+        text = cells.array if is_text(cells.array) else cells.array.cast(pa.string())
+        if self._given is None:
+            for iso in (pa.timestamp("us"), _TIMESTAMP):
+                with suppress(pa.ArrowInvalid):
+                    text[:1].cast(iso)  # A cast that fails in every row is slow.
+                    return text.cast(iso).cast(_TIMESTAMP)
+        text = present(text)
+        if self._given in (None, "%s"):
+            not_number = pc.invert(matches(text, NUMBER))
+            if self._given:
+                cells.refuse(not_number, "which is not a number of seconds.")
+            if first(not_number) is None:
+                return self._seconds(with_points(text), cells)
+        encoded = text.dictionary_encode()
+        words = encoded.dictionary.to_pylist()
+        if not (self._given or self._slashed) and (row := first(matches(text, _SLASHED))) is not None:
+            self._slashed = _order(text, row, cells)
+            self._formats = _formats(self._slashed) + self._formats
+        moments = []
+        for word in words:
+            if (moment := self._parse(word)) is None:
+                form = self._given or self._slashed or "%Y-%m-%d %H:%M:%S"
+                problem = (
+                    f"which is not a time of the form {form!r}. Mend it, or give its form in time_format=."
+                )
+                cells.refuse(pc.equal(text, word), problem)
+            moments.append(moment)
+        return pa.array(moments, _TIMESTAMP).take(encoded.indices)
+
+    def _seconds(self, seconds: Any, cells: Cells) -> Any:
+        span = pc.min_max(seconds).as_py()
+        if not self._saw_seconds and span["min"] is not None:
+            for meaning, (low, high) in _LOOKALIKES.items():
+                if low <= span["min"] and span["max"] <= high:
+                    advice = "For seconds since 1970, pass time_format='%s'."
+                    cells.refuse(pc.is_valid(seconds), f"which looks like {meaning}. {advice}")
+            self._saw_seconds = True
+        return seconds
+
+    def _parse(self, word: str) -> datetime | None:
+        if self._given is None and not word.isdigit():
+            with suppress(ValueError):
+                return _aware(datetime.fromisoformat(word))
+        for index, spelling in enumerate(self._formats):
+            with suppress(ValueError):
+                moment = datetime.strptime(word, spelling)
+                self._formats.insert(0, self._formats.pop(index))  # The next is likely spelt alike.
+                return _aware(moment)
+        return None
+
+
+def _formats(*days: str) -> list[str]:
+    return ["".join(parts) for parts in product(days, _CLOCKS, _ZONES)]
+
+
+def _aware(moment: datetime) -> datetime:
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def _order(text: Any, row: int, cells: Cells) -> str:
+    """Only a day after the 12th tells 31/01 from 01/31."""
+    late_day = r"(1[3-9]|[23]\d)"
+    for pattern, spelling in ((f"^{late_day}/", "%d/%m/%Y"), (rf"^\d\d?/{late_day}/", "%m/%d/%Y")):
+        if first(matches(text, pattern)) is not None:
+            return spelling
+    raise cells.error(
+        row, "where the day or the month may come first. Give its form, such as time_format='%d/%m/%Y %H:%M'."
+    )
