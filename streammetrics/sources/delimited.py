@@ -14,7 +14,7 @@ import pyarrow.csv
 from streammetrics.errors import InputError
 from streammetrics.sources.batch import Batch, first, numbered
 from streammetrics.sources.columns import counted, find, fold, shown
-from streammetrics.sources.text import LONGEST_ROW, File
+from streammetrics.sources.text import LONGEST_ROW, File, line_count
 
 _DELIMITERS = "\t,;|"
 _TITLE_LINES = 100
@@ -34,12 +34,12 @@ def read(file: File, blocks: Iterator[tuple[int, bytes]], names: Sequence[str]) 
 
     unfinished, last = b"", b""
     for line, block in chain([(titles + 2, body)], blocks):
-        line, block = line - unfinished.count(b"\n"), unfinished + block
+        line, block = line - line_count(unfinished), unfinished + block
         arrays = None if unfinished else layout.parse_plain(block)
         numbers: Sequence[int] = range(line, line + len(arrays[0]) if arrays else 0)
         if arrays is None:
             arrays, numbers, unfinished = layout.parse_any(block, line)
-        opened = line + block.count(b"\n") - unfinished.count(b"\n") if unfinished else 0
+        opened = line + line_count(block) - line_count(unfinished) if unfinished else 0
         if len(unfinished) > LONGEST_ROW:
             break
         if numbers:
@@ -102,7 +102,7 @@ class _Layout:
             )
         except pa.ArrowInvalid:
             return None
-        if len(table) != block.count(b"\n") + 1:
+        if len(table) != line_count(block) + 1:
             return None
         arrays = [table[key].combine_chunks()[:-1] for key in keys]
         # Empty rows and repeated headers are told from data by the columns that were not read.

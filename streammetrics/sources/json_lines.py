@@ -11,7 +11,7 @@ import pyarrow.json
 from streammetrics.errors import InputError
 from streammetrics.sources.batch import Batch, Where, numbered
 from streammetrics.sources.columns import find, fold, shown
-from streammetrics.sources.text import File
+from streammetrics.sources.text import File, line_count
 
 _NO_ONE_TYPE = (pa.ArrowException, OverflowError, TypeError, ValueError)
 
@@ -26,7 +26,7 @@ def read(file: File, blocks: Iterator[tuple[int, bytes]], names: Sequence[str]) 
         numbers: Sequence[int] = range(line, line + len(arrays[0]) if arrays else 0)
         if arrays is None:
             records = dict(_records(file, block, line))
-            file.skipped["empty row"] += block.count(b"\n") - len(records)
+            file.skipped["empty row"] += line_count(block) - len(records)
             numbers = list(records)
         where = numbered(f"{file.name} line", numbers)
         if arrays is None:
@@ -55,7 +55,7 @@ def _parse_plain(block: bytes, keys: list[str], types: list[Any]) -> list[Any] |
         table = pyarrow.json.read_json(pa.py_buffer(block), parse_options=options)
     except pa.ArrowException:
         return None
-    if len(table) != block.count(b"\n") or any(column.null_count for column in table.columns):
+    if len(table) != line_count(block) or any(column.null_count for column in table.columns):
         return None
     return [table[key].combine_chunks() for key in keys]
 

@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from streammetrics.errors import InputError
 from streammetrics.sources.columns import counted
 
@@ -55,14 +57,20 @@ def blocks(file: File) -> Iterator[tuple[int, bytes]]:
     file.skipped.clear()
     line, encoding = 1, None
     for block in _whole_lines(file):
-        if b"\r" in block:
-            block = block.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        for ending in (b"\r\n", b"\r\n", b"\r"):  # Twice, since Windows programs often double the \r.
+            if b"\r" in block:
+                block = block.replace(ending, b"\n")
         if not block.isascii():
             # Files that were joined end to end have a byte-order mark at each seam.
             block = block.removeprefix(codecs.BOM_UTF8).replace(b"\n" + codecs.BOM_UTF8, b"\n")
             block, encoding = _as_utf8(block, encoding, file, line)
         yield line, block
-        line += block.count(b"\n")
+        line += line_count(block)
+
+
+def line_count(block: bytes) -> int:
+    """Several times as fast as bytes.count."""
+    return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
 
 
 def _whole_lines(file: File) -> Iterator[bytes]:
