@@ -7,9 +7,9 @@ import re
 import sys
 from collections.abc import Sequence
 
-from streammetrics import __version__
-from streammetrics.cli import evaluate, merge, show, trec
-from streammetrics.errors import FormatError, InputError, MergeError
+from .. import __version__
+from ..errors import FormatError, InputError, MergeError
+from . import evaluate, merge, show, trec
 
 __all__ = ["main"]
 

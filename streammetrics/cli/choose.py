@@ -6,13 +6,13 @@ from dataclasses import replace
 from typing import Any
 
 import streammetrics as sm
-from streammetrics.cli.classes import Sample, class_names, stems, two_classes
-from streammetrics.errors import InputError
-from streammetrics.sources import feeding
-from streammetrics.sources.columns import Columns, listed
-from streammetrics.sources.files import log
-from streammetrics.sources.labels import parse_labels
-from streammetrics.sources.text import File
+
+from ..errors import InputError
+from ..sources.columns import Columns, listed
+from ..sources.files import log
+from ..sources.labels import parse_labels
+from ..sources.text import File
+from .classes import Sample, class_names, stems, two_classes
 
 _MEANINGLESS = {
     "classification": ("query",),
@@ -59,7 +59,6 @@ def choose(args: argparse.Namespace, files: Sequence[File], columns: Columns) ->
     else:
         members = _class_scores(args, sample)
     template = sm.Collection(*members, **settings, **({"from_logits": True} if args.logits else {}))
-    feeding.check_fit(template, Columns(columns.y_true, columns.y_pred))
     return template, columns
 
 

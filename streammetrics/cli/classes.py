@@ -10,13 +10,13 @@ from typing import Any, TypeVar
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streammetrics.errors import InputError
-from streammetrics.sources import files
-from streammetrics.sources.batch import Batch, is_nested
-from streammetrics.sources.columns import Columns, fold, listed
-from streammetrics.sources.labels import Labels, parse_labels
-from streammetrics.sources.reading import Reading
-from streammetrics.sources.text import File
+from ..errors import InputError
+from ..sources import files
+from ..sources.batch import Batch, is_nested
+from ..sources.columns import Columns, fold, listed
+from ..sources.labels import Labels, parse_labels
+from ..sources.reading import Reading
+from ..sources.text import File
 
 T = TypeVar("T")
 

@@ -4,9 +4,10 @@ import argparse
 from typing import Any
 
 import streammetrics as sm
-from streammetrics.cli import options, output
-from streammetrics.errors import InputError, require
-from streammetrics.sources.columns import Columns
+
+from ..errors import InputError, require
+from ..sources.columns import Columns
+from . import options, output
 
 
 def add_parser(subparsers: Any) -> None:
@@ -58,8 +59,8 @@ def _floats(text: str) -> list[float]:
 
 def run(args: argparse.Namespace) -> int:
     require("pyarrow", "cli")
-    from streammetrics.cli.choose import choose
-    from streammetrics.sources import files
+    from ..sources import files
+    from .choose import choose
 
     if bool(args.time) != bool(args.window) or (args.time_format and not args.time):
         raise InputError("--time and --window go together, as in: --time created_at --window 1h")

@@ -6,8 +6,8 @@ import sys
 from collections import Counter
 from typing import Any
 
-from streammetrics.cli import options
-from streammetrics.errors import InputError, MergeError
+from ..errors import InputError, MergeError
+from . import options
 
 
 def add_parser(subparsers: Any) -> None:

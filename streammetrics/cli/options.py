@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import streammetrics as sm
-from streammetrics.errors import FormatError, InputError, require
+
+from ..errors import FormatError, InputError, require
 
 if TYPE_CHECKING:
-    from streammetrics.sources.text import File
+    from ..sources.text import File
 
 
 def positive(text: str) -> int:

@@ -7,8 +7,8 @@ import os
 import sys
 from typing import Any
 
-from streammetrics.cli.gates import parse_gate
-from streammetrics.cli.options import writable
+from .gates import parse_gate
+from .options import writable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,7 +33,7 @@ def deliver(accumulator: Any, args: argparse.Namespace, title: str) -> int:
     metrics = accumulator.compute()
     failed = [gate for gate in args.require if not gate.holds(metrics)]
     if args.html:
-        from streammetrics.cli.page import page
+        from .page import page
 
         args.html.write_text(page(accumulator, title), encoding="utf-8", errors="backslashreplace")
     if args.json:

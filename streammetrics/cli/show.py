@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from streammetrics.cli import options, output
+from . import options, output
 
 
 def add_parser(subparsers: Any) -> None:

@@ -4,8 +4,9 @@ import argparse
 from typing import Any
 
 import streammetrics as sm
-from streammetrics.cli import options, output
-from streammetrics.errors import InputError, require
+
+from ..errors import InputError, require
+from . import options, output
 
 
 def add_parser(subparsers: Any) -> None:
@@ -28,7 +29,7 @@ def add_parser(subparsers: Any) -> None:
 
 def run(args: argparse.Namespace) -> int:
     require("pyarrow", "cli")
-    from streammetrics.sources import files, trec
+    from ..sources import files, trec
 
     template = sm.Ranking((*args.k, None), min_relevance=args.min_relevance)
     with files.opened([args.qrels, args.run_file]) as found:

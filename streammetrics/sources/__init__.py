@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from streammetrics.errors import require
-from streammetrics.sources.columns import Columns
+from ..errors import require
+from .columns import Columns
 
 if TYPE_CHECKING:
-    from streammetrics.metrics.base import Accumulator
+    from ..metrics.accumulator import Accumulator
 
 __all__ = ["evaluate"]
 
@@ -38,7 +38,7 @@ def evaluate(
     `strptime` format, for dates whose spelling could be read in two ways.
     """
     require("pyarrow", "files")
-    from streammetrics.sources import feeding, files, frames
+    from . import feeding, files, frames
 
     columns = Columns.of(
         time_format, y_true=y_true, y_pred=y_pred, sample_weight=sample_weight, by=by, time=time, query=query

@@ -7,8 +7,8 @@ from typing import Any, Self
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streammetrics.errors import InputError
-from streammetrics.sources.columns import shown
+from ..errors import InputError
+from .columns import shown
 
 Where = Callable[[int], str]
 """From a row of a batch to its place in the source, such as "day.csv line 17"."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from streammetrics.errors import InputError
+from ..errors import InputError
 
 ROLES = ("y_true", "y_pred", "sample_weight", "by", "time", "query")
 

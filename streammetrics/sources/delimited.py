@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from streammetrics.errors import InputError
-from streammetrics.sources.batch import Batch, first, numbered
-from streammetrics.sources.columns import counted, find, fold, shown
-from streammetrics.sources.text import LONGEST_ROW, File, line_count
+from ..errors import InputError
+from .batch import Batch, first, numbered
+from .columns import counted, find, fold, shown
+from .text import LONGEST_ROW, File, line_count
 
 _DELIMITERS = "\t,;|"
 _TITLE_LINES = 100

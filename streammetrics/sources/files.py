@@ -16,13 +16,13 @@ from typing import Any, TypeVar
 
 import pyarrow as pa
 
-from streammetrics.errors import InputError
-from streammetrics.sources import A, delimited, feeding, frames, json_lines, text
-from streammetrics.sources.batch import Batch, numbered
-from streammetrics.sources.columns import Columns, find
-from streammetrics.sources.labels import ReadAgain
-from streammetrics.sources.reading import Reading
-from streammetrics.sources.text import File
+from ..errors import InputError
+from . import A, delimited, feeding, frames, json_lines, text
+from .batch import Batch, numbered
+from .columns import Columns, find
+from .labels import ReadAgain
+from .reading import Reading
+from .text import File
 
 T = TypeVar("T")
 

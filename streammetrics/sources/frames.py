@@ -6,11 +6,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from streammetrics.errors import InputError
-from streammetrics.sources import A, feeding
-from streammetrics.sources.batch import Batch, numbered
-from streammetrics.sources.columns import Columns, find
-from streammetrics.sources.reading import Reading
+from ..errors import InputError
+from . import A, feeding
+from .batch import Batch, numbered
+from .columns import Columns, find
+from .reading import Reading
 
 _SOURCE = "The table"
 _BATCH_BYTES = 16 << 20

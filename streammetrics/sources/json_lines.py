@@ -8,10 +8,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.json
 
-from streammetrics.errors import InputError
-from streammetrics.sources.batch import Batch, Where, numbered
-from streammetrics.sources.columns import find, fold, shown
-from streammetrics.sources.text import File, line_count
+from ..errors import InputError
+from .batch import Batch, Where, numbered
+from .columns import find, fold, shown
+from .text import File, line_count
 
 _NO_ONE_TYPE = (pa.ArrowException, OverflowError, TypeError, ValueError)
 

@@ -6,8 +6,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streammetrics.sources.batch import Cells, first
-from streammetrics.sources.numbers import NUMBER, booleans_as_digits, matches, present, with_points
+from .batch import Cells, first
+from .numbers import NUMBER, booleans_as_digits, matches, present, with_points
 
 # Codes, not amounts: 007, 12E4, and more digits than int64 is sure to hold.
 _CODE = r"^[+-]?(0\d|\d{19}|\d+[eE]\d+$)"

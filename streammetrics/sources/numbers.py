@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streammetrics.sources.batch import Cells, first
+from .batch import Cells, first
 
 MISSING = r"(?i)^(|na|n/a|#n/a|<na>|nan|nat|null|none|\\N)$"
 NUMBER = r"(?i)^[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|inf|infinity)$"

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streammetrics.errors import InputError
-from streammetrics.sources.batch import Batch, Cells, Where, is_nested
-from streammetrics.sources.columns import Columns
+from ..errors import InputError
+from .batch import Batch, Cells, Where, is_nested
+from .columns import Columns
 
 PER_QUERY = ("sample_weight", "by", "time")
 _QUERY_ROWS = 1 << 18

@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streammetrics.sources.batch import Batch, Cells, is_nested, is_text
-from streammetrics.sources.columns import Columns
-from streammetrics.sources.labels import Labels
-from streammetrics.sources.numbers import Numbers
-from streammetrics.sources.times import Times
+from .batch import Batch, Cells, is_nested, is_text
+from .columns import Columns
+from .labels import Labels
+from .numbers import Numbers
+from .times import Times
 
 _NEEDS_CLASSES = "which is not a class number. List the labels in classes=, in the order of the scores."
 _NOT_A_CLASS = "which is not one of the classes: they are integers."

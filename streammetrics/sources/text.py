@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from streammetrics.errors import InputError
-from streammetrics.sources.columns import counted
+from ..errors import InputError
+from .columns import counted
 
 BLOCK_BYTES = 4 << 20
 LONGEST_ROW = 64 << 20

@@ -8,8 +8,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streammetrics.sources.batch import Cells, first, is_text
-from streammetrics.sources.numbers import NUMBER, matches, present, with_points
+from .batch import Cells, first, is_text
+from .numbers import NUMBER, matches, present, with_points
 
 _TIMESTAMP = pa.timestamp("us", "UTC")
 _DAYS = ("%Y/%m/%d", "%d.%m.%Y", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y")

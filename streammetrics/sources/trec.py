@@ -7,14 +7,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streammetrics.errors import InputError
-from streammetrics.sources import A, text
-from streammetrics.sources.batch import Cells, first, numbered
-from streammetrics.sources.columns import counted, shown
-from streammetrics.sources.files import log
-from streammetrics.sources.numbers import Numbers
-from streammetrics.sources.queries import runs
-from streammetrics.sources.text import File
+from ..errors import InputError
+from . import A, text
+from .batch import Cells, first, numbered
+from .columns import counted, shown
+from .files import log
+from .numbers import Numbers
+from .queries import runs
+from .text import File
 
 _QRELS = ("query", "iteration", "document", "grade")
 _RUN = ("query", "Q0", "document", "rank", "score", "tag")
