@@ -1,0 +1,23 @@
+"""numba loops: arrays in, arrays out.
+
+The submodules load on first use. Importing numba takes most of a second, which a process that only
+loads, merges and reads should never pay.
+"""
+
+from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from ..threads import LOADING
+
+if TYPE_CHECKING:
+    from . import bins, counts, ranking, scan, spread, stash, sums
+
+__all__ = ["bins", "counts", "ranking", "scan", "spread", "stash", "sums"]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    with LOADING:
+        return import_module(f"{__name__}.{name}")

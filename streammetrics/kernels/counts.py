@@ -1,0 +1,46 @@
+"""Counting and grouping of small integers."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .jit import kernel
+
+Array = NDArray[Any]
+
+_BLOCK = 512
+
+
+@kernel
+def count_pairs(
+    truth: Array, pred: Array, span: int, skip: bool, ignore: int, all_cells: Array, out: Array
+) -> bool:
+    """Count rows into `out[truth * span + pred]`, and those to skip into `out[span * span]`.
+
+    Returns False on a label outside `range(span)`. `all_cells` gets each row's cell if it is long enough,
+    and is otherwise scratch for a block: finding cells vectorises, with the checks, and counting cannot.
+    """
+    limit = np.uint64(span)
+    for start in range(0, len(truth), _BLOCK):
+        true, predicted = truth[start : start + _BLOCK], pred[start : start + _BLOCK]
+        cells, outside = all_cells[start if len(all_cells) >= len(truth) else 0 :], 0
+        for i in range(len(true)):
+            t, p = np.int64(true[i]), np.int64(predicted[i])
+            skipped = skip & (t == ignore)
+            outside |= ((np.uint64(t) >= limit) | (np.uint64(p) >= limit)) & (not skipped)
+            cells[i] = span * span if skipped else t * span + p
+        if outside:
+            return False
+        for i in range(len(true)):
+            out[cells[i]] += 1
+    return True
+
+
+@kernel
+def order_by(codes: Array, starts: Array, out: Array) -> None:
+    """A counting sort: list in `out` the rows of each code, from `starts[code]` on."""
+    for row in range(len(codes)):
+        code = np.uint64(codes[row])
+        out[np.uint64(starts[code])] = row
+        starts[code] += 1

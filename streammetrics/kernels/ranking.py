@@ -1,0 +1,137 @@
+"""Ranking metrics per query. A tie is scored as the mean over all its orders, in closed form."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .jit import helper, kernel
+
+Array = NDArray[Any]
+
+NDCG, DCG, MRR, MAP, PRECISION, RECALL, HIT_RATE = range(7)
+_SORT_AFTER = 48  # passes over a query's scores, after which sorting them once is cheaper
+
+
+@helper
+def _sift(keys: Array, values: Array, at: int, size: int) -> None:
+    key, value = keys[at], values[at]
+    while 2 * at + 1 < size:
+        child = 2 * at + 1
+        child += (child + 1 < size) & (keys[min(child + 1, size - 1)] > keys[child])
+        if keys[child] <= key:
+            break
+        keys[at], values[at], at = keys[child], values[child], child
+    keys[at], values[at] = key, value
+
+
+@helper
+def _heapify(keys: Array, values: Array, size: int) -> None:
+    for at in range(size // 2 - 1, -1, -1):
+        _sift(keys, values, at, size)
+
+
+@helper
+def _pop(keys: Array, values: Array, size: int) -> Any:
+    """Remove the highest key from a heap of `size`, and return its value."""
+    value = values[0]
+    keys[0], values[0] = keys[size - 1], values[size - 1]
+    _sift(keys, values, 0, size - 1)
+    return value
+
+
+@helper
+def _gain(grade: float, exponential: bool) -> float:
+    return 2.0**grade - 1 if exponential else grade  # type: ignore[no-any-return]
+
+
+@helper
+def _score_tie(
+    terms: Array, k: int, discounts: Array, above: int, tied: int, gain: float, hits: int, earlier: int
+) -> None:
+    """Add `tied` documents that lie below `above` others. `hits` of them are relevant, and `earlier` above."""
+    unseen = 1.0
+    for place in range(min(tied, k - above)):
+        rank = above + place + 1
+        terms[DCG] += gain / tied * discounts[rank - 1]
+        company = place * (hits - 1) / (tied - 1) if place else 0.0
+        terms[MAP] += hits / tied * (earlier + 1 + company) / rank
+        if earlier == 0:
+            first_here = unseen * min(hits / (tied - place), 1.0)
+            terms[MRR] += first_here / rank
+            unseen -= first_here
+            terms[HIT_RATE] = 1 - unseen
+    terms[RECALL] += hits * max(min(tied, k - above), 0) / tied
+
+
+@kernel
+def score_queries(
+    grades: Array, scores: Array, edges: Array, cutoffs: Array, discounts: Array, min_relevance: float,
+    exponential: bool, capped_map: bool, fallback: float, scratch: Array, out: Array,
+) -> bool:  # fmt: skip
+    """Fill `out[query, cutoff, metric]`, which starts at zero. Query q is `edges[q]:edges[q + 1]`.
+
+    A cutoff of 0 is the whole list. `fallback` is the score where nothing is relevant. Returns False, at
+    once, on a NaN or on a grade that is negative or infinite.
+    """
+    keys, values, best, ordered = scratch[0], scratch[1], scratch[2], scratch[3]
+    deepest = 0
+    for k in cutoffs:
+        deepest = max(deepest, k or len(discounts))
+    for query in range(len(edges) - 1):
+        grade, score = grades[edges[query] : edges[query + 1]], scores[edges[query] : edges[query + 1]]
+        size = len(score)
+        faults = retrieved = graded = relevant = 0
+        for i in range(size):
+            faults += (score[i] != score[i]) | (not grade[i] >= 0) | (grade[i] == np.inf)
+            retrieved += score[i] > -np.inf
+            relevant += grade[i] >= min_relevance
+        if faults:
+            return False
+        for i in range(size):  # no branch: a zero grade is overwritten by the next
+            keys[np.uint64(graded)], values[np.uint64(graded)] = score[i], grade[i]
+            graded += grade[i] > 0
+
+        for i in range(graded):
+            best[i] = values[i]
+        _heapify(best, best, graded)
+        for place in range(min(graded, deepest)):
+            ideal = _gain(_pop(best, best, graded - place), exponential) * discounts[place]
+            for cut in range(len(cutoffs)):
+                out[query, cut, NDCG] += ideal if place < (cutoffs[cut] or size) else 0.0
+
+        _heapify(keys, values, graded)
+        left, passes, earlier, unpassed = graded, 0, 0, size
+        while left and keys[0] > -np.inf:
+            level, gain, hits, above, tied = keys[0], 0.0, 0, 0, 0
+            while left and keys[0] == level:
+                value = _pop(keys, values, left)
+                gain, hits, left = gain + _gain(value, exponential), hits + (value >= min_relevance), left - 1
+            if passes == _SORT_AFTER:
+                for i in range(size):
+                    ordered[i] = score[i]
+                _heapify(ordered, ordered, size)
+            if passes < _SORT_AFTER:
+                for i in range(size):
+                    above, tied = above + (score[i] > level), tied + (score[i] == level)
+            else:
+                while unpassed and ordered[0] >= level:
+                    tied, unpassed = tied + (_pop(ordered, ordered, unpassed) == level), unpassed - 1
+                above = size - unpassed - tied
+            if above >= deepest:
+                break
+            for cut in range(len(cutoffs)):
+                _score_tie(out[query, cut], cutoffs[cut] or size, discounts, above, tied, gain, hits, earlier)
+            passes, earlier = passes + 1, earlier + hits
+
+        for cut in range(len(cutoffs)):
+            terms, k = out[query, cut], cutoffs[cut]
+            if terms[NDCG] == np.inf:
+                terms[DCG] = np.inf  # so that the caller sees the overflow
+            terms[NDCG] = min(terms[DCG] / terms[NDCG], 1.0) if terms[NDCG] > 0 else fallback
+            terms[MAP] /= min(relevant, k) if capped_map and k else relevant
+            terms[PRECISION] = terms[RECALL] / (k or max(retrieved, 1))
+            terms[RECALL] /= relevant
+            for metric in range(MRR, MRR if relevant else HIT_RATE + 1):
+                terms[metric] = fallback
+    return True

@@ -1,0 +1,106 @@
+"""Add floats, and products of floats, into integer digits with no rounding.
+
+Digit `d` of a sum is worth `2 ** (32 * d)`. An int64 cell has room for 2**31 additions, so callers pass
+fewer rows than that and carry afterwards.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .jit import bits_of, helper, kernel
+
+Array = NDArray[Any]
+
+_FRACTION = (1 << 52) - 1
+_DIGIT = (1 << 32) - 1
+
+
+@helper
+def _parts(x: float) -> tuple[Any, Any]:
+    """`(m, e)` with `abs(x) == m * 2**e` and m a whole number of at most 53 bits."""
+    field = (bits_of(x) >> 52) & 0x7FF
+    return (bits_of(x) & _FRACTION) | (np.int64(field != 0) << 52), max(field, 1) - 1075
+
+
+@helper
+def _add(digits: Array, start: int, whole: int, position: int) -> None:
+    """Add `whole * 2**position` to the sum whose digit 0 is `digits[start]`."""
+    at, shift = np.uint64(start + (position >> 5)), position & 31
+    upper = whole >> (32 - shift)
+    digits[at] += (whole << shift) & _DIGIT
+    digits[at + np.uint64(1)] += upper & _DIGIT
+    digits[at + np.uint64(2)] += upper >> 32
+
+
+@helper
+def _add_product(digits: Array, start: int, a: int, b: int, position: int) -> tuple[Any, Any]:
+    """Add `a * b * 2**position`, and return the product as `high * 2**54 + low`. Factors have 53 bits."""
+    high = np.int64(np.float64(a) * np.float64(b) * 2.0**-54)
+    low = a * b - (high << 54)  # both wrap round, and their difference is small, so it is right
+    _add(digits, start, high, position + 54)
+    _add(digits, start, low, position)
+    return high, low
+
+
+@helper
+def _square(whole: int, power: int) -> tuple[Any, Any]:
+    """A weight's square, rounded to 53 bits. It only feeds intervals, and neither overflows nor underflows."""
+    square, extra = _parts(np.float64(whole) * np.float64(whole))
+    return square, 2 * power + extra
+
+
+@helper
+def _add_powers(digits: Array, start: int, stride: int, w: int, w_power: int, x: int, x_power: int) -> None:
+    """Add w, w*x and w*x*x to three sums that lie `stride` apart."""
+    _add(digits, start, w, w_power)
+    high, low = _add_product(digits, start + stride, w, x, w_power + x_power)
+    _add_product(digits, start + 2 * stride, high, x, w_power + 2 * x_power + 54)
+    _add_product(digits, start + 2 * stride, low, x, w_power + 2 * x_power)
+
+
+@kernel
+def add_moments(values: Array, weights: Array | None, zero: int, out: Array) -> None:
+    """Sum each row of `values` (terms x rows) into `out[term]` (9 sums x digits), whose digit 0 is `zero`.
+
+    The sums are w, wx, wxx, the same three with w*w for w, and the numbers of terms, of +inf and of -inf.
+    NaN marks a term that a row does not have. With no weights, the caller fills in the sums that repeat.
+    """
+    stride = out.shape[2]
+    for term in range(len(values)):
+        digits = out[term].reshape(out[term].size)
+        present = 0
+        for row in range(values.shape[1]):
+            value = values[term, row]
+            if value != value:
+                continue
+            present += 1
+            if abs(value) == np.inf:
+                digits[(7 if value > 0 else 8) * stride + zero] += 1
+                value = 0.0
+            x, x_power = _parts(value)
+            x = -x if value < 0 else x
+            if weights is None:
+                _add(digits, stride + zero, x, x_power)
+                _add_product(digits, 2 * stride + zero, x, x, 2 * x_power)
+            else:
+                w, w_power = _parts(weights[row])
+                _add_powers(digits, zero, stride, w, w_power, x, x_power)
+                w, w_power = _square(w, w_power)
+                _add_powers(digits, 3 * stride + zero, stride, w, w_power, x, x_power)
+        digits[6 * stride + zero] += present
+
+
+@kernel
+def add_weights(slots: Array, weights: Array, zero: int, out: Array) -> None:
+    """Sum each weight into `out[slot, 0]`, and its square into `out[slot, 1]` if that is there."""
+    sums, stride = out.shape[1], out.shape[2]
+    digits = out.reshape(out.size)
+    for row in range(len(slots)):
+        start = slots[row] * sums * stride + zero
+        w, power = _parts(weights[row])
+        _add(digits, start, w, power)
+        if sums == 2:
+            w, power = _square(w, power)
+            _add(digits, start + stride, w, power)

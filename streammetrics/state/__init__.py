@@ -1,0 +1,1 @@
+"""What accumulators keep: exact sums under integer keys, and their byte format."""

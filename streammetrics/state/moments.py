@@ -1,0 +1,99 @@
+"""Exact weighted sums of per-row terms, and the mean and spread that are read from them."""
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import kernels
+from .table import PLANES, ZERO_PLANE, Table
+
+NO_MOMENTS = Table.empty(9)
+
+
+def moments_of(terms: NDArray[Any], weights: NDArray[Any] | None) -> Table:
+    """Sum `terms`, (rows,) or (rows, terms), under the keys 0, 1, ... A NaN is a term that its row lacks."""
+    by_term = np.ascontiguousarray(terms.reshape(len(terms), -1).T, np.float64)
+    digits = np.zeros((len(by_term), 9, PLANES), np.int64)
+    kernels.sums.add_moments(by_term, weights, ZERO_PLANE, digits)
+    if weights is None:
+        digits[:, 0] = digits[:, 6]
+        digits[:, 3:6] = digits[:, :3]
+    return Table.of(np.arange(len(by_term)), digits, -ZERO_PLANE)
+
+
+def to_float(value: Fraction) -> float:
+    """Correctly rounded, and infinite where it is too large."""
+    try:
+        return float(value)
+    except OverflowError:
+        return math.inf if value > 0 else -math.inf
+
+
+def square_root(value: Fraction) -> float:
+    """Right even where `value` itself is beyond the range of a float."""
+    scale = Fraction(2) ** ((value.numerator.bit_length() - value.denominator.bit_length()) // 2)
+    return to_float(Fraction(math.sqrt(max(value, Fraction()) / scale**2)) * scale)
+
+
+@dataclass(frozen=True)
+class Moments:
+    """The sums for one term x with weights w. `v` stands for w*w. Infinite terms add 0, and are counted."""
+
+    w: Fraction
+    wx: Fraction
+    wxx: Fraction
+    v: Fraction
+    vx: Fraction
+    vxx: Fraction
+    rows: Fraction
+    plus_infinities: Fraction
+    minus_infinities: Fraction
+
+    @classmethod
+    def at(cls, table: Table, key: int = 0) -> "Moments":
+        here = table.keys == key
+        sums = Table(table.keys[here], table.digits[here], table.low).integers().sum(0)
+        return cls(*(value * table.unit for value in sums))
+
+    @classmethod
+    def of_share(cls, weights: Table, hits: NDArray[Any]) -> "Moments":
+        """Of a term that is 1 under the keys in `hits` and 0 under the others, from sums of w and w*w."""
+        (other_w, other_v), (w, v) = weights.sums_by(hits.astype(int), 2) * weights.unit
+        return cls(other_w + w, w, w, other_v + v, v, v, Fraction(), Fraction(), Fraction())
+
+    @property
+    def is_finite(self) -> bool:
+        """Whether there are rows, and all their terms are finite."""
+        return self.w > 0 and not self.plus_infinities and not self.minus_infinities
+
+    def _otherwise(self) -> float:
+        if bool(self.plus_infinities) == bool(self.minus_infinities):
+            return math.nan
+        return math.inf if self.plus_infinities else -math.inf
+
+    def total(self) -> float:
+        return to_float(self.wx) if self.is_finite else self._otherwise()
+
+    def mean(self) -> float:
+        return to_float(self.wx / self.w) if self.is_finite else self._otherwise()
+
+    def variance(self) -> Fraction:
+        return self.wxx / self.w - (self.wx / self.w) ** 2
+
+    def std(self) -> float:
+        return square_root(self.variance()) if self.is_finite else math.nan
+
+    def standard_error(self) -> float:
+        """Of the mean, with w as sampling weights: the root of sum(w*w * (x - mean)**2), over sum(w)."""
+        if not self.is_finite:
+            return math.nan
+        mean = self.wx / self.w
+        return square_root((self.vxx - 2 * mean * self.vx + mean**2 * self.v) / self.w**2)
+
+    def effective_rows(self) -> float:
+        """Kish's effective sample size."""
+        return to_float(self.w**2 / self.v) if self.v else 0.0

@@ -1,0 +1,149 @@
+"""The score sketch: weights of negatives and positives per score, in a bounded number of bins.
+
+At level 0 a key is a score's bits, as an integer in the same order. Each level above halves the keys,
+rounding up. A sketch is at the lowest level where its keys fit, which depends on the set of scores alone.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import kernels
+from ..kernels.limits import HALF_BITS, NO_KEY, ONE_BITS
+from .format import Reader, Writer, check
+from .table import Table, weight_digits
+
+Array = NDArray[Any]
+
+_INFINITY_BITS = 0x7FF0 << 48
+_TOP_LEVEL = 64  # two keys are left
+
+
+def exact_keys(scores: Array) -> Array:
+    bits = np.abs(scores, dtype=np.float64).view(np.int64)
+    return np.where(scores < 0, -bits, bits)
+
+
+def _scores_of(exact: Array) -> Array:
+    return np.asarray(np.copysign(np.abs(exact).view(np.float64), exact))
+
+
+def coarser(keys: Array, level: int, target: int) -> Array:
+    """Keys at `level` as they are at `target`."""
+    if level == 0 < target:
+        # Scores between 0.5 and 1 go by their distance to 1, which keeps confident predictions apart.
+        # Those above 1 move up to make room; the dropped bit pays for it.
+        near_one = HALF_BITS - (exact_keys(1 - _scores_of(keys)) >> 1)
+        moved = np.where(keys <= ONE_BITS, near_one, HALF_BITS + ((keys - ONE_BITS + 1) >> 1))
+        keys, level = np.where(keys <= HALF_BITS, (keys + 1) >> 1, moved), 1
+    return -(-keys >> (target - level))
+
+
+def _fitting_level(keys: Array, level: int, max_bins: int) -> int:
+    """The lowest level, from `level` on, at which sorted `keys` fall in at most `max_bins` bins."""
+    if level == 0 and np.count_nonzero(keys[1:] != keys[:-1]) >= max_bins:
+        keys, level = coarser(keys, 0, 1), 1
+    # Neighbours share a bin once all the bits in which they differ are dropped.
+    differences = (-keys[1:] ^ -keys[:-1]).view(np.uint64)
+    if level == 0 or len(differences) < max_bins:
+        return level
+    return level + int(np.partition(differences, -max_bins)[-max_bins]).bit_length()
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Sketch:
+    """One curve's bins. `table` has two sums a key: negatives, then positives."""
+
+    level: int
+    table: Table
+
+    @classmethod
+    def of(cls, scores: Array, positive: Array, weights: Array | None, max_bins: int) -> "Sketch":
+        # Any sample's level is a floor for the whole, and is rarely more than one short of it.
+        sample = np.sort(exact_keys(scores[:: max(1, len(scores) // (2 * max_bins))]))
+        level = _fitting_level(sample, 0, max_bins)
+        room = min(2 * max_bins, len(scores))
+        slots = None if weights is None else np.empty(len(scores), np.int64)
+        table = np.zeros((1 << (2 * room - 1).bit_length(), 2), np.int64)
+        table[:, 0] = NO_KEY
+        labels, scratch = positive.view(np.uint8), np.empty(512, np.int64)
+        while kernels.bins.count_bins(scores, labels, level, room, scratch, table, slots) < len(scores):
+            seen = np.sort(table[table[:, 0] != NO_KEY, 0])
+            level = _fitting_level(seen, level, max_bins)
+            table[:] = NO_KEY, 0
+        used = np.flatnonzero(table[:, 0] != NO_KEY)
+        used = used[table[used, 0].argsort()]
+        keys, counts = table.take(used, 0).T
+        if weights is None or slots is None:
+            digits, low = np.stack([counts & 0xFFFFFFFF, counts >> 32], 1), 0
+        else:
+            places = np.empty(len(table), np.int64)
+            places[used] = np.arange(len(used))
+            digits, low = weight_digits(2 * places[slots >> 1] + labels, weights, 2 * len(used), 1)
+        return cls(level, Table.of(keys, digits.reshape(len(used), 2, -1), low)).fitted(max_bins)
+
+    @classmethod
+    def pooled(cls, sketches: Sequence["Sketch"]) -> "Sketch":
+        """Their sum at the highest of their levels, in however many bins."""
+        level = max(sketch.level for sketch in sketches)
+        return cls(level, Table.total([sketch._at(level).table for sketch in sketches]))
+
+    def fitted(self, max_bins: int) -> "Sketch":
+        fits = len(self.table.keys) <= max_bins
+        return self if fits else self._at(_fitting_level(self.table.keys, self.level, max_bins))
+
+    def _at(self, level: int) -> "Sketch":
+        if level == self.level:
+            return self
+        return Sketch(level, self.table.rekeyed(coarser(self.table.keys, self.level, level)))
+
+    def upper_edges(self) -> Array:
+        """The highest score that each bin can hold, which at level 0 is the one score in it."""
+        if self.level == 0:
+            return _scores_of(self.table.keys)
+        # Bisection through `coarser` itself, so that the edges cannot disagree with it.
+        low = np.full(len(self.table.keys), -_INFINITY_BITS)
+        for bit in range(63, -1, -1):
+            room = (_INFINITY_BITS - low).view(np.uint64) >> np.uint64(bit) != 0
+            trial = np.where(room, (low.view(np.uint64) + np.uint64(1 << bit)).view(np.int64), low)
+            low = np.where(coarser(trial, 0, self.level) <= self.table.keys, trial, low)
+        return _scores_of(low)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Sketches:
+    """A sketch per score column, each of at most `max_bins` bins. There are none before the first row."""
+
+    max_bins: int = 0
+    columns: tuple[Sketch, ...] = ()
+
+    @classmethod
+    def total(cls, parts: Sequence[Self]) -> Self:
+        filled = [part for part in parts if part.columns]
+        if len(filled) < 2:
+            return (filled or parts)[0]
+        max_bins, by_column = filled[0].max_bins, zip(*(part.columns for part in filled), strict=True)
+        return cls(max_bins, tuple(Sketch.pooled(sketches).fitted(max_bins) for sketches in by_column))
+
+    @property
+    def nbytes(self) -> int:
+        return sum(sketch.table.nbytes for sketch in self.columns)
+
+    def write(self, out: Writer) -> None:
+        out.integers(self.max_bins, len(self.columns))
+        for sketch in self.columns:
+            out.integers(sketch.level)
+            sketch.table.write(out)
+
+    def read(self, source: Reader) -> Self:
+        max_bins, count = source.integers(2)
+        check(count > 0 or (max_bins, count) == (0, 0), "sketch size")
+        columns = tuple(Sketch(source.integers(1)[0], Table.empty(2).read(source)) for _ in range(count))
+        for sketch in columns:
+            check(0 <= sketch.level <= _TOP_LEVEL and 0 < len(sketch.table.keys) <= max_bins, "sketch size")
+            least, most = coarser(np.array([-_INFINITY_BITS, _INFINITY_BITS]), 0, sketch.level).tolist()
+            check(sketch.table.within(least, most + 1) and sketch.table.never_negative(), "sketch")
+        return type(self)(max_bins, columns)

@@ -1,0 +1,189 @@
+"""The one data structure: exact sums under sorted integer keys."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import kernels
+from .format import Reader, Writer, check
+
+Array = NDArray[Any]
+
+# Digits reach from 2**-4352 to beyond 2**4096, which holds any product of four float64.
+ZERO_PLANE, PLANES = 136, 272
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Table:
+    """Sum `c` under `keys[i]` is `sum(digits[i, c, d] * 2 ** (32 * (low + d)) for d in ...)`.
+
+    Tables never change, and equal sums have one form: keys ascend, digits lie in [-2**31, 2**31), and
+    neither a key nor an outer plane of digits is all zero.
+    """
+
+    keys: Array
+    digits: Array
+    low: int = 0
+
+    @classmethod
+    def empty(cls, sums: int) -> Self:
+        return cls(np.empty(0, np.int64), np.empty((0, sums, 0), np.int32))
+
+    @classmethod
+    def of(cls, keys: Array, digits: Array, low: int = 0) -> Self:
+        """From keys in any order, with repeats, and int64 digits that are not carried yet."""
+        if len(keys) > 1 and not (keys[1:] > keys[:-1]).all():
+            order = keys.argsort(kind="stable")
+            keys = keys[order]
+            firsts = np.flatnonzero(np.concatenate(([True], keys[1:] != keys[:-1])))
+            keys, digits = keys[firsts], _run_totals(digits.take(order, 0), firsts)
+        digits, low = _trimmed(digits, low)
+        while digits.size and not -(2**31) <= digits.min() <= digits.max() < 2**31:
+            carry = (digits + 2**31) >> 32
+            wider = np.zeros((*digits.shape[:2], digits.shape[2] + 1), np.int64)
+            wider[..., :-1] = digits - (carry << 32)
+            wider[..., 1:] += carry
+            digits, low = _trimmed(wider, low)
+        used = _used_keys(digits)
+        if not used.all():
+            keys, digits = keys[used], digits[used]
+        return cls(keys.astype(np.int64), digits.astype(np.int32), low)
+
+    @classmethod
+    def of_counts(cls, keys: Array, counts: Array) -> Self:
+        """As `of_weights`, where `counts[i]` rows of weight 1 have `keys[i]`."""
+        return cls.of(keys, np.repeat(counts, 2).reshape(-1, 2, 1))
+
+    @classmethod
+    def of_weights(cls, keys: Array, weights: Array | None, span: int) -> Self:
+        """The sums of w and of w*w under each row's key, which is in `range(span)`."""
+        if span <= min(len(keys) + 256, 1 << 16):
+            distinct, slots = np.arange(span), keys
+            if weights is None:
+                return cls.of_counts(distinct, np.bincount(slots, minlength=span))
+        elif weights is None:
+            return cls.of_counts(*np.unique(keys, return_counts=True))
+        else:
+            distinct, slots = np.unique(keys, return_inverse=True)
+        return cls.of(distinct, *weight_digits(slots, weights, len(distinct), 2))
+
+    @classmethod
+    def total(cls, tables: Sequence[Self]) -> Self:
+        filled = [table for table in tables if len(table.keys)]
+        if len(filled) < 2:
+            return (filled or tables)[0]
+        first, low = filled[0], min(table.low for table in filled)
+        high = max(table.low + table.digits.shape[2] for table in filled)
+        aligned = all(np.array_equal(table.keys, first.keys) for table in filled[1:])
+        keys = first.keys if aligned else np.concatenate([table.keys for table in filled])
+        digits = np.zeros((len(keys), first.digits.shape[1], high - low), np.int64)
+        at = 0
+        for table in filled:
+            size, _, planes = table.digits.shape
+            digits[at : at + size, :, table.low - low : table.low - low + planes] += table.digits
+            at += 0 if aligned else size
+        return cls.of(keys, digits, low)
+
+    def rekeyed(self, keys: Array) -> Self:
+        """The same sums under other keys. Those that fall together are added."""
+        if (keys[1:] > keys[:-1]).all():
+            return type(self)(keys, self.digits, self.low)
+        return self.of(keys, self.digits.astype(np.int64), self.low)
+
+    @property
+    def nbytes(self) -> int:
+        return self.keys.nbytes + self.digits.nbytes
+
+    @property
+    def unit(self) -> Fraction:
+        """What 1 in `integers()` is worth."""
+        return Fraction(2) ** (32 * self.low)
+
+    def integers(self) -> Array:
+        """The sums, (keys, sums), as Python integers that count `unit`s."""
+        return _integers(self.digits)
+
+    def shares(self) -> Array:
+        """The sums, (keys, sums), as floats that are all scaled by one power of two, so none overflows."""
+        sums = np.zeros(self.digits.shape[:2])
+        for plane in range(self.digits.shape[2]):
+            sums = sums * 2.0**-32 + self.digits[..., plane]
+        return sums
+
+    def sums_by(self, groups: Array, size: int) -> Array:
+        """As `integers()`, added up by each key's group in `range(size)`."""
+        digits = np.zeros((size, *self.digits.shape[1:]), np.int64)
+        for index in np.ndindex(self.digits.shape[1:]):
+            np.add.at(digits[:, *index], groups, self.digits[:, *index].astype(np.int64))
+        return _integers(digits)
+
+    def write(self, out: Writer) -> None:
+        out.integers(len(self.keys), self.low, self.digits.shape[2])
+        out.array(self.keys, "<i8")
+        out.array(self.digits, "<i4")
+
+    def read(self, source: Reader) -> Self:
+        """A table with as many sums a key as this one."""
+        size, low, planes = source.integers(3)
+        check(size >= 0 and planes >= 0 and -ZERO_PLANE <= low <= PLANES - ZERO_PLANE - planes, "table size")
+        keys, digits = source.array("<i8", size), source.array("<i4", size, self.digits.shape[1], planes)
+        trimmed, trimmed_low = _trimmed(digits, low)
+        check(trimmed.shape == digits.shape and trimmed_low == low, "digits")
+        check((keys[1:] > keys[:-1]).all() and _used_keys(digits).all(), "keys")
+        return type(self)(keys, digits, low)
+
+    def within(self, start: int, stop: int) -> bool:
+        """Whether every key is in `range(start, stop)`."""
+        return not len(self.keys) or start <= int(self.keys[0]) <= int(self.keys[-1]) < stop
+
+    def never_negative(self) -> bool:
+        return not np.signbit(self.shares()).any()
+
+
+def weight_digits(slots: Array, weights: Array, size: int, sums: int, ends: Any = None) -> tuple[Array, int]:
+    """Uncarried digits, and their `low`, of the positive weights in each slot. A second sum holds squares.
+
+    `ends` are the least and the greatest weight, where the caller knows them.
+    """
+    least, most = (int(np.frexp(end)[1]) for end in ends or (weights.min(), weights.max()))
+    low = (min(least, sums * least) - 56 * sums) // 32 - 1
+    high = (max(most, sums * most, -1020) - 48) // 32 + 3
+    digits = np.zeros((size, sums, high - low), np.int64)
+    kernels.sums.add_weights(slots.astype(np.uint32, copy=False), weights, -low, digits)
+    return digits, low
+
+
+def _integers(digits: Array) -> Array:
+    sums = np.zeros(digits.shape[:2], object)
+    for plane in range(digits.shape[2]):
+        sums += digits[..., plane].astype(object) << (32 * plane)
+    return sums
+
+
+def _run_totals(digits: Array, firsts: Array) -> Array:
+    # Differences of a running total: reduceat is slow on short runs, and wrapping round does no harm.
+    running = digits.cumsum(0).take(np.append(firsts[1:], len(digits)) - 1, 0)
+    running[1:] -= running[:-1].copy()
+    return running
+
+
+def _used_keys(digits: Array) -> Array:
+    flat = digits.reshape(len(digits), digits.shape[1] * digits.shape[2])
+    if len(flat) < 256:
+        return np.asarray(flat.any(1))
+    used = np.zeros(len(flat), bool)
+    for column in flat.T:  # any() along a short axis is many times slower
+        used |= column != 0
+    return used
+
+
+def _trimmed(digits: Array, low: int) -> tuple[Array, int]:
+    if digits.shape[2] > 8:
+        used = np.flatnonzero(digits.any((0, 1))).tolist()
+    else:
+        used = [plane for plane in range(digits.shape[2]) if digits[..., plane].any()]
+    return (digits[..., used[0] : used[-1] + 1], low + used[0]) if used else (digits[..., :0], 0)

@@ -1,0 +1,94 @@
+"""The threads that large batches run on, and the lock that guards every accumulator's state."""
+
+import operator
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import pairwise
+from typing import Any, TypeVar
+
+from .errors import InputError
+
+Result = TypeVar("Result")
+
+# One lock for all, so that `a += b` beside `b += a` cannot deadlock. Large batches are tallied outside it.
+LOCK = threading.RLock()
+
+# Held while kernels are imported. A child forked in the middle of an import could never finish it.
+LOADING = threading.RLock()
+# Taken in this order across a fork, so that the child sees no half-done work and inherits no held lock.
+FORK_LOCKS: list[Any] = [LOCK, LOADING]
+
+_chosen: int | None = None
+_pool: ThreadPoolExecutor | None = None
+
+
+def set_num_threads(n: int | None) -> None:
+    """Set how many threads a large batch may use. `None` restores the default. Results never depend on it."""
+    global _chosen, _pool
+    if n is not None and (not hasattr(n, "__index__") or n < 1):
+        raise InputError(f"The number of threads must be a whole number of at least 1, not {n!r}.")
+    _chosen, _pool = None if n is None else operator.index(n), None
+
+
+def get_num_threads() -> int:
+    """The number set, else STREAMMETRICS_NUM_THREADS, else OMP_NUM_THREADS, else the CPUs we may use."""
+    if _chosen is not None:
+        return _chosen
+    for name in ("STREAMMETRICS_NUM_THREADS", "OMP_NUM_THREADS"):
+        outermost = os.environ.get(name, "").partition(",")[0].strip()
+        if outermost.isdecimal() and int(outermost) > 0:
+            return int(outermost)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def in_parts(
+    work: Callable[[int, int], Result], length: int, least: int, most: int = 1 << 28
+) -> list[Result]:
+    """Run `work(start, stop)` over `range(length)`, in parts of at least `least` and at most `most`."""
+    least = max(least, 1)
+    if length < 2 * least and length <= most:
+        return [work(0, length)]
+    threads = max(1, min(get_num_threads(), length // least))
+    each = -(-length // (threads * most))
+    edges = [length * part // (threads * each) for part in range(threads * each + 1)]
+
+    def share(thread: int) -> list[Result]:
+        return [work(*span) for span in pairwise(edges[thread * each : (thread + 1) * each + 1])]
+
+    futures = [_start(share, thread) for thread in range(1, threads)]
+    results = share(0)
+    for thread, future in enumerate(futures, 1):
+        # A share that no thread has begun is done here: a busy pool can then never block its own caller.
+        results += share(thread) if future.cancel() else future.result()
+    return results
+
+
+def _start(task: Callable[[int], Result], argument: int) -> Future[Result]:
+    global _pool
+    pool = _pool = _pool or ThreadPoolExecutor(max(1, get_num_threads() - 1), "streammetrics")
+    try:
+        return pool.submit(task, argument)
+    except RuntimeError:  # the interpreter is exiting, or has no more threads to give
+        return Future()
+
+
+def _before_fork() -> None:
+    for lock in FORK_LOCKS:
+        lock.acquire()
+
+
+def _after_fork() -> None:
+    for lock in FORK_LOCKS[::-1]:
+        lock.release()
+
+
+def _in_child() -> None:
+    global _pool
+    _pool = None  # its threads stayed in the parent
+    _after_fork()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_in_child)
