@@ -1,0 +1,1 @@
+"""Anything array-like in, checked rows out. Every refusal of a batch's values is made here."""

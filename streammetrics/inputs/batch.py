@@ -1,0 +1,218 @@
+"""One call's arguments, and the rows that are left of them after dropping and checking."""
+
+import copy
+import math
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from ..errors import InputError
+from .column import Array, Column
+from .convert import to_column
+from .settings import Reading
+
+Result = TypeVar("Result")
+# What the input has shown that later input must match, such as the number of score columns.
+Form = dict[str, int | str]
+
+
+@dataclass(slots=True, eq=False)
+class Rows:
+    """What one accumulator needs of each row. Nothing in them can be refused any more."""
+
+    size: int = 0
+    columns: dict[str, Array] = field(default_factory=dict)  # first axis: the row
+    form: Form = field(default_factory=dict)
+    names: tuple[Any, ...] | None = None  # labels, where columns hold places in this
+    route: tuple[tuple[Array, list[Any]], ...] = ()  # per container, outermost first: row codes, and keys
+    omitted: int = 0
+
+    def __getitem__(self, name: str) -> Array:
+        return self.columns[name]
+
+    @property
+    def weight(self) -> Array | None:
+        return self.columns.get("weight")
+
+    @property
+    def nbytes(self) -> int:
+        return sum(column.nbytes for column in self.columns.values())
+
+    def part(self, start: int, stop: int) -> "Rows":
+        columns = {name: column[start:stop] for name, column in self.columns.items()}
+        route = tuple((codes[start:stop], keys) for codes, keys in self.route)
+        return Rows(stop - start, columns, self.form, self.names, route)
+
+    def copy(self) -> "Rows":
+        """Rows that no longer share memory with the caller's arrays."""
+        columns = {name: column.copy() for name, column in self.columns.items()}
+        route = tuple((codes.copy(), keys) for codes, keys in self.route)
+        return Rows(self.size, columns, self.form, self.names, route)
+
+    @staticmethod
+    def joined(pieces: Sequence["Rows"]) -> list["Rows"]:
+        """As few `Rows` as can hold them all."""
+        alike: dict[Hashable, list[Rows]] = {}
+        for piece in pieces:
+            dtypes = (column.dtype for column in piece.columns.values())
+            alike.setdefault((piece.names, *piece.columns, *dtypes), []).append(piece)
+        return [
+            replace(
+                group[0],
+                size=sum(piece.size for piece in group),
+                columns={name: np.concatenate([piece[name] for piece in group]) for name in group[0].columns},
+            )
+            for group in alike.values()
+        ]
+
+
+class Router(Protocol):
+    """A container's column, which sends each row to one of its members."""
+
+    def drop_missing(self, sieve: "Sieve") -> None: ...
+
+    def keys(self, sieve: "Sieve") -> tuple[Array, list[Any]]:
+        """For the rows that are kept: a code each, and the key of each code."""
+
+
+class Batch:
+    """The arguments of one update. Each is converted once, however many accumulators read it."""
+
+    def __init__(self, arguments: dict[str, Any], need_loss: frozenset[str] = frozenset()) -> None:
+        self.arguments = arguments
+        self.need_loss = need_loss  # keys of the readings for which some accumulator will want the loss
+        self.routers: tuple[Router, ...] = ()
+        self._columns: dict[str, Column] = {}
+        self._shared: dict[Hashable, Any] = {}
+
+    def column(self, argument: str) -> Column:
+        if argument not in self._columns:
+            self._columns[argument] = to_column(self.arguments[argument], argument)
+        return self._columns[argument]
+
+    def shared(self, key: Hashable, make: Callable[[], Result]) -> Result:
+        if key not in self._shared:
+            self._shared[key] = make()
+        result: Result = self._shared[key]
+        return result
+
+    def routed(self, router: Router) -> "Batch":
+        """The batch as the inside of a container sees it."""
+        inner = copy.copy(self)
+        inner.routers, inner._shared = (*self.routers, router), {}
+        return inner
+
+
+class Sieve:
+    """Drops rows in the contract's order (ignored, weight 0, missing), and refuses only those that are left.
+
+    Every mask and column that it takes is flat, with one entry for each row of `shape`.
+    """
+
+    def __init__(
+        self, batch: Batch, shape: tuple[int, ...], reading: Reading, ignored: Array | None = None
+    ) -> None:
+        self.shape, self.size, self.omit = shape, math.prod(shape), reading.nan_policy == "omit"
+        self.keep: Array | None = None
+        self.omitted = 0
+        self.weight: Array | None = None
+        self._routers = batch.routers
+        self._routes: tuple[tuple[Array, list[Any]], ...] | None = None
+        self._weights_are_plain = True
+        self.drop(ignored)
+        if batch.arguments.get("sample_weight") is not None:
+            self._read_weights(self.per_row(batch.column("sample_weight"), "sample_weight"))
+        for router in self._routers:
+            router.drop_missing(self)
+
+    def _read_weights(self, column: Column) -> None:
+        self.weight = np.ascontiguousarray(self.floats(column, "sample_weight"), np.float64)
+        if self.size and not 0 < self.weight.min() <= self.weight.max() < math.inf:
+            self._weights_are_plain = False
+            self.drop(self.weight == 0)
+            self.drop_missing(np.isnan(self.weight), "sample_weight")
+
+    def per_row(self, column: Column, argument: str) -> Column:
+        """A scalar, or a column that matches the leading axes of the rows, as one value for each row."""
+        shape = column.values.shape
+        while shape[-1:] == (1,) and (len(shape) > 1 or not self.shape):
+            shape = shape[:-1]
+        if shape != self.shape[: len(shape)] and not (self.size == 0 == column.values.size):
+            raise InputError(
+                f"has shape {column.values.shape}, but the rows have shape {self.shape}. "
+                "Give one value for each row, or a scalar.",
+                argument,
+            )
+        if column.values.size == self.size:
+            return column.flat()
+        return column.changed(lambda values: np.repeat(values.ravel(), self.size // values.size))
+
+    def copy(self) -> "Sieve":
+        """For a reader that drops more rows than those it shares this sieve with."""
+        twin = copy.copy(self)
+        twin._routes = None
+        return twin
+
+    def drop(self, mask: Array | None) -> None:
+        if mask is not None and mask.any():
+            self.keep = ~mask if self.keep is None else self.keep & ~mask
+
+    def first(self, mask: Array | None) -> int | None:
+        """The first row that is kept and in `mask`."""
+        if mask is None or not mask.any():
+            return None
+        live = mask if self.keep is None else mask & self.keep
+        return int(live.argmax()) if live.any() else None
+
+    def drop_missing(self, mask: Array | None, argument: str, what: str = "NaN or a missing value") -> None:
+        if mask is None or (row := self.first(mask)) is None:
+            return
+        if not self.omit:
+            raise InputError(f'has {what}. Remove such rows, or pass nan_policy="omit".', argument, row)
+        self.omitted += int(np.count_nonzero(mask if self.keep is None else mask & self.keep))
+        self.drop(mask)
+
+    def refuse(self, mask: Array | None, argument: str, column: Column, problem: str) -> None:
+        """Refuse the first kept row in `mask`. Where rows have many values, so have `mask` and `column`."""
+        if mask is None or not mask.any():
+            return
+        by_row = mask.reshape(self.size, -1)
+        if (row := self.first(by_row.any(1))) is not None:
+            value = column.item(row * by_row.shape[1] + int(by_row[row].argmax()))
+            raise InputError(
+                f"{'is' if by_row.shape[1] == 1 else 'holds'} {value!r}, {problem}", argument, row
+            )
+
+    def floats(self, column: Column, argument: str) -> Array:
+        self.refuse(column.not_numbers(), argument, column, "which is not a number.")
+        return column.floats()
+
+    def refuse_overflow(self, terms: Array, argument: str) -> None:
+        """Refuse a finite term whose product with its weight is beyond float64."""
+        if self.weight is not None and self.size:
+            with np.errstate(over="ignore", invalid="ignore"):
+                overflows = np.isinf(terms * self.weight) & np.isfinite(terms) & np.isfinite(self.weight)
+            problem = f"and the weighted term of {argument} overflows float64. Scale the weights down."
+            self.refuse(overflows, "sample_weight", Column(self.weight), problem)
+
+    def kept(self, values: Array) -> Array:
+        return values if self.keep is None else values.compress(self.keep, 0)
+
+    def rows(self, form: Form | None = None, names: tuple[Any, ...] | None = None, **columns: Array) -> Rows:
+        """The kept part of `columns`, with the weights and the route. Call it when all dropping is done."""
+        size = self.size if self.keep is None else int(np.count_nonzero(self.keep))
+        if size == 0:
+            return Rows(omitted=self.omitted)
+        if self.weight is not None:
+            columns["weight"] = self.weight
+            if not self._weights_are_plain:
+                problem = "but a weight must be finite and not negative."
+                self.refuse(
+                    (self.weight < 0) | np.isinf(self.weight), "sample_weight", Column(self.weight), problem
+                )
+        if self._routes is None:
+            self._routes = tuple(router.keys(self) for router in self._routers)
+        kept = {name: self.kept(column) for name, column in columns.items()}
+        return Rows(size, kept, form or {}, names, self._routes, self.omitted)

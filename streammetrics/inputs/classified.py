@@ -1,0 +1,263 @@
+"""A batch with one true label a row, read once for all the accumulators that share a reading."""
+
+import math
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .. import kernels
+from ..errors import InputError
+from ..kernels.limits import LOGITS, ORDER_ONLY, PROBABILITIES, SLACK
+from .batch import Batch, Form, Rows, Sieve
+from .class_scores import ClassScores, Scan, missing_score
+from .column import Array, Column, rounded_to
+from .labels import LABEL_TYPE, discovered, places
+from .layout import Layout, check_columns, classes_last, layout_of
+from .settings import Reading
+
+SCORE_COLUMNS = "number of score columns"
+_LOGITS_FIX = "If these are logits, pass from_logits=True."
+
+
+def logit(probability: Any) -> Any:
+    with np.errstate(divide="ignore"):
+        return np.log(np.divide(probability, np.subtract(1.0, probability)))
+
+
+def above(scores: Array, dtype: np.dtype[Any], threshold: Any, reading: Reading) -> Array:
+    """`scores > threshold`, as that compares in the dtype that the scores came in."""
+    return np.asarray(scores > rounded_to(dtype, logit(threshold) if reading.from_logits else threshold))
+
+
+class Classified(ABC):
+    """Each method gives one value for every row, dropped or not. `rows` then takes the kept ones."""
+
+    reading: Reading
+    sieve: Sieve
+    columns: int  # of scores
+
+    @staticmethod
+    def of(batch: Batch, reading: Reading, elementwise: bool = False) -> "Classified | None":
+        """None for an empty batch, which has no shape to go by."""
+        truth, pred = batch.column("y_true").values, batch.column("y_pred").values
+        if truth.size == 0 == pred.size:
+            Sieve(batch, (0,), reading).rows()
+            return None
+        layout = layout_of(truth.shape, pred.shape, reading, elementwise)
+        kind = OneValue if layout.kind == "one value" else ManyScores
+        return batch.shared((kind, reading.key), lambda: kind(batch, reading, layout))
+
+    def rows(self, **columns: Array) -> Rows:
+        return self.sieve.rows({SCORE_COLUMNS: self.columns}, None, **columns)
+
+    def _label_rows(self, true: Array, predicted: Array) -> Rows:
+        """From places among the classes. Where none were declared, the places are the labels."""
+        form: Form = {SCORE_COLUMNS: self.columns}
+        if self.reading.classes is None:
+            form[LABEL_TYPE] = "integers"
+        if (ignored := self.reading.place(self.reading.ignore, max(self.columns, 2))) >= 0:
+            predicted = np.where(predicted == ignored, -1, predicted)
+        return self.sieve.rows(form, (), true=true, predicted=predicted)
+
+    @abstractmethod
+    def labels(self, threshold: float | None) -> Rows:
+        """Rows of `true` and `predicted`. Unless their `names` are None, -1 is a predicted `ignore`."""
+
+    @abstractmethod
+    def loss(self) -> Array: ...
+
+    @abstractmethod
+    def rank(self) -> Array:
+        """How many classes come before the true one. In a tie the lower column does."""
+
+    @abstractmethod
+    def calibration(self) -> tuple[Array, Array, Array]:
+        """A stated probability, whether it came true, and the Brier term."""
+
+    @abstractmethod
+    def against_rest(self) -> tuple[Array, Array]:
+        """Scores (rows, columns), and for each whether the row is of that column's class."""
+
+
+class OneValue(Classified):
+    """A predicted label, or the positive class's score."""
+
+    columns = 1
+
+    def __init__(self, batch: Batch, reading: Reading, layout: Layout) -> None:
+        self.reading, self.truth, self.pred = (
+            reading,
+            batch.column("y_true").flat(),
+            batch.column("y_pred").flat(),
+        )
+        self.sieve = Sieve(batch, layout.rows, reading, self.truth.equal_to(reading.ignore))
+        self.sieve.drop_missing(self.truth.missing(), "y_true")
+        self.sieve.drop_missing(self.pred.missing(), "y_pred")
+        if reading.from_logits:
+            self.sieve.drop_missing(self.pred.equal_to(math.inf), "y_pred", missing_score(True))
+
+    @cached_property
+    def _scores(self) -> Array:
+        return self.sieve.floats(self.pred, "y_pred")
+
+    @cached_property
+    def _positive(self) -> Array:
+        place = self.reading.positive()
+        return np.asarray(places(self.truth, self.sieve, "y_true", self.reading, 2) == place)
+
+    @cached_property
+    def _probability_and_loss(self) -> tuple[Array, Array]:
+        scores, positive = np.ascontiguousarray(self._scores, np.float64), self._positive
+        if not self.reading.from_logits:
+            outside = (scores < -SLACK) | (scores > 1 + SLACK)
+            self.sieve.refuse(outside, "y_pred", self.pred, f"which is not a probability. {_LOGITS_FIX}")
+        probability, loss = np.empty(len(scores)), np.empty(len(scores))
+        kernels.spread.binary(scores, positive, self.reading.from_logits, probability, loss)
+        return probability, loss
+
+    def labels(self, threshold: float | None) -> Rows:
+        reading, sieve = self.reading, self.sieve
+        if threshold is not None:
+            place, called = reading.positive(), above(self._scores, self._dtype, threshold, reading)
+            return self._label_rows((self._positive == place).view(np.int8), (called == place).view(np.int8))
+        if reading.from_logits and self.pred.values.dtype.kind in "fV":
+            problem = "a single logit, which needs threshold= (a probability, such as 0.5) to become a label."
+            sieve.refuse(np.ones(sieve.size, bool), "y_pred", self.pred, problem)
+        if reading.classes is None:
+            return discovered(self.truth, self.pred, sieve, reading)
+        true, predicted = (
+            places(self.truth, sieve, "y_true", reading),
+            places(self.pred, sieve, "y_pred", reading),
+        )
+        return sieve.rows(None, (), true=true, predicted=predicted)
+
+    @property
+    def _dtype(self) -> np.dtype[Any]:
+        return self.pred.values.dtype
+
+    def loss(self) -> Array:
+        return self._probability_and_loss[1]
+
+    def rank(self) -> Array:
+        middle = 0.0 if self.reading.from_logits else 0.5
+        if not self.reading.from_logits:
+            self.loss()  # only a probability has a middle
+        called = self._scores > middle if self.reading.positive() else self._scores >= middle
+        return np.asarray(called != self._positive, np.int32)
+
+    def calibration(self) -> tuple[Array, Array, Array]:
+        probability = self._probability_and_loss[0]
+        return probability, self._positive, np.square(probability - self._positive)
+
+    def against_rest(self) -> tuple[Array, Array]:
+        return self._scores[:, None], self._positive[:, None]
+
+
+class ManyScores(Classified):
+    """A score per class, against a label or a one-hot row."""
+
+    def __init__(self, batch: Batch, reading: Reading, layout: Layout) -> None:
+        self.reading, self.columns = reading, layout.pred[layout.axis]
+        self._dtype = batch.column("y_pred").values.dtype
+        self.scores = ClassScores(classes_last(batch.column("y_pred"), layout.pred, layout.axis), "y_pred")
+        check_columns(self.columns, self.scores.header, reading, "y_pred")
+        mode = ORDER_ONLY
+        if reading.from_logits or reading.key in batch.need_loss:
+            mode = LOGITS if reading.from_logits else PROBABILITIES
+        self.target: ClassScores | None = None
+        if layout.kind == "one-hot":
+            self._read_one_hot(batch, layout, mode)
+        else:
+            self._read_labels(batch, layout, mode)
+        self.scores.refuse_improbable(self._scan, self.sieve, _LOGITS_FIX)
+
+    def _read_labels(self, batch: Batch, layout: Layout, mode: int) -> None:
+        truth = batch.column("y_true").flat()
+        self.sieve = Sieve(batch, layout.rows, self.reading, truth.equal_to(self.reading.ignore))
+        self.sieve.drop_missing(truth.missing(), "y_true")
+        if self.sieve.omit:
+            # A row that its scores will drop must not be refused for its label, so they may have to go first.
+            try:
+                self.truth = places(truth, self.sieve, "y_true", self.reading, self.columns)
+            except InputError:
+                self._scan_scores(np.zeros(self.sieve.size, np.int64), mode)
+            else:
+                return self._scan_scores(self.truth, mode)
+        self.truth = places(truth, self.sieve, "y_true", self.reading, self.columns)
+        return self._scan_scores(self.truth, mode)
+
+    def _read_one_hot(self, batch: Batch, layout: Layout, mode: int) -> None:
+        truth, reading = classes_last(batch.column("y_true"), layout.truth, layout.axis), self.reading
+        self.target = ClassScores(truth, "y_true")
+        check_columns(self.columns, self.target.header, reading, "y_true")
+        target = self.target.scan(np.zeros(self.target.size, np.int64), PROBABILITIES)
+        # Ignored are rows that are all padding, and rows whose label is the ignored one.
+        padding, place = truth.equal_to(reading.ignore), reading.place(reading.ignore, self.columns)
+        ignored = (target.top == place) & (place >= 0)
+        self.sieve = Sieve(
+            batch, layout.rows, reading, ignored if padding is None else ignored | padding.all(-1).ravel()
+        )
+        self.target.drop_missing(target, self.sieve, False)
+        self.truth = np.maximum(target.top, 0).astype(np.int64)
+        self._scan_scores(self.truth, mode)
+        self.target.refuse_improbable(
+            target, self.sieve, "With one_hot=True each row of y_true must sum to 1."
+        )
+
+    def _scan_scores(self, truth: Array, mode: int) -> None:
+        keep = self.sieve.keep
+        self._scan: Scan = self.scores.scan(
+            np.ascontiguousarray(truth if keep is None else np.where(keep, truth, -1)), mode
+        )
+        self.scores.drop_missing(self._scan, self.sieve, self.reading.from_logits)
+
+    def labels(self, threshold: float | None) -> Rows:
+        if threshold is None:
+            return self._label_rows(self.truth, self._scan.top)
+        if self.columns != 2:
+            raise InputError(
+                f"has {self.columns:,} scores a row, but a threshold needs two classes. Leave threshold= out to take "
+                "the top class, or use Multilabel.",
+                "y_pred",
+            )
+        place, dtype = self.reading.positive(), np.dtype(float) if self.reading.from_logits else self._dtype
+        called = above(self.against_rest()[0][:, place], dtype, threshold, self.reading)
+        return self._label_rows(self.truth, (called == place).view(np.int8))
+
+    def loss(self) -> Array:
+        if (target := self.target) is None:
+            return self._scan.loss
+        return self.scores.mapped(
+            lambda scores, rows, out: kernels.spread.soft_loss(
+                scores,
+                target.block(rows.start, rows.stop),
+                self.reading.from_logits,
+                np.empty(self.columns),
+                out,
+            )
+        )
+
+    def rank(self) -> Array:
+        return self._scan.rank
+
+    def calibration(self) -> tuple[Array, Array, Array]:
+        confidence, distance = self.scores.mapped(
+            lambda scores, rows, out: kernels.spread.confidence_and_brier(
+                scores, self.truth[rows], self.reading.from_logits, np.empty(self.columns), out
+            ),
+            2,
+        ).T
+        # Two columns get the binary Brier score, which is half the sum over both.
+        return confidence, self._scan.rank == 0, distance / 2 if self.columns == 2 else distance
+
+    def against_rest(self) -> tuple[Array, Array]:
+        if self.reading.from_logits:
+            scores = self.scores.mapped(
+                lambda scores, _, out: kernels.spread.log_odds(scores, np.empty(self.columns), out),
+                self.columns,
+            )
+        else:
+            scores = Column(self.scores.values).floats().reshape(-1, self.columns)
+        return scores, self.truth[:, None] == np.arange(self.columns)

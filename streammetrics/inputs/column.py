@@ -1,0 +1,138 @@
+"""The one form that every kind of array takes before it is read."""
+
+import math
+import numbers
+from collections.abc import Callable
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+# NumPy has no bfloat16, so its bits travel under a dtype that says what they are.
+BFLOAT16 = np.dtype([("bfloat16", np.uint16)])
+
+
+def plain(value: Any) -> Any:
+    """A scalar as None (missing), an int (`True` and `1.0` too), a float or a str. Others stay as they are."""
+    if type(value) in (str, int):
+        return value
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        return None if np.isnat(value) else value
+    if isinstance(value, numbers.Integral | np.bool_):
+        return int(value)
+    if isinstance(value, numbers.Real | Decimal):
+        number = float(value)
+        return (
+            None if math.isnan(number) else int(number) if number % 1 == 0 and abs(number) < 2**53 else number
+        )
+    return None if type(value).__name__ in ("NAType", "NaTType", "MaskedConstant") else value
+
+
+def is_number(value: Any) -> bool:
+    return type(value) in (int, float)
+
+
+def widened(values: Array) -> Array:
+    """16-bit floats as float32. Everything else stays as it is."""
+    if values.dtype == BFLOAT16:
+        return np.asarray(values.view(np.uint16).astype(np.uint32) << np.uint32(16)).view(np.float32)
+    return values.astype(np.float32) if values.dtype == np.float16 else values
+
+
+def rounded_to(dtype: np.dtype[Any], number: Any) -> Any:
+    """A number, or an array of them, as floats of `dtype` hold it. Other dtypes compare as float64."""
+    with np.errstate(over="ignore"):
+        if dtype == BFLOAT16:
+            bits = np.asarray(number, np.float32).view(np.uint32).astype(np.int64)
+            return np.asarray((bits + 0x7FFF + (bits >> 16 & 1)) >> 16 << 16, np.uint32).view(np.float32)
+        return np.asarray(number, dtype if dtype.kind == "f" else np.float64)
+
+
+class Column(NamedTuple):
+    """Numbers or times in `values`; or, where there are `names`, places in that list of plain scalars."""
+
+    values: Array
+    names: list[Any] | None = None
+    masked: Array | None = None  # nulls and masked values. NaN, NaT and a name of None are missing too
+    header: list[Any] | None = None  # a data frame's column names
+
+    def changed(self, change: Callable[[Array], Array]) -> "Column":
+        """The same values in another shape or order."""
+        masked = None if self.masked is None else change(self.masked)
+        return Column(change(self.values), self.names, masked, self.header)
+
+    def flat(self) -> "Column":
+        return self if self.values.ndim == 1 else self.changed(np.ravel)
+
+    def where(self, test: Callable[[Any], bool]) -> Array | None:
+        """Where the name passes `test`, or None if no name does."""
+        passes = [test(name) for name in self.names or ()]
+        return np.array(passes)[self.values] if any(passes) else None
+
+    def missing(self) -> Array | None:
+        """Where there is no value, or None if there is one everywhere."""
+        found = None
+        if self.names is not None:
+            found = self.where(lambda name: name is None)
+        elif self.values.dtype.kind in "fVM" and self.values.size:
+            values = widened(self.values)
+            least = values.min()
+            found = values != values if least != least else None
+        return found if self.masked is None else self.masked if found is None else found | self.masked
+
+    def equal_to(self, scalar: Any) -> Array | None:
+        """Where the value is `scalar`, or None if it can be nowhere. NaN stands for any missing value."""
+        if scalar is None:
+            return None
+        if scalar != scalar:
+            return self.missing()
+        if self.names is not None:
+            found = self.where(lambda name: bool(type(name) is type(scalar) and name == scalar))
+        elif isinstance(scalar, str):
+            return None
+        elif self.values.dtype.kind in "fV":
+            held = rounded_to(self.values.dtype, scalar)
+            # A whole number that the dtype cannot hold must not catch its neighbour.
+            found = (
+                None if isinstance(scalar, int) and float(held) != scalar else widened(self.values) == held
+            )
+        else:
+            found = np.asarray(self.values == scalar)
+        return found if found is None or self.masked is None else found & ~self.masked
+
+    def floats(self) -> Array:
+        """float32 or float64, with NaN for whatever is missing or is no number."""
+        if self.names is not None:
+            values = np.array([name if is_number(name) else math.nan for name in self.names], float)[
+                self.values
+            ]
+        else:
+            values = widened(self.values)
+            values = values if values.dtype.char in "fd" else values.astype(np.float64)
+        return values if self.masked is None else np.where(self.masked, values.dtype.type(math.nan), values)
+
+    def not_numbers(self) -> Array | None:
+        if self.values.dtype.kind == "M":
+            return np.ones(self.values.shape, bool)
+        found = self.where(lambda name: name is not None and not is_number(name))
+        return found if found is None or self.masked is None else found & ~self.masked
+
+    def item(self, index: int) -> Any:
+        """The value at a flat index, for a message."""
+        value = widened(self.values.reshape(-1)[index : index + 1])[0]
+        if self.names is not None:
+            return self.names[value]
+        return (
+            float(str(value))
+            if value.dtype.kind == "f"
+            else str(value)
+            if value.dtype.kind == "M"
+            else value.item()
+        )

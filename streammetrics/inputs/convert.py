@@ -1,0 +1,243 @@
+"""Lists, NumPy, torch, JAX, pandas, polars and Arrow to columns, with no copy where none is needed.
+
+Libraries are recognised by their types' modules, so none is imported unless the caller has done so.
+"""
+
+import sys
+from collections.abc import Callable
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError
+from .column import BFLOAT16, Array, Column, plain, widened
+
+
+class Ragged(InputError):
+    """Nested lists of unequal lengths, which only rankings can read."""
+
+    def __init__(self, argument: str, *_: Any) -> None:
+        super().__init__("has rows of different lengths. Give every row the same number of values.", argument)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return InputError, self.args
+
+
+def to_column(value: Any, argument: str) -> Column:
+    if isinstance(value, np.ndarray):
+        return _from_numpy(value, argument)
+    if isinstance(value, list | tuple):
+        return _from_list(value, argument)
+    for kind in type(value).__mro__:
+        if convert := _CONVERTERS.get(kind.__module__.partition(".")[0]):
+            return convert(value, argument)
+    return _from_numpy(np.asarray(value), argument)
+
+
+def unwrapped(value: Any) -> Array | None:
+    """An array or a CPU tensor as an array, if that is free."""
+    if type(value) is np.ndarray:
+        return value
+    if type(value) is getattr(sys.modules.get("torch"), "Tensor", None) and value.is_cpu:
+        try:
+            array: Array = value.numpy(force=True)
+        except (TypeError, RuntimeError):  # a dtype or a layout that NumPy lacks
+            return None
+        return array
+    return None
+
+
+def to_lists(value: Any) -> Any:
+    """Plain nested Python lists, for input whose rows differ in length."""
+    for method in ("to_pylist", "to_list", "tolist"):
+        if hasattr(value, method):
+            return getattr(value, method)()
+    return value.to_numpy().tolist() if hasattr(value, "to_numpy") else value
+
+
+def _from_numpy(array: Array, argument: str) -> Column:
+    if type(array) is not np.ndarray:
+        masked = np.ma.getmaskarray(array) if np.ma.is_masked(array) else None
+        return _from_numpy(np.asarray(array), argument)._replace(masked=masked)
+    kind = array.dtype.kind
+    if kind in "biufM" and array.dtype.isbuiltin != 2:
+        if not (array.dtype.isnative and array.flags.aligned):
+            array = array.astype(array.dtype.newbyteorder("="))
+        return Column(array.astype(np.float64) if array.itemsize > 8 else array)
+    if kind in "OUST":
+        return _from_objects(array.ravel().tolist(), array.shape, argument)
+    if array.dtype.name == "bfloat16":
+        return Column(array.view(BFLOAT16))
+    if array.dtype.name.startswith("float"):  # the 8-bit floats of JAX
+        return Column(array.astype(np.float32))
+    raise InputError(f"has the dtype {array.dtype}. Give real numbers or strings.", argument)
+
+
+def _from_list(items: Any, argument: str) -> Column:
+    if len(items) and isinstance(items[0], str):
+        return _from_objects(items, (len(items),), argument)
+    try:
+        if len(items) and (isinstance(items[0], np.ma.MaskedArray) or hasattr(items[0], "detach")):
+            return _stacked([to_column(item, argument) for item in items], 0)
+        array = np.asarray(items)
+    except InputError:
+        raise
+    except ValueError:
+        raise Ragged(argument) from None
+    # NumPy would turn ["a", nan] into ["a", "nan"], and [1, "a"] into ["1", "a"].
+    return _from_numpy(np.array(items, object) if array.dtype.kind in "US" else array, argument)
+
+
+def _from_objects(items: Any, shape: tuple[int, ...], argument: str) -> Column:
+    try:
+        places = {item: place for place, item in enumerate(dict.fromkeys(items))}
+    except TypeError:
+        places = None
+    if places is not None and not any(isinstance(item, tuple) for item in places):
+        codes = np.fromiter(map(places.__getitem__, items), np.int64, len(items))
+        return Column(codes.reshape(shape), [plain(item) for item in places])
+    nested = [item for item in items if isinstance(item, list | tuple | np.ndarray)]
+    if not nested:
+        kinds = ", ".join(sorted({type(item).__name__ for item in items}))
+        raise InputError(
+            f"holds values of type {kinds}. Give an array or a list of numbers or strings.", argument
+        )
+    # A null row of a list-valued column is a row of missing values.
+    blank = np.full(np.shape(nested[0]), np.nan, nested[0].dtype if _is_floats(nested[0]) else float)
+    rows = [blank if plain(item) is None else item for item in items]
+    if not all(isinstance(row, list | tuple | np.ndarray) for row in rows):
+        raise Ragged(argument)
+    return _from_list(rows, argument).changed(lambda values: values.reshape(shape + values.shape[1:]))
+
+
+def _is_floats(row: Any) -> bool:
+    return isinstance(row, np.ndarray) and row.dtype.kind == "f"
+
+
+def _stacked(columns: list[Column], axis: int) -> Column:
+    if any(column.names is not None for column in columns):
+        objects = [
+            widened(column.values).astype(object)
+            if column.names is None
+            else np.array(column.names, object)[column.values]
+            for column in columns
+        ]
+        stacked = _from_numpy(np.stack(objects, axis), "")
+    elif len({column.values.dtype for column in columns}) > 1:
+        stacked = Column(np.stack([widened(column.values) for column in columns], axis))
+    else:
+        stacked = Column(np.stack([column.values for column in columns], axis))
+    if all(column.masked is None for column in columns):
+        return stacked
+    masks = [
+        np.zeros(column.values.shape, bool) if column.masked is None else column.masked for column in columns
+    ]
+    return stacked._replace(masked=np.stack(masks, axis))
+
+
+def _from_frame(header: Any, columns: Any, argument: str) -> Column:
+    parts = [to_column(column, argument) for column in columns]
+    if not parts:
+        return Column(np.empty((0, 0)))
+    if any(part.values.ndim != 1 for part in parts):
+        raise InputError("is a data frame with a list-valued column. Give that column alone.", argument)
+    return _stacked(parts, 1)._replace(header=[plain(name) for name in header])
+
+
+def _from_torch(tensor: Any, argument: str) -> Column:
+    torch = sys.modules["torch"]
+    tensor = tensor.detach()
+    if tensor.layout != torch.strided:
+        tensor = tensor.to_dense()
+    if tensor.dtype == torch.bfloat16:
+        return Column(tensor.view(torch.int16).numpy(force=True).view(BFLOAT16))
+    if tensor.is_floating_point() and tensor.element_size() == 1:
+        tensor = tensor.float()
+    return _from_numpy(tensor.numpy(force=True), argument)
+
+
+def _from_arrow(array: Any, argument: str) -> Column:
+    pa = sys.modules["pyarrow"]
+    if isinstance(array, pa.Table | pa.RecordBatch):
+        return _from_frame(array.column_names, array.columns, argument)
+    if isinstance(array, pa.Scalar):
+        return to_column(array.as_py(), argument)
+    kind, is_ = array.type, pa.types
+    if is_.is_string(kind) or is_.is_large_string(kind) or is_.is_string_view(kind):
+        array = (array.cast(pa.large_string()) if is_.is_string_view(kind) else array).dictionary_encode()
+    if isinstance(array, pa.ChunkedArray):
+        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+    if is_.is_dictionary(array.type):
+        names = [*map(plain, array.dictionary.to_pylist()), *[None] * bool(array.null_count)]
+        codes = (
+            array.indices.cast(pa.int64()).fill_null(len(names) - 1) if array.null_count else array.indices
+        )
+        return Column(codes.to_numpy(), names)
+    if is_.is_list(kind) or is_.is_large_list(kind) or is_.is_fixed_size_list(kind):
+        lengths = set(array.value_lengths().unique().to_pylist())
+        if len(lengths - {None}) > 1:
+            raise Ragged(argument)
+        if len(lengths) == 1 and None not in lengths:
+            shape = (len(array), *lengths)
+            return _from_arrow(array.flatten(), argument).changed(
+                lambda flat: flat.reshape(shape + flat.shape[1:])
+            )
+    elif array.null_count and (is_.is_integer(kind) or is_.is_boolean(kind)):
+        # NumPy would get floats, which cannot hold every integer.
+        filled = array.fill_null(False if is_.is_boolean(kind) else 0).to_numpy(zero_copy_only=False)
+        return Column(filled, masked=array.is_null().to_numpy(zero_copy_only=False))
+    return _from_numpy(array.to_numpy(zero_copy_only=False), argument)
+
+
+def _from_pandas(series: Any, argument: str) -> Column:
+    pd = sys.modules["pandas"]
+    if isinstance(series, pd.DataFrame):
+        dtypes = set(series.dtypes)
+        if len(dtypes) == 1 and isinstance(dtypes.pop(), np.dtype):
+            return _from_numpy(series.to_numpy(), argument)._replace(header=list(map(plain, series.columns)))
+        return _from_frame(series.columns, (column for _, column in series.items()), argument)
+    if not hasattr(series, "dtype"):
+        return _from_objects([series], (), argument)
+    array = getattr(series, "array", series)
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        return Column(
+            array.codes % (len(array.categories) + np.ones(1, int)), [*map(plain, array.categories), None]
+        )
+    if isinstance(series.dtype, pd.DatetimeTZDtype):
+        return _from_numpy(array.tz_convert(None).to_numpy(), argument)
+    if isinstance(array, pd.arrays.ArrowExtensionArray):
+        return _from_arrow(array.__arrow_array__(), argument)
+    if (
+        not isinstance(series.dtype, np.dtype)
+        and series.dtype.kind in "biuf"
+        and hasattr(series.dtype, "numpy_dtype")
+    ):
+        return Column(array.to_numpy(series.dtype.numpy_dtype, na_value=0), masked=np.asarray(array.isna()))
+    return _from_numpy(np.asarray(series), argument)
+
+
+def _from_polars(series: Any, argument: str) -> Column:
+    pl = sys.modules["polars"]
+    if isinstance(series, pl.DataFrame):
+        return _from_frame(series.columns, series.get_columns(), argument)
+    if not isinstance(series, pl.Series):
+        raise InputError(f"is a polars {type(series).__name__}. Give a Series or a DataFrame.", argument)
+    if (
+        series.dtype.is_float()
+        or series.dtype.is_temporal()
+        or (series.dtype.is_integer() and not series.has_nulls())
+    ):
+        return _from_numpy(series.to_numpy(), argument)
+    if series.dtype != pl.Object and find_spec("pyarrow"):
+        return _from_arrow(series.to_arrow(), argument)
+    return _from_objects(series.to_list(), (len(series),), argument)
+
+
+_CONVERTERS: dict[str, Callable[[Any, str], Column]] = {
+    "torch": _from_torch,
+    "pyarrow": _from_arrow,
+    "pandas": _from_pandas,
+    "polars": _from_polars,
+    "scipy": lambda matrix, argument: _from_numpy(matrix.toarray(), argument),
+}

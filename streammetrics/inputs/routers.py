@@ -1,0 +1,192 @@
+"""The columns that send rows to groups and to panes of time."""
+
+import datetime as dt
+import re
+import time
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError
+from .batch import Sieve
+from .column import Array, Column, is_number, widened
+from .convert import to_column
+from .labels import factorized
+from .settings import refuse, scalar
+
+SECOND = 10**6  # times are whole microseconds since 1970, in UTC
+DAY = 86_400 * SECOND
+EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
+_UNITS = {"ms": 1000, "s": SECOND, "m": 60 * SECOND, "h": 3600 * SECOND, "d": DAY, "w": 7 * DAY}
+# The years 702 to 3237. As milliseconds, anything after April 1971 lies beyond.
+_FURTHEST = 4 * 10**10 * SECOND
+
+
+def group_key(value: Any) -> Any:
+    """A key in its canonical form. Dates and times become their ISO text."""
+    if isinstance(value, tuple):
+        return tuple(map(group_key, value))
+    value = scalar(value)
+    if isinstance(value, np.datetime64):
+        value = value.astype("M8[us]").item()
+    if isinstance(value, dt.datetime):
+        value = value.astimezone(dt.UTC).replace(tzinfo=None) if value.tzinfo else value
+        value = value.date() if value.time() == dt.time() else value
+    return value.isoformat() if isinstance(value, dt.date) else value
+
+
+def combined(columns: list[tuple[Array, list[Any]]]) -> tuple[Array, list[tuple[Any, ...]]]:
+    """Several coded columns as one, whose keys are tuples."""
+    codes, keys = columns[0][0], [(key,) for key in columns[0][1]]
+    for more_codes, more_keys in columns[1:]:
+        codes, pairs = factorized(codes.astype(np.int64) * len(more_keys) + more_codes)
+        keys = [(*keys[pair // len(more_keys)], more_keys[pair % len(more_keys)]) for pair in pairs.tolist()]
+    return codes, keys
+
+
+class ByKey:
+    """Routes by `by=`: a column, or a tuple of them. A missing key is the group None."""
+
+    def __init__(self, by: Any) -> None:
+        self._is_tuple = isinstance(by, tuple)
+        self._columns = [to_column(column, "by") for column in (by if self._is_tuple else (by,))]
+        if not self._columns:
+            raise InputError("is an empty tuple. Give a column of keys, or a tuple of such columns.", "by")
+
+    def drop_missing(self, sieve: Sieve) -> None:
+        pass
+
+    def keys(self, sieve: Sieve) -> tuple[Array, list[Any]]:
+        coded = [self._coded(sieve.per_row(column, "by"), sieve) for column in self._columns]
+        return combined(coded) if self._is_tuple else coded[0]
+
+    @staticmethod
+    def _coded(column: Column, sieve: Sieve) -> tuple[Array, list[Any]]:
+        codes, names = sieve.kept(column.values), column.names
+        if names is None:
+            codes, distinct = factorized(widened(codes))
+            names = distinct.tolist() if distinct.dtype.kind in "biu" else list(distinct)
+        if column.masked is not None:
+            codes, names = (
+                np.where(sieve.kept(column.masked), len(names), codes.astype(np.int64)),
+                [*names, None],
+            )
+        # Equal keys must share a code, and names that no kept row has must leave no trace.
+        place: dict[Any, int] = {}
+        moved = np.zeros(len(names), np.int64)
+        used = np.flatnonzero(np.bincount(codes.astype(np.int64, copy=False), minlength=len(names)))
+        moved[used] = [place.setdefault(group_key(names[code]), len(place)) for code in used.tolist()]
+        codes = codes if len(place) == len(names) else moved[codes]
+        kinds = {key_kind(key) for key in place if key is not None}
+        if len(kinds) > 1 or None in kinds:
+            keys = [key for key in place if key is not None]
+            odd = next(key for key in keys if key_kind(key) is None or key_kind(key) != key_kind(keys[0]))
+            row = int(sieve.kept(np.arange(sieve.size))[(codes == place[odd]).argmax()])
+            raise InputError(
+                f"is {odd!r}, but keys must be all strings or all numbers. Convert them.", "by", row
+            )
+        return codes, list(place)
+
+
+def key_kind(key: Any) -> str | None:
+    return "strings" if type(key) is str else "numbers" if is_number(key) else None
+
+
+def duration(name: str, value: Any) -> int:
+    """A timedelta, or text such as "90s" or "7d", in microseconds."""
+    length = 0
+    if isinstance(value, np.timedelta64) and np.datetime_data(value.dtype)[0] not in ("Y", "M", "generic"):
+        length = int(value.astype("m8[us]").astype(np.int64))
+    elif isinstance(value, dt.timedelta):
+        length = value // dt.timedelta(microseconds=1)
+    elif isinstance(value, str) and (
+        match := re.fullmatch(r"(\d{1,18}(?:\.\d+)?) ?(us|ms|[smhdw])", value.strip())
+    ):
+        number = float(match[1]) if "." in match[1] else int(match[1])
+        length = round(number * _UNITS.get(match[2], 1))
+    if not 0 < length <= _FURTHEST // 4:
+        raise refuse(name, value, 'a positive timedelta, or text such as "90s", "5m", "1h" or "7d"')
+    return length
+
+
+def duration_text(length: int) -> str:
+    unit = next((unit for unit in ("d", "h", "m", "s", "ms") if length % _UNITS[unit] == 0), "us")
+    return f"{length // _UNITS.get(unit, 1)}{unit}"
+
+
+def microseconds(column: Column, sieve: Sieve, argument: str) -> Array:
+    """The kept rows' times, checked. What stands in dropped rows does not matter."""
+    values = column.values
+    if column.names is not None:
+        problem = "which is not a time. Give datetimes, or seconds since 1970."
+        sieve.refuse(column.where(lambda name: _instant(name) is None), argument, column, problem)
+        times = np.array([_instant(name) or 0 for name in column.names], np.int64)[values]
+    elif values.dtype.kind == "M":
+        times = _from_datetime64(values)
+    else:
+        times = _from_seconds(column.floats().astype(np.float64))
+    problem = (
+        "which is over a thousand years from now. If it is in milliseconds, divide by 1000 to get seconds."
+    )
+    sieve.refuse(np.abs(times) >= _FURTHEST, argument, column, problem)
+    return times
+
+
+def _from_seconds(seconds: Array) -> Array:
+    seconds = np.clip(np.nan_to_num(seconds), -_FURTHEST / SECOND, _FURTHEST / SECOND)
+    whole = np.floor(seconds)
+    # To the nearest microsecond, as datetime does it, but never into the next second.
+    fraction = np.minimum(np.rint((seconds - whole) * SECOND), SECOND - 1)
+    return np.asarray(whole.astype(np.int64) * SECOND + fraction.astype(np.int64))
+
+
+def _from_datetime64(values: Array) -> Array:
+    if np.datetime_data(values.dtype)[0] in ("us", "ns", "ps", "fs", "as"):
+        return np.asarray(np.clip(values.astype("M8[us]").view(np.int64), -_FURTHEST, _FURTHEST))
+    return np.asarray(
+        np.clip(values.astype("M8[ms]").view(np.int64), -_FURTHEST // 1000, _FURTHEST // 1000) * 1000
+    )
+
+
+def _instant(value: Any) -> int | None:
+    if is_number(value):
+        return int(_from_seconds(np.array(float(max(min(value, 1e18), -1e18)))))
+    if isinstance(value, np.datetime64):
+        return int(_from_datetime64(np.array(value)))
+    if isinstance(value, dt.date):
+        moment = value if isinstance(value, dt.datetime) else dt.datetime.combine(value, dt.time())
+        return ((moment if moment.tzinfo else moment.replace(tzinfo=dt.UTC)) - EPOCH) // dt.timedelta(
+            microseconds=1
+        )
+    return None
+
+
+def instant(name: str, value: Any) -> int:
+    """One time, in microseconds."""
+    if (moment := _instant(scalar(value))) is None or abs(moment) >= _FURTHEST:
+        raise refuse(name, value, "a datetime, or seconds (not milliseconds) since 1970")
+    return moment
+
+
+def is_pane(number: Any, step: int) -> bool:
+    return type(number) is int and -_FURTHEST // step <= number <= _FURTHEST // step
+
+
+class ByPane:
+    """Routes by `time=`, to the number of the pane that is `step` long."""
+
+    def __init__(self, times: Column, step: int, refuse_future: bool) -> None:
+        self._times, self._step, self._refuse_future = times, step, refuse_future
+
+    def drop_missing(self, sieve: Sieve) -> None:
+        if self._times.missing() is not None:
+            sieve.drop_missing(sieve.per_row(self._times, "time").missing(), "time")
+
+    def keys(self, sieve: Sieve) -> tuple[Array, list[Any]]:
+        column = sieve.per_row(self._times, "time")
+        times = microseconds(column, sieve, "time")
+        if self._refuse_future:
+            problem = "which is over a day ahead of the clock, and would evict every pane. Correct the time."
+            sieve.refuse(times > time.time() * SECOND + DAY, "time", column, problem)
+        codes, panes = factorized(sieve.kept(times) // self._step)
+        return codes, panes.tolist()

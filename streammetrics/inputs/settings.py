@@ -1,0 +1,157 @@
+"""The settings that say how input is read, checked and in one canonical form."""
+
+import json
+import math
+from collections.abc import Iterable, Mapping, Set
+from functools import cached_property
+from typing import Any, Literal, TypedDict
+
+import numpy as np
+
+from ..errors import InputError
+from .column import Array, is_number, plain
+from .convert import to_lists
+
+Label = int | str
+Classes = int | Iterable[Any] | None
+NanPolicy = Literal["raise", "omit"]
+
+DEFAULTS: dict[str, Any] = {
+    "classes": None,
+    "pos_label": None,
+    "from_logits": False,
+    "ignore": None,
+    "nan_policy": "raise",
+    "class_axis": -1,
+    "one_hot": None,
+}
+# These decide which rows there are, so the members of a collection must agree on them.
+SHARED = ("ignore", "nan_policy", "class_axis", "one_hot")
+
+
+class ReadingSettings(TypedDict, total=False):
+    """The keywords of every accumulator that reads one label a row."""
+
+    pos_label: Any
+    from_logits: bool
+    ignore: Any
+    nan_policy: NanPolicy
+    class_axis: int
+    one_hot: bool | None
+
+
+def refuse(name: str, value: Any, wanted: str) -> InputError:
+    return InputError(f"must be {wanted}, not {value!r}.", name)
+
+
+def whole(name: str, value: Any, least: float, most: float = 2**31 - 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or not least <= value <= most:
+        raise refuse(name, value, f"a whole number from {least:,} to {most:,}")
+    return int(value)
+
+
+def real(name: str, value: Any, least: float = -math.inf, most: float = math.inf) -> float:
+    number = scalar(value)
+    if not is_number(number) or not least <= number <= most:
+        raise refuse(
+            name, value, "a number" if least == -math.inf else f"a number from {least:g} to {most:g}"
+        )
+    return float(number)
+
+
+def choice(name: str, value: Any, *options: Any) -> Any:
+    value = value.item() if isinstance(value, np.generic) else value
+    if not isinstance(value, str | int | None) or value not in options:
+        raise refuse(name, value, f"{', '.join(map(repr, options[:-1]))} or {options[-1]!r}")
+    return options[options.index(value)]
+
+
+def scalar(value: Any) -> Any:
+    return plain(
+        value.item() if getattr(value, "ndim", None) == 0 and not isinstance(value, np.generic) else value
+    )
+
+
+def is_label(value: Any) -> bool:
+    return type(value) is str or (type(value) is int and -(2**63) <= value < 2**63)
+
+
+def listed(labels: Any, most: int = 8) -> str:
+    shown = ", ".join(map(repr, labels[:most]))
+    return f"[{shown}]" if len(labels) <= most else f"[{shown}, ...] ({len(labels):,} in all)"
+
+
+def _classes(given: Any) -> int | list[Label] | None:
+    if given is None or isinstance(given, int | np.integer):
+        return None if given is None else whole("classes", given, 1)
+    if isinstance(given, str | bytes | Set | Mapping) or not hasattr(to_lists(given), "__iter__"):
+        raise refuse(
+            "classes", given, "a number of classes, or a sequence of labels in the order of the scores"
+        )
+    labels = [scalar(label) for label in to_lists(given)]
+    if not all(map(is_label, labels)) or len(set(map(type, labels))) != 1 or len(set(labels)) < len(labels):
+        raise InputError(
+            f"must be all strings or all integers, each given once, not {listed(labels)}.", "classes"
+        )
+    return len(labels) if labels == list(range(len(labels))) else labels
+
+
+class Reading:
+    """The reading settings of one accumulator. Those that it does not take have their defaults."""
+
+    def __init__(self, given: Mapping[str, Any]) -> None:
+        values = DEFAULTS | dict(given)
+        self.classes = _classes(values["classes"])
+        self.from_logits: bool = choice("from_logits", values["from_logits"], False, True)
+        self.nan_policy: NanPolicy = choice("nan_policy", values["nan_policy"], "raise", "omit")
+        self.class_axis = whole("class_axis", values["class_axis"], -32, 31)
+        self.one_hot: bool | None = choice("one_hot", values["one_hot"], None, False, True)
+        self.ignore = scalar(values["ignore"])
+        if self.ignore is None and values["ignore"] is not None:
+            self.ignore = math.nan
+        if type(self.ignore) not in (type(None), int, float, str):
+            raise refuse("ignore", values["ignore"], "one number or string")
+        self.pos_label = scalar(values["pos_label"])
+        if values["pos_label"] is not None and not is_label(self.pos_label):
+            raise refuse("pos_label", values["pos_label"], "a string or an integer")
+        if self.pos_label is not None and self.classes is not None and self.place(self.pos_label) < 0:
+            raise refuse("pos_label", self.pos_label, f"one of the classes {listed(self.labels())}")
+        # Accumulators with equal keys share one reading of a batch.
+        self.key = json.dumps([getattr(self, name) for name in DEFAULTS])
+
+    def labels(self, columns: int = 0) -> "range | list[Label]":
+        """The classes. Where none were declared, those of so many score columns."""
+        return self.classes if isinstance(self.classes, list) else range(self.classes or columns)
+
+    @cached_property
+    def _places(self) -> dict[Label, int]:
+        return {label: place for place, label in enumerate(self.labels())}
+
+    @cached_property
+    def in_order(self) -> tuple[Array, Array]:
+        """Declared integer classes, sorted, and the place of each."""
+        labels = np.array(self.labels(), np.int64)
+        return np.sort(labels), labels.argsort()
+
+    def place(self, label: Any, columns: int = 0) -> int:
+        """Where a plain scalar stands in `labels(columns)`, or -1."""
+        if isinstance(self.classes, list):
+            return self._places.get(label, -1) if is_label(label) else -1
+        return label if type(label) is int and 0 <= label < (self.classes or columns) else -1
+
+    def positive(self) -> int:
+        """The place of the positive class among two."""
+        labels = self.labels(2)
+        if len(labels) != 2:
+            raise InputError(
+                f"has one score a row, but there are {len(labels):,} classes. Give a score per class.",
+                "y_pred",
+            )
+        if self.pos_label is None and set(labels) != {0, 1}:
+            raise InputError(f"Pass pos_label= to say which of {listed(labels)} is the positive class.")
+        place = self.place(1 if self.pos_label is None else self.pos_label, 2)
+        if place < 0:
+            raise InputError(
+                f"With one score a row, pos_label={self.pos_label!r} also needs classes= with both labels."
+            )
+        return place
