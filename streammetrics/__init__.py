@@ -1,3 +1,49 @@
-"""Exactly mergeable metric accumulators."""
+"""Exactly mergeable metric accumulators.
+
+The public surface is the names below, and the modules `extend`, `monitor` and `integrations.*`.
+"""
+
+from .compose.collection import Collection
+from .compose.group_by import GroupBy
+from .compose.rolling import Rolling
+from .compose.window import Window
+from .errors import FormatError, InputError, MergeError
+from .metrics.accumulator import Accumulator, from_bytes, load
+from .metrics.calibration import Calibration
+from .metrics.confusion_matrix import ConfusionMatrix
+from .metrics.curves import Curves
+from .metrics.log_loss import LogLoss
+from .metrics.mean import Mean
+from .metrics.multilabel import Multilabel
+from .metrics.ranking import Ranking
+from .metrics.regression import Regression
+from .metrics.top_k import TopK
+from .sources import evaluate
+from .threads import get_num_threads, set_num_threads
 
 __version__ = "0.1.0"
+
+__all__ = [
+    "Accumulator",
+    "Calibration",
+    "Collection",
+    "ConfusionMatrix",
+    "Curves",
+    "FormatError",
+    "GroupBy",
+    "InputError",
+    "LogLoss",
+    "Mean",
+    "MergeError",
+    "Multilabel",
+    "Ranking",
+    "Regression",
+    "Rolling",
+    "TopK",
+    "Window",
+    "evaluate",
+    "from_bytes",
+    "get_num_threads",
+    "load",
+    "set_num_threads",
+]

@@ -1,0 +1,42 @@
+"""Taking empty copies of the accumulators that a container is made from."""
+
+from typing import Any
+
+from ..errors import InputError
+from ..inputs.settings import DEFAULTS, Reading
+from ..metrics.accumulator import Accumulator, rebuilt
+
+
+def checked_template(template: Any) -> Accumulator:
+    if isinstance(template, type) and issubclass(template, Accumulator):
+        raise InputError(f"Give an accumulator, not its class: {template.__name__}().")
+    if not isinstance(template, Accumulator):
+        hint = " Rolling must be outermost." if type(template).__name__ == "Rolling" else ""
+        raise InputError(
+            f"Expected an accumulator, such as ConfusionMatrix(), not a {type(template).__name__}.{hint}"
+        )
+    return template
+
+
+def with_settings(template: Accumulator, settings: dict[str, Any]) -> Accumulator:
+    """An empty copy, in which each leaf has those of the reading `settings` that it takes."""
+    if not settings:
+        return template.empty()
+    reading = Reading(settings)
+    return rebuilt(_overridden(template._description(), {name: getattr(reading, name) for name in settings}))
+
+
+def _overridden(description: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any]:
+    own = dict(description["settings"])
+    if description["type"] == "Collection":
+        own["members"] = [_overridden(member, settings) for member in own["members"]]
+    elif description["type"] in ("GroupBy", "Window"):
+        own["template"] = _overridden(own["template"], settings)
+    for name in own.keys() & settings.keys():
+        if repr(own[name]) not in (repr(DEFAULTS[name]), repr(settings[name])):
+            raise InputError(
+                f"{name} is {settings[name]!r} for the Collection, but {own[name]!r} for its {description['type']}. "
+                "Give it in one place."
+            )
+        own[name] = settings[name]
+    return {"type": description["type"], "settings": own}

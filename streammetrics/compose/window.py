@@ -1,0 +1,122 @@
+"""An accumulator for each stretch of event time."""
+
+import datetime as dt
+from bisect import bisect_left, bisect_right
+from itertools import chain
+from typing import Any, Self
+
+from ..errors import InputError
+from ..inputs.batch import Batch, Form, Router
+from ..inputs.routers import EPOCH, ByPane, duration, duration_text, instant, is_pane
+from ..metrics.accumulator import Accumulator, rebuilt
+from ..metrics.intervals import Interval
+from ..state.format import check
+from ..threads import LOCK
+from .keyed import MAX_MEMBERS, Keyed
+
+Duration = dt.timedelta | str
+
+
+class Window(Keyed):
+    """Keeps a copy of `template` for each pane of `step`, by the times that `update(..., time=t)` brings.
+
+    A window is the `size` that ends with some pane. Only the `keep` that ends with the newest pane is kept.
+
+    >>> from streammetrics import Mean
+    >>> Window(Mean(), "1m").update([1, 5, 7], time=[0, 60, 61]).compute()
+    {'mean': 6.0}
+    """
+
+    _keyword = "time"
+    _too_many = "panes. Pass keep= to let old ones go, or a longer step=."
+
+    def __init__(
+        self,
+        template: Accumulator,
+        size: Duration,
+        *,
+        step: Duration | None = None,
+        keep: Duration | None = None,
+    ) -> None:
+        super().__init__(template)
+        self._size = duration("size", size)
+        self._step = self._size if step is None else duration("step", step)
+        self._keep = None if keep is None else duration("keep", keep)
+        if self._size % self._step or self._size // self._step > MAX_MEMBERS:
+            raise InputError(
+                f"is {step!r}, but it must divide the size {size!r} into at most {MAX_MEMBERS:,} panes.",
+                "step",
+            )
+        if self._keep is not None and self._keep < self._size:
+            raise InputError(f"is {keep!r}, but it must be at least the size {size!r}.", "keep")
+
+    def _router(self, batch: Batch) -> Router:
+        return ByPane(batch.column("time"), self._step, refuse_future=self._keep is not None)
+
+    def _order(self, key: int) -> int:
+        return key
+
+    def _parsed_key(self, saved: Any, form: Form) -> Any:
+        check(is_pane(saved, self._step), "panes")
+        return saved
+
+    def _oldest_kept(self, newest: int) -> float:
+        """A pane that `keep` covers in part stays whole."""
+        return -float("inf") if self._keep is None else newest + 1 + self._keep // -self._step
+
+    def _expired_keys(self, arriving: list[int]) -> set[int]:
+        if self._keep is None or all(pane in self._members for pane in arriving):
+            return set()
+        oldest = self._oldest_kept(max(chain(arriving, self._members)))
+        return {pane for pane in chain(arriving, self._members) if pane < oldest}
+
+    def _described(self) -> dict[str, Any]:
+        lengths = {"size": self._size, "step": self._step, "keep": self._keep}
+        return {"template": self._template._description()} | {
+            name: n and duration_text(n) for name, n in lengths.items()
+        }
+
+    @classmethod
+    def _from_description(cls, settings: dict[str, Any]) -> Self:
+        return cls(
+            rebuilt(settings["template"]), settings["size"], step=settings["step"], keep=settings["keep"]
+        )
+
+    @property
+    def expired(self) -> int:
+        """The number of rows outside `keep`, whether they were evicted or came late. They are not in `count`."""
+        return self._rest.expired
+
+    def current(self, now: Any = None) -> Any:
+        """A new accumulator for the window that ends with the newest pane, or with the pane that holds `now`."""
+        with LOCK:
+            last = max(self._members, default=0) if now is None else instant("now", now) // self._step
+            first = last - self._size // self._step + 1
+            return self._total_of([member for pane, member in self._members.items() if first <= pane <= last])
+
+    def history(self) -> list[tuple[dt.datetime, dt.datetime, Any]]:
+        """`(start, end, accumulator)`, in UTC, for each pane end up to the newest whose window holds rows."""
+        members, width = dict(self.copy()._sorted_members()), self._size // self._step
+        panes = list(members)
+        if not panes:
+            return []
+        entries = []
+        for pane, following in zip(panes, [*panes[1:], panes[-1] + 1], strict=True):
+            for last in range(pane, min(pane + width, following)):
+                inside = panes[bisect_left(panes, last - width + 1) : bisect_right(panes, last)]
+                total = self._total_of([members[held] for held in inside])
+                entries.append((self._start_of(last - width + 1), self._start_of(last + 1), total))
+        return entries
+
+    def _start_of(self, pane: int) -> dt.datetime:
+        return EPOCH + dt.timedelta(microseconds=pane * self._step)
+
+    def _compute(self, zero_division: float) -> dict[str, float]:
+        return self.current()._compute(zero_division)  # type: ignore[no-any-return]
+
+    def _interval(self, key: str, level: float) -> Interval | None:
+        return self.current()._interval(key, level)  # type: ignore[no-any-return]
+
+    def __repr__(self) -> str:
+        shape = f"{type(self._template).__name__}, {duration_text(self._size)}"
+        return f"<Window({shape}): {len(self._members):,} panes, {self.count:,} rows>"

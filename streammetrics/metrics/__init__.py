@@ -1,0 +1,1 @@
+"""The base classes, then one file for each accumulator."""

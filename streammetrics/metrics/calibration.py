@@ -1,0 +1,119 @@
+"""Whether stated probabilities come true as often as they say."""
+
+import math
+from typing import NamedTuple, Unpack
+
+import numpy as np
+
+from ..inputs.batch import Batch, Rows
+from ..inputs.classified import SCORE_COLUMNS, Classified
+from ..inputs.column import Array
+from ..inputs.settings import Classes, ReadingSettings, whole
+from ..state.moments import NO_MOMENTS, moments_of
+from ..state.table import Table
+from . import intervals
+from .metric import Metric, Parts, State
+from .per_class import amounts
+
+
+class Reliability(NamedTuple):
+    """Bin i is (edges[i], edges[i + 1]], and the first also holds 0. An empty bin has NaN."""
+
+    edges: Array
+    confidence: Array  # the mean stated probability
+    frequency: Array  # how often it came true
+    weight: Array  # rows, or the sum of their weights
+
+
+class Calibration(Metric):
+    """Calibration error and the Brier score: of the positive class for one score a row, else of the top class.
+
+    >>> Calibration(bins=4).update([1, 1, 0], [0.875, 0.875, 1.0]).ece()
+    0.25
+    """
+
+    # Weights under 2 * bin + came true; weighted probabilities under the bin; the Brier term.
+    _empty = (Table.empty(2), Table.empty(2), NO_MOMENTS)
+    _reads_probabilities = _stashes = True
+
+    def __init__(
+        self, classes: Classes = None, *, bins: int = 15, **reading: Unpack[ReadingSettings]
+    ) -> None:
+        self._bins = whole("bins", bins, 1, 100_000)
+        super().__init__({"classes": classes, **reading}, bins=self._bins)
+
+    def _edges(self) -> Array:
+        return np.arange(self._bins + 1) / self._bins
+
+    def _prepare(self, batch: Batch) -> Rows:
+        if (seen := Classified.of(batch, self._reading)) is None:
+            return Rows()
+        stated, came_true, brier = seen.calibration()
+        seen.sieve.refuse_overflow(brier, "y_pred")
+        return seen.rows(stated=stated, came_true=came_true, brier=brier)
+
+    def _tally(self, rows: Rows) -> Parts:
+        bins = self._edges()[1:-1].searchsorted(rows["stated"])
+        stated = rows["stated"] * (1.0 if rows.weight is None else rows.weight)
+        some = stated > 0
+        return (
+            Table.of_weights(2 * bins + rows["came_true"], rows.weight, 2 * self._bins),
+            Table.of_weights(bins[some], stated[some], self._bins) if some.any() else self._empty[1],
+            moments_of(rows["brier"], rows.weight),
+        )
+
+    def _is_consistent(self, state: State) -> bool:
+        outcomes, stated, _ = state.parts
+        return bool(
+            outcomes.within(0, 2 * self._bins) and stated.within(0, self._bins) and outcomes.never_negative()
+        )
+
+    def _exact_bins(self) -> tuple[Array, Array, Array, Table]:
+        """Each bin's weight, the part that came true and the part that was stated, in units of the table."""
+        outcomes, stated, _ = self._parts()
+        false, true = outcomes.sums_by(outcomes.keys, 2 * self._bins)[:, 0].reshape(-1, 2).T
+        return (
+            false + true,
+            true,
+            stated.sums_by(stated.keys, self._bins)[:, 0] * (stated.unit / outcomes.unit),
+            outcomes,
+        )
+
+    def reliability(self) -> Reliability:
+        weight, true, stated, table = self._exact_bins()
+        confidence, frequency = (
+            np.array(
+                [part / whole if whole else math.nan for part, whole in zip(parts, weight, strict=True)],
+                float,
+            )
+            for parts in (stated, true)
+        )
+        return Reliability(self._edges(), confidence, frequency, amounts(weight, table.unit))
+
+    def ece(self) -> float:
+        """The gap between confidence and frequency, averaged over bins by their weight."""
+        weight, true, stated, _ = self._exact_bins()
+        return float(sum(abs(true - stated)) / sum(weight)) if sum(weight) else math.nan
+
+    def mce(self) -> float:
+        """The largest gap in any bin."""
+        bins = zip(*self._exact_bins()[:3], strict=True)
+        return float(
+            max((abs(true - stated) / weight for weight, true, stated in bins if weight), default=math.nan)
+        )
+
+    def brier(self) -> float:
+        """The mean squared error of the probabilities: 0 to 1 for two classes, and 0 to 2 for more."""
+        return self._moments().mean()
+
+    def _compute(self, zero_division: float) -> dict[str, float]:
+        return {"ece": self.ece(), "brier": self.brier()}
+
+    def _interval(self, key: str, level: float) -> intervals.Interval | None:
+        if key != "brier":
+            return None
+        moments, most = self._moments(), 2 if int(self._state.form.get(SCORE_COLUMNS, 0)) > 2 else 1
+        low, high = intervals.bounded(
+            moments.mean() / most, moments.standard_error() / most, moments.effective_rows(), level
+        )
+        return low * most, high * most

@@ -1,0 +1,274 @@
+"""The confusion matrix, and everything that is read from it."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple, Self, Unpack
+
+import numpy as np
+
+from ..errors import InputError
+from ..inputs.batch import Batch, Rows
+from ..inputs.classified import Classified
+from ..inputs.column import Array
+from ..inputs.label_pairs import cells_of, counted_at_once
+from ..inputs.labels import LABEL_TYPE
+from ..inputs.settings import Classes, Label, ReadingSettings, choice, is_label, real, whole
+from ..state.cells import Cells
+from ..state.table import Table
+from ..threads import LOCK
+from .accumulator import Conflict
+from .confusion_intervals import Slopes
+from .intervals import UNKNOWN, Interval
+from .margins import Margins
+from .metric import Metric, Parts, State
+from .per_class import HEADLINE, ClassCounts, PerClassReads, amounts, checked_zero_division, jaccard, recall
+
+MAX_LABELS = 1_000_000
+MAX_DENSE_LABELS = 20_000
+_SCALARS = frozenset({int, str, bool, float, np.int64, np.int32, np.bool_, np.str_})
+
+
+class Confusion(NamedTuple):
+    true: Label
+    predicted: Label
+    count: float  # type: ignore[assignment]
+
+
+def checked_threshold(threshold: Any, from_logits: bool) -> float:
+    """With logits a threshold is still a probability. Otherwise it is on the scores' own scale."""
+    return (real("threshold", threshold, 0, 1) if from_logits else real("threshold", threshold)) + 0.0
+
+
+class ConfusionMatrix(PerClassReads, Metric):
+    """Counts of true against predicted labels, for accuracy, precision, recall, F1 and the like.
+
+    >>> ConfusionMatrix().update(["a", "a", "b"], ["a", "b", "b"]).recall()
+    {'a': 0.5, 'b': 1.0}
+    """
+
+    _empty = (Cells.empty(),)  # where classes are declared, its labels are their places
+    _stashes = True
+
+    def __init__(
+        self, classes: Classes = None, *, threshold: float | None = None, **reading: Unpack[ReadingSettings]
+    ) -> None:
+        self._threshold = (
+            None if threshold is None else checked_threshold(threshold, bool(reading.get("from_logits")))
+        )
+        super().__init__({"classes": classes, **reading}, threshold=self._threshold)
+
+    def update(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Self:  # type: ignore[override]
+        """Add a batch, or one row given as scalars. If anything in it is refused, nothing is added."""
+        if type(y_true) in _SCALARS and type(y_pred) in _SCALARS and sample_weight is None:
+            # A pair that was accepted before cannot be refused now, so it only needs counting.
+            pair = y_true, y_pred
+            with LOCK:
+                if pair in self._repeats:
+                    self._repeats[pair] += 1
+                    return self
+                return self._add_new_pair(pair)
+        if self._stash is None and self._threshold is None:
+            counted = counted_at_once(y_true, y_pred, sample_weight, self._reading)
+            if counted is not None:
+                count, form, cells = counted
+                self._add_batch([State((cells,), count, 0, form)])
+                return self
+        return super().update(y_true, y_pred, sample_weight)
+
+    def _add_new_pair(self, pair: tuple[Any, Any]) -> Self:
+        repeats, self._repeats = self._repeats, {}  # out of sight, or adding would settle them
+        try:
+            rows = self._prepare(self._batch(*pair, None, {}))
+            self._add_rows([rows])
+        finally:
+            self._repeats = repeats
+        if rows.size and self._threshold is None and not self._reading.from_logits:
+            repeats[pair] = 0
+        return self
+
+    def _settle(self) -> None:
+        super()._settle()
+        if repeats := {pair: times for pair, times in self._repeats.items() if times}:
+            true, predicted = (np.array(side, object) for side in zip(*repeats, strict=True))
+            rows, times = self._prepare(self._batch(true, predicted, None, {})), np.array([*repeats.values()])
+            cells = cells_of(rows, self._reading, times)
+            self._repeats = dict.fromkeys(self._repeats, 0)
+            self._add([State((cells,), int(times.sum()))])
+
+    def _restore(self, state: State) -> None:
+        self._repeats: dict[tuple[Any, Any], int] = {}
+        super()._restore(state)
+
+    def _prepare(self, batch: Batch) -> Rows:
+        seen = Classified.of(batch, self._reading, elementwise=self._threshold is not None)
+        return Rows() if seen is None else seen.labels(self._threshold)
+
+    def _tally(self, rows: Rows) -> Parts:
+        return (cells_of(rows, self._reading),)
+
+    def _has_room_for(self, labels: int, state: State) -> bool:
+        # A waiting row has at most two new labels, and takes at least two bytes.
+        return (
+            self._reading.classes is not None
+            or len(state.parts[0].labels) + state.backlog_bytes + labels <= MAX_LABELS
+        )
+
+    def _may_stash(self, classes: int) -> bool:
+        return super()._may_stash(classes) and self._has_room_for(classes, self._state)
+
+    def _limited(self, state: State) -> State:
+        if not self._has_room_for(0, state) and not self._has_room_for(0, state := self._settled(state)):
+            raise Conflict(
+                f"there would be over {MAX_LABELS:,} distinct labels. Were ids passed as labels? "
+                "If there really are so many classes, declare them with classes=."
+            )
+        return state
+
+    def _is_consistent(self, state: State) -> bool:
+        labels, declared = state.parts[0].labels, self._reading.labels()
+        if self._reading.ignore is None and state.parts[0].places()[1].min() < 0:
+            return False
+        if not declared:
+            return bool(state.form.get(LABEL_TYPE) == ("strings" if labels.dtype == object else "integers"))
+        return bool(labels.dtype != object and 0 <= labels[0] <= labels[-1] < len(declared))
+
+    def _margins(self) -> Margins:
+        (cells,), declared = self._parts(), self._reading.labels()
+        seen = cells.labels.tolist()
+        return Margins(cells, [declared[place] for place in seen] if declared else seen)
+
+    def _class_counts(self) -> ClassCounts:
+        return self._margins().class_counts()
+
+    def _listed_labels(self, seen: ClassCounts) -> Sequence[Label]:
+        return [label for label in self._reading.labels() or seen.labels if label != self._reading.ignore]
+
+    def _can_be_label(self, label: Any) -> bool:
+        if self._reading.classes is not None:
+            return self._reading.place(label) >= 0 and label != self._reading.ignore
+        kind = "strings" if isinstance(label, str) else "integers"
+        return (
+            is_label(label)
+            and label != self._reading.ignore
+            and self._state.form.get(LABEL_TYPE, kind) == kind
+        )
+
+    def _axis(self, margins: Margins) -> tuple[Sequence[Any], Array]:
+        """The labels of the matrix's rows and columns, and where in them each of the margins' places is."""
+        reading, ignore = self._reading, self._reading.ignore
+        labels: Sequence[Any] = reading.labels() or margins.labels
+        if reading.classes is not None:
+            positions = [reading.place(label) for label in [*margins.labels, ignore]]
+        else:
+            positions = [*range(len(labels)), -1]
+        if margins.columns[-1] and positions[-1] < 0:
+            in_order = reading.classes is None and type(ignore) is type(labels[0])
+            at = sum(label < ignore for label in labels) if in_order else len(labels)
+            labels = [*labels[:at], ignore, *labels[at:]]
+            positions = [position + (position >= at) for position in positions[:-1]] + [at]
+        return labels, np.array(positions)
+
+    @property
+    def labels(self) -> list[Any]:
+        """The labels of `matrix()`: the classes, and the ignored value if it was predicted."""
+        return list(self._axis(self._margins())[0])
+
+    def matrix(self, normalize: Literal["true", "pred", "all"] | None = None) -> Array:
+        """Rows are true labels and columns predicted. `normalize` divides by the row, column or total sum."""
+        choice("normalize", normalize, None, "true", "pred", "all")
+        margins = self._margins()
+        labels, positions = self._axis(margins)
+        if len(labels) > MAX_DENSE_LABELS:
+            raise InputError(
+                f"A matrix of {len(labels):,} labels is too large. Read most_confused() or counts()."
+            )
+        sums = margins.table.integers()[:, 0]
+        wholes = {
+            "true": margins.rows[margins.true],
+            "pred": margins.columns[margins.predicted],
+            "all": margins.total,
+        }
+        values = (
+            amounts(sums, margins.table.unit)
+            if normalize is None
+            else (sums / wholes[normalize]).astype(float)
+        )
+        matrix = np.zeros((len(labels), len(labels)), values.dtype)
+        matrix[positions[margins.true], positions[margins.predicted]] = values
+        return matrix
+
+    def accuracy(self) -> float:
+        return self._margins().accuracy()
+
+    def balanced_accuracy(self) -> float:
+        """The mean recall of the classes that occur in the truth."""
+        return self._margins().balanced_accuracy()
+
+    def mcc(self) -> float:
+        """Matthews' correlation. It is 0 where truth or prediction is constant."""
+        return self._margins().mcc()
+
+    def kappa(self, weights: Literal["linear", "quadratic"] | None = None) -> float:
+        """Cohen's kappa. With `weights`, a miss costs by its distance in the order of `labels`."""
+        margins = self._margins()
+        if choice("weights", weights, None, "linear", "quadratic") is None:
+            return margins.kappa()
+        return margins.weighted_kappa(self._axis(margins)[1], 1 if weights == "linear" else 2)
+
+    def class_weights(self) -> dict[Label, float]:
+        """The weights that would balance the classes that occur in the truth."""
+        margins = self._margins()
+        support = {label: rows for label, rows in zip(margins.labels, margins.rows, strict=False) if rows}
+        return {label: margins.total / (len(support) * rows) for label, rows in support.items()}
+
+    def most_confused(self, n: int = 10) -> list[Confusion]:
+        """The `n` largest cells off the diagonal, as (true, predicted, count)."""
+        margins = self._margins()
+        labels, table = [*margins.labels, self._reading.ignore], margins.table
+        wrong = np.flatnonzero(margins.true != margins.predicted)
+        cells = wrong[np.argsort(-table.shares()[wrong, 0], kind="stable")[: whole("n", n, 0)]]
+        counts = amounts(
+            Table(table.keys[cells], table.digits[cells], table.low).integers()[:, 0], table.unit
+        )
+        pairs = zip(margins.true[cells], margins.predicted[cells], counts.tolist(), strict=True)
+        return [Confusion(labels[true], labels[predicted], count) for true, predicted, count in pairs]
+
+    @property
+    def _positive(self) -> Label | None:
+        if self._reading.pos_label is None and self._threshold is not None:
+            return 1
+        return self._reading.pos_label  # type: ignore[no-any-return]
+
+    def _compute(self, zero_division: float) -> dict[str, float]:
+        margins, zero_division = self._margins(), checked_zero_division(zero_division)
+        counts = margins.class_counts()
+        values = {
+            "accuracy": margins.accuracy(),
+            "balanced_accuracy": margins.balanced_accuracy(),
+            "mcc": margins.mcc(),
+            "kappa": margins.kappa(),
+            "jaccard_macro": counts.average(jaccard, "macro", zero_division),
+            **counts.headline(zero_division),
+        }
+        if self._positive is not None:
+            positive = counts.of([self._positive])
+            values |= {
+                name: positive.average(formula, "micro", zero_division) for name, formula in HEADLINE.items()
+            }
+        return values
+
+    def _interval(self, key: str, level: float) -> Interval | None:
+        if (estimate := self._compute(0.0).get(key)) is None:
+            return None
+        if math.isnan(estimate):
+            return UNKNOWN
+        margins = self._margins()
+        slopes, (name, _, average) = Slopes(margins), key.partition("_")
+        if key == "accuracy":
+            return slopes.of_accuracy(level)
+        if key in ("kappa", "mcc"):
+            return slopes.of_agreement(key, level)
+        if key == "balanced_accuracy":
+            return slopes.of_ratio(recall, "macro", margins.rows > 0, estimate, level)
+        chosen = np.array([bool(average) or label == self._positive for label in margins.labels] + [False])
+        return slopes.of_ratio(HEADLINE.get(name, jaccard), average or "micro", chosen, estimate, level)

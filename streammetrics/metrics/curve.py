@@ -1,0 +1,102 @@
+"""One class against the rest: areas, their bounds and operating points, from a sketch's bins."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from ..inputs.classified import logit
+from ..inputs.column import Array
+from ..state.sketch import Sketch
+
+_ROUNDING = 1e-12  # bounds are widened by this, so that they also hold for another order of float additions
+
+
+class Curve:
+    """Bins run from the highest score down. Point i calls the first i of them positive."""
+
+    def __init__(self, sketch: Sketch, from_logits: bool) -> None:
+        self._sketch, self._from_logits = sketch, from_logits
+        self.negatives, self.positives = sketch.table.shares()[::-1].T
+        self.fp, self.tp = (
+            np.concatenate(([0.0], side.cumsum())) for side in (self.negatives, self.positives)
+        )
+        with np.errstate(invalid="ignore"):
+            self.fpr, self.tpr = self.fp / self.fp[-1], self.tp / self.tp[-1]
+            self.precision = self.tp / (self.tp + self.fp)
+            self._negative_shares, self._positive_shares = (
+                self.negatives / self.fp[-1],
+                self.positives / self.tp[-1],
+            )
+
+    @property
+    def has_both_classes(self) -> bool:
+        return bool(self.fp[-1] > 0 and self.tp[-1] > 0)
+
+    def _mean(self, values: Array, shares: Array) -> float:
+        # Dividing by the shares' own sum keeps a perfect score at exactly 1.
+        return float(np.sum(values * shares) / np.sum(shares)) if len(shares) else math.nan
+
+    def roc_auc(self) -> float:
+        return self._mean((self.tpr[:-1] + self.tpr[1:]) / 2, self._negative_shares)
+
+    def roc_auc_error(self) -> float:
+        """A pair that shares a bin counts a half, and may really count 0 or 1."""
+        if not self.has_both_classes or self._sketch.level == 0:
+            return 0.0 if self.has_both_classes else math.nan
+        return float(np.sum(self._positive_shares * self._negative_shares)) / 2 + _ROUNDING
+
+    def roc_auc_variance(self, rows: int) -> tuple[float, float]:
+        """DeLong's variance for `rows` rows of equal weight, and the number of rows in the smaller class."""
+        positives, negatives = (rows * side[-1] / (self.tp[-1] + self.fp[-1]) for side in (self.tp, self.fp))
+        area = self.roc_auc()
+        below, above = 1 - (self.fpr[:-1] + self.fpr[1:]) / 2, (self.tpr[:-1] + self.tpr[1:]) / 2
+        variance = self._mean((below - area) ** 2, self._positive_shares) / max(positives - 1, 1)
+        variance += self._mean((above - area) ** 2, self._negative_shares) / max(negatives - 1, 1)
+        smaller = min(positives, negatives)
+        return variance if smaller > 1.5 else 0.0, smaller
+
+    def average_precision(self) -> float:
+        return self._mean(np.nan_to_num(self.precision[1:]), self._positive_shares)
+
+    def lowest_average_precision(self) -> float:
+        """With each bin's negatives first, and its positives after them in the finest steps."""
+        if self._sketch.level == 0:
+            return self.average_precision()
+        before = self.tp[:-1] + self.fp[1:]
+        with np.errstate(all="ignore"):
+            growth = self.positives / before
+            wrong = np.nan_to_num(self.fp[1:] / before * np.where(growth > 0, np.log1p(growth) / growth, 1))
+        return float(np.maximum(self._mean(1 - wrong, self._positive_shares) - _ROUNDING, 0))
+
+    def highest_average_precision(self) -> float:
+        """With each bin's positives first, as one tied block."""
+        if self._sketch.level == 0:
+            return self.average_precision()
+        with np.errstate(invalid="ignore"):
+            best = np.nan_to_num(self.tp[1:] / (self.tp[1:] + self.fp[:-1]))
+        return float(np.minimum(self._mean(best, self._positive_shares) + _ROUNDING, 1))
+
+    @cached_property
+    def _edges(self) -> Array:
+        return np.append(self._sketch.upper_edges()[::-1], -math.inf)
+
+    @cached_property
+    def thresholds(self) -> Array:
+        """For each point, a value that just the scores in its positive bins exceed."""
+        if not self._from_logits:
+            return self._edges
+        with np.errstate(over="ignore"):
+            probabilities = 1 / (1 + np.exp(-self._edges))
+        # The way back to a logit must not land below the edge, so step up until it does not.
+        for doubling in range(16):
+            short = logit(probabilities) < self._edges
+            probabilities[short] = np.minimum(probabilities + np.spacing(probabilities) * 2**doubling, 1)[
+                short
+            ]
+        return np.asarray(probabilities)
+
+    def reachable(self) -> Array:
+        """The points that their thresholds reproduce. A probability cannot part logits that saturate it."""
+        cuts = logit(self.thresholds) if self._from_logits else self.thresholds
+        return np.append(True, cuts[1:] < self._edges[:-1])

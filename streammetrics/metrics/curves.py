@@ -1,0 +1,251 @@
+"""ROC and precision-recall curves in bounded memory, with guaranteed bounds on their areas."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, NamedTuple, Unpack
+
+import numpy as np
+
+from ..errors import InputError
+from ..inputs.batch import Batch, Rows
+from ..inputs.classified import SCORE_COLUMNS, Classified
+from ..inputs.column import Array
+from ..inputs.settings import Classes, Label, ReadingSettings, choice, listed, real, scalar, whole
+from ..inputs.values import LABEL_COLUMNS, read_multilabel
+from ..state.sketch import Sketch, Sketches
+from ..state.table import Table
+from . import intervals
+from .curve import Curve
+from .metric import Metric, Parts, State
+from .per_class import AVERAGES, Score
+
+Average = Literal["macro", "micro", "weighted"] | None
+
+
+class RocCurve(NamedTuple):
+    fpr: Array
+    tpr: Array
+    thresholds: Array
+
+
+class PrCurve(NamedTuple):
+    precision: Array
+    recall: Array
+    thresholds: Array
+
+
+def default_bins(columns: int) -> int:
+    """32,768 a curve, and about a million over all of them."""
+    return min(max(2**20 // columns, 64), 2**15)
+
+
+class Curves(Metric):
+    """ROC-AUC, average precision and thresholds: exact up to `max_bins` distinct scores, and bounded beyond.
+
+    Reads of a single curve take `label=` where there are more than two classes.
+
+    >>> Curves().update([0, 1, 0, 1], [0.1, 0.4, 0.5, 0.8]).roc_auc()
+    0.75
+    """
+
+    _empty = (Sketches(), Table.empty(2))  # the second holds the sums of w and w*w
+    _stashes = True
+    _block = 1 << 23
+
+    def __init__(
+        self,
+        classes: Classes = None,
+        *,
+        max_bins: int | None = None,
+        multilabel: bool = False,
+        **reading: Unpack[ReadingSettings],
+    ) -> None:
+        self._max_bins = None if max_bins is None else whole("max_bins", max_bins, 2, 2**26)
+        self._multilabel = choice("multilabel", multilabel, False, True)
+        super().__init__(
+            {"classes": classes, **reading}, max_bins=self._max_bins, multilabel=self._multilabel
+        )
+
+    def _prepare(self, batch: Batch) -> Rows:
+        if self._multilabel:
+            return read_multilabel(batch, self._reading, None, raw=True)
+        if (seen := Classified.of(batch, self._reading)) is None:
+            return Rows()
+        score, positive = seen.against_rest()
+        return seen.rows(score=score, positive=positive)
+
+    def _tally(self, rows: Rows) -> Parts:
+        max_bins = self._max_bins or default_bins(rows["score"].shape[1])
+        columns = zip(rows["score"].T, rows["positive"].T, strict=True)
+        sketches = (
+            Sketch.of(*map(np.ascontiguousarray, column), rows.weight, max_bins) for column in columns
+        )  # type: ignore[call-arg]
+        if rows.weight is None:
+            weights = Table.of_counts(np.zeros(1, np.int64), np.array([rows.size]))
+        else:
+            weights = Table.of_weights(np.zeros(rows.size, np.uint32), rows.weight, 1)
+        return Sketches(max_bins, tuple(sketches)), weights
+
+    def _is_consistent(self, state: State) -> bool:
+        sketches, columns = state.parts[0], state.form[LABEL_COLUMNS if self._multilabel else SCORE_COLUMNS]
+        fits = (
+            len(sketches.columns) == columns == len(self._labels(int(columns)))
+            and len(state.parts[1].keys) == 1
+        )
+        return bool(fits and sketches.max_bins == (self._max_bins or default_bins(int(columns))))
+
+    def _labels(self, columns: int) -> Sequence[Label]:
+        if columns == 1 and not self._multilabel:
+            return [self._reading.labels(2)[self._reading.positive()]]
+        return self._reading.labels(columns)
+
+    def _sketches(self) -> dict[Label, Sketch]:
+        columns = self._parts()[0].columns
+        pairs = zip(self._labels(len(columns)), columns, strict=False)
+        lone = len(columns) == 1 or self._multilabel
+        return {label: sketch for label, sketch in pairs if lone or label != self._reading.ignore}
+
+    def _curve_of(self, sketch: Sketch) -> Curve:
+        return Curve(sketch, self._reading.from_logits)
+
+    def _curve(self, label: Any) -> Curve:
+        sketches = self._sketches()
+        if not sketches:
+            return self._curve_of(Sketch(0, Table.empty(2)))
+        if label is None and len(sketches) == 1:
+            label = next(iter(sketches))
+        elif label is None and len(self._parts()[0].columns) == 2 and not self._multilabel:
+            label = self._reading.labels(2)[self._reading.positive()]
+        if scalar(label) not in sketches:
+            raise InputError(f"is {label!r}. Pass label= with one of {listed(list(sketches))}.", "label")
+        return self._curve_of(sketches[scalar(label)])
+
+    def _averaged(self, read: Callable[[Curve], float], average: Average) -> Score:
+        sketches = self._sketches()
+        if choice("average", average, None, *AVERAGES) == "micro" and sketches:
+            return read(self._curve_of(Sketch.pooled(list(sketches.values()))))
+        values = {label: read(self._curve_of(sketch)) for label, sketch in sketches.items()}
+        if average is None:
+            return values or dict.fromkeys(self._reading.labels(), math.nan)
+        defined = {label: value for label, value in values.items() if not math.isnan(value)}
+        if not defined:
+            return math.nan
+        if average == "macro":
+            return math.fsum(defined.values()) / len(defined)
+        tables = [sketches[label].table for label in defined]
+        support = [table.sums_by(np.zeros(len(table.keys), int), 1)[0, 1] * table.unit for table in tables]
+        shares = (np.array(support) / sum(support)).astype(float)
+        return math.fsum(shares * np.array([*defined.values()])) / math.fsum(shares)
+
+    def _bounds(
+        self, low: Callable[[Curve], float], high: Callable[[Curve], float], average: Average
+    ) -> Score:
+        same = self.copy()
+        lows, highs = same._averaged(low, average), same._averaged(high, average)
+        return {label: (lows[label], highs[label]) for label in lows} if average is None else (lows, highs)
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether every distinct score still has a bin of its own."""
+        return all(sketch.level == 0 for sketch in self._sketches().values())
+
+    def roc_auc(self, average: Average = "macro") -> Score:
+        """The chance that a positive outscores a negative, ties counting a half. NaN with one class."""
+        return self._averaged(Curve.roc_auc, average)
+
+    def roc_auc_bounds(self, average: Average = "macro") -> Score:
+        """`(low, high)`, between which the AUC of the raw scores is sure to lie."""
+        return self._bounds(
+            lambda curve: float(np.maximum(curve.roc_auc() - curve.roc_auc_error(), 0)),
+            lambda curve: float(np.minimum(curve.roc_auc() + curve.roc_auc_error(), 1)),
+            average,
+        )
+
+    def average_precision(self, average: Average = "macro") -> Score:
+        """The precision at each positive, averaged over the positives. NaN where there are none."""
+        return self._averaged(Curve.average_precision, average)
+
+    def average_precision_bounds(self, average: Average = "macro") -> Score:
+        """`(low, high)`, between which the average precision of the raw scores is sure to lie."""
+        return self._bounds(Curve.lowest_average_precision, Curve.highest_average_precision, average)
+
+    def roc_curve(self, label: Any = None) -> RocCurve:
+        """From (0, 0) to (1, 1). At each point, positive is `score > threshold`."""
+        curve = self._curve(label)
+        return RocCurve(curve.fpr, curve.tpr, curve.thresholds)
+
+    def pr_curve(self, label: Any = None) -> PrCurve:
+        """In order of rising recall. At each point, positive is `score > threshold`."""
+        curve = self._curve(label)
+        return PrCurve(curve.precision[1:], curve.tpr[1:], curve.thresholds[1:])
+
+    def ks(self, label: Any = None) -> float:
+        """The Kolmogorov-Smirnov distance between the scores of positives and of negatives."""
+        curve = self._curve(label)
+        return float(np.abs(curve.tpr - curve.fpr).max())
+
+    def best_threshold(
+        self,
+        by: Literal["f1", "fbeta", "youden", "cost"] | None = None,
+        *,
+        beta: float | None = None,
+        fp_cost: float | None = None,
+        fn_cost: float | None = None,
+        label: Any = None,
+    ) -> float:
+        """The threshold with the best F-beta (F1 by default), Youden's J, or total cost of errors."""
+        priced = fp_cost is not None or fn_cost is not None
+        by = choice("by", by or ("cost" if priced else "fbeta"), "f1", "fbeta", "youden", "cost")
+        if (beta is not None and by != "fbeta") or (priced and by != "cost"):
+            raise InputError('beta= goes with by="fbeta", and fp_cost= and fn_cost= with by="cost".')
+        given = {"beta": beta, "fp_cost": fp_cost, "fn_cost": fn_cost}
+        beta, fp_cost, fn_cost = (
+            1.0 if value is None else real(name, value, 0, 1e100) for name, value in given.items()
+        )
+        curve = self._curve(label)
+        if not curve.has_both_classes:
+            return math.nan
+        if by == "youden":
+            merit = curve.tpr - curve.fpr
+        elif by == "cost":
+            merit = -fp_cost * curve.fp - fn_cost * (curve.tp[-1] - curve.tp)
+        else:
+            merit = curve.tp / np.maximum(beta**2 * curve.tp[-1] + curve.tp + curve.fp, math.ulp(0))
+        return float(curve.thresholds[np.where(curve.reachable(), merit, -math.inf).argmax()])
+
+    def precision_at_recall(self, recall: float, label: Any = None) -> float:
+        """The highest precision of any threshold with at least this recall."""
+        curve = self.pr_curve(label)
+        reached = curve.precision[curve.recall >= real("recall", recall, 0, 1)]
+        return float(reached.max()) if len(reached) else math.nan
+
+    def recall_at_precision(self, precision: float, label: Any = None) -> float:
+        """The highest recall of any threshold with at least this precision, and 0 if there is none."""
+        curve = self.pr_curve(label)
+        reached = np.where(
+            curve.precision >= real("precision", precision, 0, 1), curve.recall, 0 * curve.recall
+        )
+        return float(reached.max()) if len(reached) else math.nan
+
+    def _compute(self, zero_division: float) -> dict[str, float]:
+        error = self._averaged(Curve.roc_auc_error, "macro")
+        return {
+            "roc_auc": self.roc_auc(),
+            "average_precision": self.average_precision(),
+            "roc_auc_max_error": error,
+        }
+
+    def _interval(self, key: str, level: float) -> intervals.Interval | None:
+        sketches, weights = self._parts()
+        if key != "roc_auc" or len(sketches.columns) > 2 - self._multilabel:
+            return None
+        w, squares = weights.integers().sum(0) * weights.unit
+        if squares * self.count != w * w:  # the weights differ, and the bins do not keep their squares
+            return None
+        values, curves = self._compute(0.0), [self._curve_of(sketch) for sketch in self._sketches().values()]
+        if math.isnan(values[key]):
+            return intervals.UNKNOWN
+        # Two columns of probabilities give the same curve twice. If they differ, this errs on the wide side.
+        variance, rows = max(curve.roc_auc_variance(self.count) for curve in curves)
+        low, high = intervals.bounded(values[key], math.sqrt(variance), rows, level)
+        return max(low - values["roc_auc_max_error"], 0.0), min(high + values["roc_auc_max_error"], 1.0)

@@ -1,0 +1,67 @@
+"""A confusion matrix's diagonal, row sums and column sums, and the whole-matrix reads that they give."""
+
+import math
+from collections.abc import Sequence
+from fractions import Fraction
+
+import numpy as np
+
+from ..inputs.column import Array
+from ..inputs.settings import Label
+from ..state.cells import Cells
+from ..state.moments import square_root, to_float
+from .per_class import ClassCounts, Counts, recall
+
+
+class Margins:
+    """Exact integers for each label in use, and in the last place for a predicted `ignore`."""
+
+    def __init__(self, cells: Cells, labels: Sequence[Label]) -> None:
+        self.table, self.labels, size = cells.table, labels, len(labels) + 1
+        self.true, predicted = cells.places()
+        self.predicted = predicted % size
+        # Sums of w, then of w*w.
+        self.rows, self.row_squares = self.table.sums_by(self.true, size).T
+        self.columns, self.column_squares = self.table.sums_by(self.predicted, size).T
+        diagonal = np.where(self.true == self.predicted, self.true, size)
+        self.hits, self.hit_squares = self.table.sums_by(diagonal, size + 1)[:-1].T
+        self.total: int = sum(self.rows)
+
+    def class_counts(self) -> ClassCounts:
+        tp, rows, columns = self.hits[:-1], self.rows[:-1], self.columns[:-1]
+        counts = Counts(tp, columns - tp, rows - tp, self.total - rows - columns + tp)
+        return ClassCounts(self.labels, counts, self.total, self.table.unit)
+
+    def accuracy(self) -> float:
+        return sum(self.hits) / self.total if self.total else math.nan
+
+    def balanced_accuracy(self) -> float:
+        return self.class_counts().average(recall, "macro", math.nan)
+
+    def mcc(self) -> float:
+        covariance = sum(self.hits) * self.total - sum(self.rows * self.columns)
+        spread = (self.total**2 - sum(self.rows**2)) * (self.total**2 - sum(self.columns**2))
+        if spread <= 0:
+            return 0.0 if self.total else math.nan
+        return square_root(Fraction(covariance**2, spread)) * (1 if covariance >= 0 else -1)
+
+    def kappa(self) -> float:
+        return self._kappa(self.total - sum(self.hits), self.total**2 - sum(self.rows * self.columns))
+
+    def weighted_kappa(self, positions: Array, power: int) -> float:
+        """A disagreement costs the distance between the two labels' `positions`, to the `power` 1 or 2."""
+        at, rows, columns = positions.astype(object), self.rows, self.columns
+        observed = sum(self.table.integers()[:, 0] * abs(at[self.true] - at[self.predicted]) ** power)
+        if power == 2:
+            expected = self.total * sum((rows + columns) * at**2) - 2 * sum(rows * at) * sum(columns * at)
+        else:
+            # Each gap between neighbours is crossed by the pairs that have one label on either side of it.
+            order = positions.argsort()
+            rows, columns = rows[order].cumsum()[:-1], columns[order].cumsum()[:-1]
+            expected = sum(
+                np.diff(at[order]) * (rows * (self.total - columns) + columns * (self.total - rows))
+            )
+        return self._kappa(observed, expected)
+
+    def _kappa(self, observed: int, expected: int) -> float:
+        return to_float(1 - Fraction(observed * self.total, expected)) if expected else math.nan

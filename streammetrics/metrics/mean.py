@@ -1,0 +1,53 @@
+"""The mean of any numbers."""
+
+from typing import Any, Self
+
+from ..inputs.batch import Batch, Rows
+from ..inputs.settings import NanPolicy
+from ..inputs.values import read_numbers
+from ..state.moments import moments_of
+from . import intervals
+from .metric import Metric, Parts
+
+
+class Mean(Metric):
+    """The exact mean, total and standard deviation of numbers such as losses or latencies.
+
+    >>> Mean().update([1e17, 1.0, -1e17]).total()
+    1.0
+    """
+
+    _arguments = frozenset({"values"})
+    _reading_settings = frozenset({"ignore", "nan_policy"})
+
+    def __init__(self, *, ignore: Any = None, nan_policy: NanPolicy = "raise") -> None:
+        super().__init__({"ignore": ignore, "nan_policy": nan_policy})
+
+    def update(self, values: Any, sample_weight: Any = None) -> Self:  # type: ignore[override]
+        """Add a number, or an array in which each element is a row."""
+        return super().update(values=values, sample_weight=sample_weight)
+
+    def _prepare(self, batch: Batch) -> Rows:
+        sieve, (values,) = read_numbers(batch, self._reading, "values")
+        sieve.refuse_overflow(values, "values")
+        return sieve.rows(value=values)
+
+    def _tally(self, rows: Rows) -> Parts:
+        return (moments_of(rows["value"], rows.weight),)
+
+    def mean(self) -> float:
+        return self._moments().mean()
+
+    def total(self) -> float:
+        """The sum of weight times value, rounded once."""
+        return self._moments().total()
+
+    def std(self) -> float:
+        """The population standard deviation, as `numpy.std` gives it."""
+        return self._moments().std()
+
+    def _compute(self, zero_division: float) -> dict[str, float]:
+        return {"mean": self.mean()}
+
+    def _interval(self, key: str, level: float) -> intervals.Interval | None:
+        return intervals.of_mean(self._moments(), level) if key == "mean" else None

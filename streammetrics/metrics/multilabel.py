@@ -1,0 +1,135 @@
+"""Several yes-or-no labels for each row."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError
+from ..inputs.batch import Batch, Rows
+from ..inputs.convert import to_lists
+from ..inputs.settings import DEFAULTS, Classes, Label, NanPolicy, refuse
+from ..inputs.values import LABEL_COLUMNS, read_multilabel
+from ..state.moments import NO_MOMENTS, Moments, moments_of
+from ..state.table import Table
+from . import intervals
+from .confusion_matrix import checked_threshold
+from .metric import Metric, Parts, State
+from .per_class import (
+    HEADLINE,
+    Average,
+    ClassCounts,
+    Counts,
+    Formula,
+    Labels,
+    PerClassReads,
+    Score,
+    checked_zero_division,
+)
+
+_TERMS = ("subset_accuracy", "hamming_loss", *(f"{name}_samples" for name in HEADLINE))
+
+
+class Multilabel(PerClassReads, Metric):
+    """Counts for each label, and means over rows. Input is (rows, labels): 0 or 1, or scores with a threshold.
+
+    >>> Multilabel(threshold=0.5).update([[1, 0], [1, 1]], [[0.9, 0.2], [0.8, 0.4]]).hamming_loss()
+    0.25
+    """
+
+    _empty = (Table.empty(2), NO_MOMENTS)  # weights under 4 * label + 2 * true + predicted; then _TERMS
+    _reading_settings = frozenset(DEFAULTS) - {"pos_label", "one_hot"}
+    _block = 1 << 14
+
+    def __init__(
+        self,
+        classes: Classes = None,
+        *,
+        threshold: float | Sequence[float] | None = None,
+        from_logits: bool = False,
+        ignore: Any = None,
+        nan_policy: NanPolicy = "raise",
+        class_axis: int = -1,
+    ) -> None:
+        given = to_lists(threshold)
+        if isinstance(given, list | tuple):
+            given = [checked_threshold(one, from_logits) for one in given]
+        elif given is not None:
+            given = checked_threshold(given, from_logits)
+        reading = {"classes": classes, "from_logits": from_logits, "ignore": ignore, "nan_policy": nan_policy}
+        super().__init__(reading | {"class_axis": class_axis}, threshold=given)
+        if isinstance(given, list) and len(given) != len(self._reading.labels(len(given) or 1)):
+            raise refuse("threshold", threshold, "one number, or one for each class")
+
+    def _prepare(self, batch: Batch) -> Rows:
+        return read_multilabel(batch, self._reading, self._settings["threshold"])
+
+    def _tally(self, rows: Rows) -> Parts:
+        true, predicted, weight = rows["positive"], rows["score"], rows.weight
+        labels = true.shape[1]
+        keys = 4 * np.arange(labels) + (2 * true.view(np.int8) + predicted)
+        cells = Table.of_weights(keys.ravel(), None if weight is None else weight.repeat(labels), 4 * labels)
+        tp = (true & predicted).sum(1)
+        row = Counts(tp, predicted.sum(1) - tp, true.sum(1) - tp, None)
+        with np.errstate(invalid="ignore"):  # 0/0 is a term that the row lacks, and reads fill it in
+            ratios = [np.divide(*formula(row)) for formula in HEADLINE.values()]
+        return cells, moments_of(
+            np.stack([row.fp + row.fn == 0, (row.fp + row.fn) / labels, *ratios]).T, weight
+        )
+
+    def _is_consistent(self, state: State) -> bool:
+        columns, cells = state.form[LABEL_COLUMNS], state.parts[0]
+        fits = len(self._reading.labels(int(columns))) == columns <= len(cells.keys)
+        return bool(fits and cells.within(0, 4 * columns) and cells.never_negative())
+
+    def _class_counts(self) -> ClassCounts:
+        state = self._snapshot()
+        labels, cells = self._reading.labels(state.form.get(LABEL_COLUMNS, 0)), state.parts[0]
+        tn, fp, fn, tp = cells.sums_by(cells.keys, 4 * len(labels))[:, 0].reshape(-1, 4).T
+        return ClassCounts(labels, Counts(tp, fp, fn, tn), sum((tp + fp + fn + tn)[:1]), cells.unit)
+
+    @property
+    def labels(self) -> list[Label]:
+        return list(self._class_counts().labels)
+
+    def _listed_labels(self, seen: ClassCounts) -> Sequence[Label]:
+        return seen.labels
+
+    def _can_be_label(self, label: Any) -> bool:
+        return self._reading.place(label, int(self._state.form.get(LABEL_COLUMNS, 2**63))) >= 0
+
+    def _row_mean(self, key: str, zero_division: float = 0.0) -> Moments:
+        table = self._parts()[1]
+        defined, every = Moments.at(table, _TERMS.index(key)), Moments.at(table, 0)
+        if zero_division != zero_division:
+            return defined
+        # Only the mean is right for other values; intervals use 0, as compute() does by default.
+        filled = defined.wx + Fraction(zero_division) * (every.w - defined.w)
+        return replace(defined, w=every.w, v=every.v, wx=filled)
+
+    def _ratio(self, formula: Formula, average: Average, labels: Labels, zero_division: float) -> Score:
+        if average != "samples":
+            return super()._ratio(formula, average, labels, zero_division)
+        name = next((name for name, known in HEADLINE.items() if known is formula), None)
+        if name is None or labels is not None:
+            raise InputError('average="samples" is kept for precision, recall and F1, over all the labels.')
+        return self._row_mean(f"{name}_samples", checked_zero_division(zero_division)).mean()
+
+    def subset_accuracy(self) -> float:
+        """The share of rows with every label right."""
+        return self._row_mean("subset_accuracy").mean()
+
+    def hamming_loss(self) -> float:
+        """The share of all labels that are wrong."""
+        return self._row_mean("hamming_loss").mean()
+
+    def _compute(self, zero_division: float) -> dict[str, float]:
+        zero_division = checked_zero_division(zero_division)
+        means = {key: self._row_mean(key, zero_division).mean() for key in _TERMS}
+        return means | self._class_counts().headline(zero_division)
+
+    def _interval(self, key: str, level: float) -> intervals.Interval | None:
+        # A row's labels are not independent, so only means over rows have an interval.
+        return intervals.of_share(self._row_mean(key), level) if key in _TERMS else None

@@ -1,0 +1,181 @@
+"""NDCG, MRR, MAP, precision, recall and hit rate, each a mean over queries."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from .. import kernels
+from ..errors import InputError
+from ..inputs.batch import Batch, Form, Rows, Sieve
+from ..inputs.classified import SCORE_COLUMNS, Classified, ManyScores
+from ..inputs.column import Array
+from ..inputs.queries import Queries, has_label_per_row, read_graded, read_ids
+from ..inputs.settings import DEFAULTS, Classes, NanPolicy, choice, real, refuse
+from ..state.moments import moments_of
+from ..threads import in_parts
+from . import intervals
+from .accumulator import ABSENT
+from .cutoffs import cutoffs, place_of
+from .metric import Metric, Parts
+
+_TERMS = ("ndcg", "dcg", "mrr", "map", "precision", "recall", "hit_rate")  # in the kernel's order
+_NOTHING_RELEVANT = {"zero": 0.0, "one": 1.0, "skip": math.nan}
+
+
+class Ranking(Metric):
+    """Ranking quality at one or more cutoffs. A row is a query, and ties count as the mean over their orders.
+
+    >>> Ranking(3, input="ids").update(["A"], [["B", "C", "A"]]).ndcg()
+    0.5
+    """
+
+    _arguments = frozenset({"y_true", "y_pred", "group_sizes"})
+    _reading_settings = frozenset(DEFAULTS) - {"pos_label", "one_hot"}
+    _stashes = True
+
+    def __init__(
+        self,
+        k: int | Sequence[int | None] | None = 10,
+        *,
+        input: Literal["scores", "ids"] = "scores",
+        gain: Literal["linear", "exponential"] = "linear",
+        no_relevant: Literal["zero", "skip", "one"] = "zero",
+        min_relevance: float | None = None,
+        map_denominator: Literal["relevant", "min_k"] = "relevant",
+        classes: Classes = None,
+        from_logits: bool = False,
+        ignore: Any = None,
+        nan_policy: NanPolicy = "raise",
+        class_axis: int = -1,
+    ) -> None:
+        self._cutoffs = cutoffs(k, whole_list=True)
+        if min_relevance is not None and not 0 < real("min_relevance", min_relevance) < math.inf:
+            raise refuse("min_relevance", min_relevance, "a grade above 0")
+        reading = {"classes": classes, "from_logits": from_logits, "ignore": ignore, "nan_policy": nan_policy}
+        super().__init__(
+            reading | {"class_axis": class_axis},
+            k=self._cutoffs,
+            input=choice("input", input, "scores", "ids"),
+            gain=choice("gain", gain, "linear", "exponential"),
+            no_relevant=choice("no_relevant", no_relevant, *_NOTHING_RELEVANT),
+            min_relevance=None if min_relevance is None else float(min_relevance),
+            map_denominator=choice("map_denominator", map_denominator, "relevant", "min_k"),
+        )
+
+    def update(self, y_true: Any, y_pred: Any, sample_weight: Any = None, *, group_sizes: Any = None) -> Self:  # type: ignore[override]
+        """Add queries. With `group_sizes`, grades and scores are flat and it gives each query's length."""
+        more = {} if group_sizes is None else {"group_sizes": group_sizes}
+        return super().update(y_true, y_pred, sample_weight, **more)
+
+    def _prepare(self, batch: Batch) -> Rows:
+        form: Form = {}
+        if self._settings["input"] == "ids":
+            if batch.arguments.get("group_sizes") is not None:
+                raise InputError(
+                    'does not go with input="ids". Give a list of ids for each query.', "group_sizes"
+                )
+            sieve, terms = self._graded_terms(read_ids(batch, self._reading))
+        elif has_label_per_row(batch) and isinstance(seen := Classified.of(batch, self._reading), ManyScores):
+            sieve, terms, form = seen.sieve.copy(), self._label_terms(seen), {SCORE_COLUMNS: seen.columns}
+        else:
+            sieve, terms = self._graded_terms(read_graded(batch, self._reading))
+        dcg = terms[:, -1, _TERMS.index("dcg")]
+        if (row := sieve.first(~np.isfinite(dcg))) is not None:
+            raise InputError(
+                'has grades whose gain overflows float64. Scale them, or pass gain="linear".', "y_true", row
+            )
+        sieve.refuse_overflow(dcg, "y_true")
+        if self._settings["no_relevant"] == "skip":
+            sieve.drop(np.isnan(terms[:, 0, 0]))
+        return sieve.rows(form, terms=terms)
+
+    def _graded_terms(self, queries: Queries) -> tuple[Sieve, Array]:
+        terms = np.zeros((queries.sieve.size, len(self._cutoffs), len(_TERMS)))
+
+        def score(start: int, stop: int) -> bool:
+            return self._score(
+                queries.grades, queries.scores, queries.edges[start : stop + 1], terms[start:stop]
+            )
+
+        least = (1 << 15) * len(terms) // max(len(queries.scores), 1)
+        # The kernel only says that something is amiss. The slow check then drops or refuses it.
+        doubtful = self._reading.from_logits and np.isposinf(queries.scores).any()
+        if doubtful or not all(in_parts(score, len(terms), least)):
+            queries, terms[:] = queries.checked(self._reading), 0
+            in_parts(score, len(terms), least)
+        return queries.sieve, terms
+
+    def _label_terms(self, seen: ManyScores) -> Array:
+        def score(scores: Array, rows: slice, out: Array) -> None:
+            grades = (seen.truth[rows, None] == np.arange(seen.columns)).astype(np.float64)
+            if seen.sieve.keep is not None:
+                scores = np.where(seen.sieve.keep[rows, None], scores, 0)
+            self._score(grades.ravel(), scores.ravel(), np.arange(0, scores.size + 1, seen.columns), out)
+
+        return seen.scores.mapped(score, len(self._cutoffs), len(_TERMS))
+
+    def _score(self, grades: Array, scores: Array, edges: Array, out: Array) -> bool:
+        settings, longest = self._settings, int(np.diff(edges).max(initial=1))
+        return kernels.ranking.score_queries(
+            grades,
+            scores,
+            edges,
+            np.array([k or 0 for k in self._cutoffs]),
+            1 / np.log2(np.arange(2.0, min(self._cutoffs[-1] or longest, longest) + 2)),
+            settings["min_relevance"] or math.ulp(0),
+            settings["gain"] == "exponential",
+            settings["map_denominator"] == "min_k",
+            _NOTHING_RELEVANT[settings["no_relevant"]],
+            np.empty((4, longest + 1)),
+            out,
+        )
+
+    def _may_stash(self, classes: int) -> bool:
+        return self._settings["input"] == "scores" and super()._may_stash(classes)
+
+    def _tally(self, rows: Rows) -> Parts:
+        return (moments_of(rows["terms"], rows.weight),)
+
+    def _term(self, name: str, k: int | None) -> int:
+        return place_of(k, self._cutoffs) * len(_TERMS) + _TERMS.index(name)
+
+    def ndcg(self, k: int | None = ABSENT) -> float:
+        """DCG as a share of the best that any order could get."""
+        return self._moments(self._term("ndcg", k)).mean()
+
+    def dcg(self, k: int | None = ABSENT) -> float:
+        """The sum of gain / log2(rank + 1)."""
+        return self._moments(self._term("dcg", k)).mean()
+
+    def mrr(self, k: int | None = ABSENT) -> float:
+        """1 / the rank of the first relevant document."""
+        return self._moments(self._term("mrr", k)).mean()
+
+    def map(self, k: int | None = ABSENT) -> float:
+        """The precision at each relevant document, averaged over the relevant documents."""
+        return self._moments(self._term("map", k)).mean()
+
+    def precision(self, k: int | None = ABSENT) -> float:
+        """Relevant documents found, over k. For the whole list, over the number retrieved."""
+        return self._moments(self._term("precision", k)).mean()
+
+    def recall(self, k: int | None = ABSENT) -> float:
+        """Relevant documents found, over all that there are."""
+        return self._moments(self._term("recall", k)).mean()
+
+    def hit_rate(self, k: int | None = ABSENT) -> float:
+        """The share of queries that find a relevant document."""
+        return self._moments(self._term("hit_rate", k)).mean()
+
+    def _keys(self) -> dict[str, int]:
+        names = [name for name in _TERMS if name != "dcg"]
+        return {f"{name}@{k}" if k else name: self._term(name, k) for k in self._cutoffs for name in names}
+
+    def _compute(self, zero_division: float) -> dict[str, float]:
+        return {key: self._moments(term).mean() for key, term in self._keys().items()}
+
+    def _interval(self, key: str, level: float) -> intervals.Interval | None:
+        term = self._keys().get(key)
+        return None if term is None else intervals.of_share(self._moments(term), level)
