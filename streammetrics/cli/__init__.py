@@ -14,9 +14,7 @@ from . import evaluate, merge, show, trec
 __all__ = ["main"]
 
 _COMMANDS = (evaluate, trec, merge, show)
-_KEYWORD = re.compile(
-    r"""\b(classes|threshold|pos_label|nan_policy|ignore|time_format|query)=(?=([\w'"])?)"""
-)
+_KEYWORD = re.compile(r"""(?<= )(classes|threshold|pos_label|nan_policy|ignore|time_format|query)=("?\w+"?|'%.*?')?""")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -54,4 +52,8 @@ def _explain(error: Exception) -> str:
 def _with_flags(message: str) -> str:
     """The library's advice names keywords, and here the user has flags."""
     message = re.sub(r"from_logits=(True)?", "them as --logits", message)
-    return _KEYWORD.sub(lambda found: "--" + found[1].replace("_", "-") + " " * bool(found[2]), message)
+    return _KEYWORD.sub(_flag, message)
+
+
+def _flag(keyword: re.Match[str]) -> str:
+    return f"--{keyword[1].replace('_', '-')} {keyword[2] or ''}".replace('"', "").rstrip()

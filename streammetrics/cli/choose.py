@@ -24,17 +24,13 @@ _MEANINGLESS = {
 
 def choose(args: argparse.Namespace, files: Sequence[File], columns: Columns) -> tuple[Any, Columns]:
     """An empty accumulator, and the columns that it reads."""
-    sample = Sample(
-        files, columns, args.classes and parse_labels(args.classes), _ignored(args), bool(args.pred)
-    )
+    sample = Sample(files, columns, args.classes and parse_labels(args.classes), _ignored(args), bool(args.pred))
     task = args.task or _task(args, sample)
     for flag in _MEANINGLESS[task]:
         if getattr(args, flag) is not None:
             raise InputError(f"--{flag.replace('_', '-')} has no meaning for {task}.")
     if task != "multilabel" and max(len(args.true), len(args.pred or ()), len(args.threshold or ())) > 1:
-        raise InputError(
-            "Only multilabel takes several of --true, --pred or --threshold. Class scores are --proba."
-        )
+        raise InputError("Only multilabel takes several of --true, --pred or --threshold. Class scores are --proba.")
 
     settings = {"nan_policy": args.nan_policy, "ignore": sample.ignore}
     if task == "regression":
@@ -114,7 +110,7 @@ def _one_column(args: argparse.Namespace, sample: Sample) -> list[Any]:
         return [sm.ConfusionMatrix(sample.classes)]
     binary = two_classes(sample, args.pos_label)
     if args.pred and not args.threshold:
-        return [sm.ConfusionMatrix(**{"pos_label": 1} | binary)]
+        return [sm.ConfusionMatrix(binary.get("classes"), pos_label=binary.get("pos_label", 1))]
     counts = sm.ConfusionMatrix(threshold=args.threshold[0] if args.threshold else 0.5, **binary)
     others = [sm.Curves] if args.pred else [sm.LogLoss, sm.Curves, sm.Calibration]
     return [counts, *(kind(**binary) for kind in others)]

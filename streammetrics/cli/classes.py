@@ -99,9 +99,7 @@ def class_names(sample: Sample) -> list[Any] | None:
     names, numbered = sample.columns.y_pred, list(range(sample.width))
     if sample.classes:
         if len(sample.classes) != sample.width:
-            raise InputError(
-                f"--classes has {len(sample.classes)} labels, but a row has {sample.width} scores."
-            )
+            raise InputError(f"--classes has {len(sample.classes)} labels, but a row has {sample.width} scores.")
         _check_order(parse_labels(stems(names)), sample.classes)
         return None if sample.classes == numbered else sample.classes
     labels = sample.labels
@@ -110,7 +108,7 @@ def class_names(sample: Sample) -> list[Any] | None:
     # With no label to go by, as in an empty shard, a shared prefix is taken to be no part of the class.
     readings = [names, stems(names), digits] if labels else [stems(names)]
     for words in readings if len(names) > 1 else ():
-        classes = [word if word in labels else spelt.get(fold(word), word) for word in words]
+        classes: list[Any] = [word if word in labels else spelt.get(fold(word), word) for word in words]
         classes = classes if spelt else parse_labels(words)
         if len(set(classes)) == len(names) and set(labels) <= set(classes):
             return None if classes == numbered else classes
@@ -136,11 +134,7 @@ def two_classes(sample: Sample, pos_label: str | None) -> dict[str, Any]:
     if len(classes) != 2:
         raise InputError(
             f"A positive class is one of two classes, but the labels are {listed(classes)}. "
-            + (
-                "Name both in --classes."
-                if len(classes) < 2
-                else "Give a score for each, or --ignore a label."
-            )
+            + ("Name both in --classes." if len(classes) < 2 else "Give a score for each, or --ignore a label.")
         )
     if pos_label is not None:
         positive = pos_label if isinstance(classes[0], str) else parse_labels([pos_label])[0]

@@ -38,9 +38,7 @@ def add_parser(subparsers: Any) -> None:
     add("--window", metavar="SIZE", help="give results for each stretch of time, such as 5m, 1h or 7d")
     add("--time-format", metavar="FORMAT", help="how dates are spelt, such as '%%d/%%m/%%Y'")
     add("--ignore", metavar="LABEL", help="leave out the rows with this truth")
-    add(
-        "--nan-policy", choices=("raise", "omit"), default="raise", help="omit: skip and count missing values"
-    )
+    add("--nan-policy", choices=("raise", "omit"), default="raise", help="omit: skip and count missing values")
     output.add_arguments(parser)
     parser.set_defaults(run=run)
 

@@ -14,9 +14,7 @@ def add_parser(subparsers: Any) -> None:
     summary = "Merge saved states into one, as if their rows had been read in one pass."
     parser = subparsers.add_parser("merge", help=summary, description=summary, allow_abbrev=False)
     parser.add_argument("states", nargs="+", metavar="STATE", help="files from --save, merge or save()")
-    parser.add_argument(
-        "-o", "--output", type=options.writable, required=True, metavar="OUT", help="where to save"
-    )
+    parser.add_argument("-o", "--output", type=options.writable, required=True, metavar="OUT", help="where to save")
     parser.set_defaults(run=run)
 
 

@@ -42,9 +42,7 @@ def keep_inputs(inputs: Iterable[Any], *outputs: Path | None) -> None:
     taken = set(map(os.path.realpath, inputs))
     for output in filter(None, outputs):
         if os.path.realpath(output) in taken:
-            raise InputError(
-                f"{output} is already an input or output of this command. Write to another file."
-            )
+            raise InputError(f"{output} is already an input or output of this command. Write to another file.")
         taken.add(os.path.realpath(output))
 
 

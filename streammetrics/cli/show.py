@@ -9,9 +9,7 @@ from . import options, output
 def add_parser(subparsers: Any) -> None:
     summary = "Print the results of a saved state."
     parser = subparsers.add_parser("show", help=summary, description=summary, allow_abbrev=False)
-    parser.add_argument(
-        "state", metavar="STATE", help="a file from --save, merge or save(); - is standard input"
-    )
+    parser.add_argument("state", metavar="STATE", help="a file from --save, merge or save(); - is standard input")
     output.add_arguments(parser)
     parser.set_defaults(run=run)
 

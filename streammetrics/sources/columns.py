@@ -80,9 +80,7 @@ def shown(value: Any) -> str:
 
 
 def listed(values: Sequence[Any]) -> str:
-    return ", ".join(map(shown, values[:30])) + (
-        f" and {len(values) - 30:,} more" if len(values) > 30 else ""
-    )
+    return ", ".join(map(shown, values[:30])) + (f" and {len(values) - 30:,} more" if len(values) > 30 else "")
 
 
 def counted(number: int, noun: str, plural: str | None = None) -> str:

@@ -143,11 +143,7 @@ class _Layout:
     def _reason_to_skip(self, row: list[str]) -> str | None:
         if not "".join(row).strip():
             return "empty row"
-        if (
-            len(row) > 1
-            and row[0].strip() == self.titles[0]
-            and [cell.strip() for cell in row] == self.titles
-        ):
+        if len(row) > 1 and row[0].strip() == self.titles[0] and [cell.strip() for cell in row] == self.titles:
             return "repeated header"
         return None
 
@@ -162,12 +158,6 @@ class _Layout:
         """Only empty fields at the end, of the row or of the header, may be in excess."""
         width = len(self.header)
         if "".join(row[width:] + self.titles[len(row) :]).strip() or len(row) <= max(self.positions):
-            fix = (
-                f"Put a value that has a {self.delimiter!r} in quotes."
-                if len(row) > width
-                else "Mend or remove it."
-            )
-            problem = (
-                f"has {counted(len(row), 'field')}, but the header has {width}: {shown(text.strip())}. {fix}"
-            )
+            fix = f"Put a value that has a {self.delimiter!r} in quotes." if len(row) > width else "Mend or remove it."
+            problem = f"has {counted(len(row), 'field')}, but the header has {width}: {shown(text.strip())}. {fix}"
             raise InputError(problem, f"{self.file.name} line {line}")

@@ -19,15 +19,11 @@ _TAKERS = {"by": ("by", "GroupBy"), "time": ("time", "Window"), "query": ("group
 def check_fit(template: Any, columns: Columns) -> None:
     """Refuse columns that do not suit the template, before anything is read."""
     if isinstance(template, type) or not hasattr(template, "merge"):
-        raise InputError(
-            f"must be an accumulator, such as ConfusionMatrix(), but is {template!r}.", "template"
-        )
+        raise InputError(f"must be an accumulator, such as ConfusionMatrix(), but is {template!r}.", "template")
     if not columns.y_true:
         raise InputError("must name a column.", "y_true")
     if bool(columns.y_pred) != ("y_pred" in template._arguments):
-        raise InputError(
-            "is not taken: the values are y_true." if columns.y_pred else "must name a column.", "y_pred"
-        )
+        raise InputError("is not taken: the values are y_true." if columns.y_pred else "must name a column.", "y_pred")
     for role, (keyword, taker) in _TAKERS.items():
         given, taken = getattr(columns, role), keyword in template._keywords
         if given and not taken:
@@ -45,9 +41,7 @@ def add(accumulator: A, batches: Iterable[Batch], columns: Columns) -> A:
         for batch in batches:
             # As they are, the rows of each batch would pass for the documents of one query.
             if ranks_one_column and not is_nested(batch.arrays[len(columns.y_true)]):
-                raise InputError(
-                    "A Ranking needs query= to tell which rows are ranked together, or a column of lists."
-                )
+                raise InputError("A Ranking needs query= to tell which rows are ranked together, or a column of lists.")
             _update(accumulator, batch, columns)
     return accumulator
 
@@ -66,7 +60,7 @@ def _update(accumulator: Any, batch: Batch, columns: Columns, sizes: Any = None)
     try:
         accumulator.update(*rows, **arguments)
     except InputError as error:
-        role, row = "y_true" if error.argument == "values" else error.argument, error.row
+        role, row = "y_true" if error.argument == "values" else error.argument or "", error.row
         if role not in given:
             raise
         if row is not None and starts is not None:
@@ -76,7 +70,7 @@ def _update(accumulator: Any, batch: Batch, columns: Columns, sizes: Any = None)
                 _update(accumulator.empty(), documents, columns, np.ones(sizes[row], np.int64))
             row = starts[row]
         place = f"column{'s' * (len(given[role]) > 1)} {listed(list(given[role]))}"
-        place = f"{place}, from {batch.where(0)} on," if row is None else f"{batch.where(row)}, {place}"
+        place = f"{batch.where(0)} onwards, {place}" if row is None else f"{batch.where(row)}, {place}"
         raise InputError(error.problem, place) from None
 
 

@@ -53,9 +53,7 @@ def opened(paths: Iterable[Any]) -> Iterator[list[File]]:
 def _expand(pattern: str) -> list[str]:
     path = pattern if os.path.exists(pattern) else os.path.expanduser(pattern)
     if os.path.isdir(path):
-        raise InputError(
-            f"{pattern} is a folder. Name its files, as in {os.path.join(pattern, '*.parquet')!r}."
-        )
+        raise InputError(f"{pattern} is a folder. Name its files, as in {os.path.join(pattern, '*.parquet')!r}.")
     if path == "-" or os.path.exists(path):
         return [path]
     if found := sorted(filter(os.path.isfile, glob.glob(path, recursive=True))):
@@ -98,10 +96,16 @@ def _batches(file: File, names: Sequence[str]) -> Iterator[Batch]:
             return _parquet(file, names)
     blocks = text.blocks(file)
     _, start = head = next(blocks, (1, b""))
-    if not start.strip():
-        raise InputError(f"{file.name} is empty: it has no header and no rows.")
     is_json = re.match(rb'\s*(\[\s*)?\{\s*["}]', start) or re.search(r"(?i)\.(nd)?jsonl?(\.gz)?$", file.name)
-    return (json_lines if is_json else delimited).read(file, chain([head], blocks), names)
+    if not start.strip():
+        if any(block.strip() for _, block in blocks):
+            raise InputError(f"{file.name} starts with megabytes of empty lines. Remove them.")
+        if not is_json:
+            raise InputError(f"{file.name} is empty: it has no header and no rows.")
+        # JSON Lines has no header, so this is how an empty shard looks.
+        file.notes.append("the file is empty.")
+        return iter(())
+    return (json_lines.read if is_json else delimited.read)(file, chain([head], blocks), names)
 
 
 def _parquet(file: File, names: Sequence[str]) -> Iterator[Batch]:

@@ -44,9 +44,7 @@ def _batches(table: Any, names: Sequence[str]) -> Iterator[Batch]:
 def _pieces(table: Any, names: Sequence[str]) -> Iterator[list[Any]]:
     """The named columns, of the whole table or of each part of a stream."""
     if hasattr(table, "iloc") and hasattr(table, "columns"):
-        yield [
-            _from_pandas(table.iloc[:, position]) for position in find(names, list(table.columns), _SOURCE)
-        ]
+        yield [_from_pandas(table.iloc[:, position]) for position in find(names, list(table.columns), _SOURCE)]
     elif isinstance(table, pa.Table | pa.RecordBatch):
         yield [table.column(position) for position in find(names, table.schema.names, _SOURCE)]
     elif hasattr(table, "collect_schema"):

@@ -67,11 +67,7 @@ def _records(file: File, block: bytes, start: int) -> Iterator[tuple[int, dict[s
         try:
             record = json.loads(text)
         except (ValueError, RecursionError) as error:
-            cause = (
-                f"{error.msg} at character {error.colno}"
-                if isinstance(error, json.JSONDecodeError)
-                else error
-            )
+            cause = f"{error.msg} at character {error.colno}" if isinstance(error, json.JSONDecodeError) else error
             record = f"is not JSON ({cause})"
         else:
             if isinstance(record, dict):

@@ -57,9 +57,7 @@ class Numbers:
         if "," not in self._seen and not self._semicolons:
             doubtful = matches(text, _MAYBE_THOUSANDS)
             if first(pc.and_not(pc.match_substring(text, ","), doubtful)) is None:
-                cells.refuse(
-                    doubtful, "where the comma may mark decimals or thousands. Write it without one."
-                )
+                cells.refuse(doubtful, "where the comma may mark decimals or thousands. Write it without one.")
         self._note_mark(",", cells)
         return with_points(text)
 

@@ -22,9 +22,7 @@ def gather(batches: Iterable[Batch], columns: Columns) -> Iterator[tuple[Batch, 
     if whole is None:
         return
     ids = whole.arrays[-1]
-    Cells(ids, columns.query[0], whole.where).refuse(
-        pc.is_null(ids, nan_is_null=True), "so the row has no query."
-    )
+    Cells(ids, columns.query[0], whole.where).refuse(pc.is_null(ids, nan_is_null=True), "so the row has no query.")
     codes = ids.dictionary_encode().indices.to_numpy()
     order, sizes = np.argsort(codes, kind="stable"), np.bincount(codes)
     for rows, part in runs(sizes):
@@ -55,16 +53,12 @@ def _joined(batches: Iterable[Batch], columns: Columns) -> Batch | None:
         index = bisect_right(starts, row) - 1
         return places[index](row - starts[index])
 
-    return (
-        Batch([_concatenated(chunks.pop(0), name) for _, name in columns.fields], where) if places else None
-    )
+    return Batch([_concatenated(chunks.pop(0), name) for _, name in columns.fields], where) if places else None
 
 
 def _concatenated(chunks: list[Any], name: str) -> Any:
     if any(map(is_nested, chunks)):
-        raise InputError(
-            f"With query=, a row is one document, so column {name!r} needs plain values of one type."
-        )
+        raise InputError(f"With query=, a row is one document, so column {name!r} needs plain values of one type.")
     chunks = [c.dictionary_decode() if isinstance(c, pa.DictionaryArray) else c for c in chunks]
     tables = [pa.table({"values": c.cast(pa.large_string()) if c.type == pa.string() else c}) for c in chunks]
     try:

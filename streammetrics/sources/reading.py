@@ -22,9 +22,9 @@ _NOT_A_CLASS = "which is not one of the classes: they are integers."
 class Reading:
     """Turns the text in batches into typed values. Whatever already has a type keeps it."""
 
-    def __init__(self, columns: Columns, labels: dict[str, Labels], ignore: Any = None) -> None:
+    def __init__(self, columns: Columns, labels: dict[str, Labels], ignore: Any = None, ids: bool = False) -> None:
         """`labels` has a reader for whichever of y_true and y_pred are labels and not numbers."""
-        self.columns, self._ignore = columns, ignore
+        self.columns, self._ignore, self._ids = columns, ignore, ids
         self._labels = [
             Labels(keys=True) if role in ("by", "query") else labels.get(role) for role, _ in columns.fields
         ]
@@ -38,8 +38,8 @@ class Reading:
         refusal = _NOT_A_CLASS if classes is not None else _NEEDS_CLASSES if "number" in pred_kinds else None
         labels = Labels(text=text, refuse_text=refusal)
         kinds = {"y_true": true_kinds, "y_pred": pred_kinds}
-        ignore = setting(template, "ignore")
-        return cls(columns, {role: labels for role in kinds if "number" not in kinds[role]}, ignore)
+        ignore, ids = setting(template, "ignore"), setting(template, "input") == "ids"
+        return cls(columns, {role: labels for role in kinds if "number" not in kinds[role]}, ignore, ids)
 
     def remarks(self) -> set[str]:
         return {labels.note for labels in self._labels if labels and labels.note}
@@ -50,10 +50,10 @@ class Reading:
         for batch in map(self._without_ignored, batches):
             numbers = numbers or Numbers(batch.semicolons)
             arrays = []
-            for (role, name), labels, array in zip(
-                self.columns.fields, self._labels, batch.arrays, strict=True
-            ):
-                if is_nested(array):
+            # An id must keep the type that it has in the lists of ids beside it.
+            as_given = ("y_true",) if self._ids and any(map(is_nested, batch.arrays)) else ()
+            for (role, name), labels, array in zip(self.columns.fields, self._labels, batch.arrays, strict=True):
+                if is_nested(array) or role in as_given:
                     pass
                 elif labels:
                     if batch.untyped:
@@ -73,9 +73,7 @@ class Reading:
         if self._ignore is None or not batch.untyped or len(self.columns.y_true) > 1 or is_nested(truth):
             return batch
         encoded = truth.cast(pa.string()).dictionary_encode()
-        ignored = pa.array(
-            [self._is_ignored(word.strip()) for word in encoded.dictionary.to_pylist()], pa.bool_()
-        )
+        ignored = pa.array([self._is_ignored(word.strip()) for word in encoded.dictionary.to_pylist()], pa.bool_())
         return batch.take(np.flatnonzero(~np.asarray(pc.fill_null(ignored.take(encoded.indices), False))))
 
     def _is_ignored(self, word: str) -> bool:

@@ -83,9 +83,7 @@ def _whole_lines(file: File) -> Iterator[bytes]:
             rest = b""
         rest += chunk[end:]
         if len(rest) > LONGEST_ROW:
-            raise InputError(
-                f"{file.name} has a line of over {LONGEST_ROW >> 20} MB. Put each row on a line."
-            )
+            raise InputError(f"{file.name} has a line of over {LONGEST_ROW >> 20} MB. Put each row on a line.")
 
 
 def _chunks(file: File) -> Iterator[bytes]:
@@ -118,9 +116,7 @@ def _wide_decoder(start: bytes, file: File) -> Any:
         else:
             kind = "not text"
     if kind:
-        raise InputError(
-            f"{file.name} is {kind}. Save it as CSV, TSV or JSON Lines (plain or gzipped) or Parquet."
-        )
+        raise InputError(f"{file.name} is {kind}. Save it as CSV, TSV or JSON Lines (plain or gzipped) or Parquet.")
     return encoding and codecs.getincrementaldecoder(encoding)()
 
 

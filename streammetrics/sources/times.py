@@ -56,9 +56,7 @@ class Times:
         for word in words:
             if (moment := self._parse(word)) is None:
                 form = self._given or self._slashed or "%Y-%m-%d %H:%M:%S"
-                problem = (
-                    f"which is not a time of the form {form!r}. Mend it, or give its form in time_format=."
-                )
+                problem = f"which is not a time of the form {form!r}. Mend it, or give its form in time_format=."
                 cells.refuse(pc.equal(text, word), problem)
             moments.append(moment)
         return pa.array(moments, _TIMESTAMP).take(encoded.indices)

@@ -28,9 +28,7 @@ def evaluate(qrels: File, run: File, template: A) -> A:
         shared = own.filter(pc.is_in(own, pc.unique(other["query"])))
         if not len(shared):
             examples = f"{shown(judged['query'][0].as_py())} and {shown(retrieved['query'][0].as_py())}"
-            raise InputError(
-                f"{qrels.name} and {run.name} have no query in common. They start with {examples}."
-            )
+            raise InputError(f"{qrels.name} and {run.name} have no query in common. They start with {examples}.")
         if alone := len(own) - len(shared):
             file.notes.append(f"left out {counted(alone, 'query', 'queries')} that the other file lacks.")
     for remark in qrels.remarks() + run.remarks():
@@ -61,9 +59,7 @@ def _read(file: File, fields: tuple[str, ...], value: str) -> Any:
     if (row := first(pc.and_(*same))) is not None:
         earlier, later = table[row : row + 2].to_pylist()
         problem = f"repeats document {shown(later['document'])} of query {shown(later['query'])}"
-        raise InputError(
-            f"{problem} from line {earlier['line']}. Keep one.", f"{file.name} line {later['line']}"
-        )
+        raise InputError(f"{problem} from line {earlier['line']}. Keep one.", f"{file.name} line {later['line']}")
     return table
 
 
@@ -82,9 +78,7 @@ def _tables(file: File, fields: tuple[str, ...], value: str) -> Iterator[Any]:
         if (row := first((pc.less if fields is _RUN else pc.not_equal)(widths, len(fields)))) is not None:
             problem = f"has {counted(widths[row].as_py(), 'field')}: {shown(lines[row].as_py())}."
             raise InputError(f"{problem} {_FORM}", where(row))
-        query, document, amount = (
-            pc.list_element(rows, fields.index(f)) for f in ("query", "document", value)
-        )
+        query, document, amount = (pc.list_element(rows, fields.index(f)) for f in ("query", "document", value))
         cells = Cells(amount, value, where)
         amount = numbers(cells)
         cells.refuse(pc.is_null(amount, nan_is_null=True), "which is not a number.")

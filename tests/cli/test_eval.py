@@ -1,0 +1,97 @@
+"""Which metrics the flags and columns give."""
+
+import math
+
+import pytest
+
+import streammetrics as sm
+from streammetrics.sources import text
+
+PETS = "y,guess,p_cat,p_dog,w,t\ncat,cat,0.8,0.2,1,2024-01-01\ndog,cat,0.6,0.4,3,2024-01-02\n"
+PETS_LOSS = -math.log(0.8 * 0.4) / 2
+
+
+@pytest.mark.parametrize(
+    ("rows", "flags", "expected"),
+    [
+        (PETS, "--pred guess", {"accuracy": 0.5}),
+        (PETS, "--pred guess --weight w", {"accuracy": 0.25}),
+        (PETS, "--pred guess --pos-label cat", {"precision": 0.5, "recall": 1}),
+        (PETS, "--pred guess --classes dog,cat,emu --ignore dog", {"accuracy": 1}),
+        (PETS, "--pred guess --by w,guess", {"accuracy": 0.5}),
+        (PETS, "--pred guess --by w --time t --window 1d", {"accuracy": 0, "3/accuracy": 0}),
+        (PETS, "--proba p_cat,p_dog", {"log_loss": PETS_LOSS, "roc_auc": 1}),
+        (PETS, "--proba p_dog,p_cat --pos-label dog", {"log_loss": PETS_LOSS, "recall": 0}),
+        (PETS, "--proba p_dog,p_cat --pos-label dog --threshold 0.3", {"log_loss": PETS_LOSS, "recall": 1}),
+        (PETS, "--proba p_dog", {"log_loss": PETS_LOSS, "recall": 0}),
+        (PETS, "--pred p_dog --threshold 0.3", {"accuracy": 1, "roc_auc": 1}),
+        (PETS, "--proba p_cat,p_dog --task ranking --k 1", {"mrr": 0.75, "hit_rate@1": 0.5}),
+        ("y,CAT,DOG\ncat,0.8,0.2\ndog,0.6,0.4", "--proba DOG,CAT", {"log_loss": PETS_LOSS}),
+        ("y,a,b\ncat,0.8,0.2\ndog,0.6,0.4", "--proba a,b --classes cat,dog", {"log_loss": PETS_LOSS}),
+        ("y,a,b\n0,0.8,0.2\n1,0.6,0.4", "--proba a,b", {"log_loss": PETS_LOSS}),
+        ("y,p1,p2\n1,0.8,0.2\n2,0.6,0.4", "--proba p2,p1", {"log_loss": PETS_LOSS}),
+        ("y,p_true,p_false\nTRUE,0.8,0.2\nFALSE,0.6,0.4", "--proba p_true,p_false", {"log_loss": PETS_LOSS}),
+        ('{"y":0,"p":[0.8,0.2]}\n{"y":1,"p":[0.6,0.4]}', "--proba p", {"log_loss": PETS_LOSS}),
+        ("y,p\n-1,0.2\n1,0.4", "--proba p --pos-label 1", {"log_loss": PETS_LOSS}),
+        ("y,p\n1,0.2\n0,0.4", "--proba p --pos-label false", {"log_loss": PETS_LOSS}),
+        ("y,p\n0,0.2\n1,0.4\n1,", "--proba p --nan-policy omit", {"log_loss": PETS_LOSS}),
+        ("y,p\n0,0.2\n1,0.4\n-100,9", "--proba p --ignore=-100", {"log_loss": PETS_LOSS}),
+        ("y,z\n0,-3\n1,0.2", "--logits z", {"accuracy": 1}),
+        ("y,a,b,c\n2,0,0,0", "--logits a,b,c", {"log_loss": math.log(3), "accuracy@2": 0}),
+        ("y,p\n1,2.5\n7,7", "--pred p", {"mae": 0.75}),
+        ("y,p\n1,2\n7,7", "--pred p --task regression", {"mae": 0.5}),
+        ("q,y,s\na,0,2\nb,1,5\na,1,1", "--pred s --query q", {"mrr": 0.75, "mrr@10": 0.75}),
+        ('{"y":[0,1],"p":[0.2,0.4]}', "--proba p --task multilabel", {"hamming_loss": 0.5}),
+        ('{"y":[0,1],"p":[2,1]}', "--pred p --task ranking", {"mrr": 0.5}),
+        ('y,"p, final"\n1,1', "--pred 'p\\, final'", {"accuracy": 1}),
+        ("y,p\n1,0.9", "--proba p", {"accuracy": 1, "roc_auc": None}),
+        ("y,p\n", "--proba p", {"accuracy": None}),
+    ],
+)
+def test_metrics(run, rows, flags, expected):
+    got = run(f"eval rows --true y {flags} --json", rows=rows).metrics
+    assert {key: got[key] for key in expected} == pytest.approx(expected)
+
+
+def test_the_second_class_may_come_late(run, monkeypatch):
+    monkeypatch.setattr(text, "BLOCK_BYTES", 64)
+    run(
+        "eval rows --true y --proba p --pos-label spam --save state",
+        rows="y,p\n" + "spam,1\n" * 99 + "ham,0\n",
+    )
+    assert sm.load("state")[sm.ConfusionMatrix].matrix().tolist() == [[1, 0], [0, 99]]
+
+
+@pytest.mark.parametrize(
+    ("rows", "flags", "message"),
+    [
+        (PETS, "--pred gues", "rows has no column 'gues'"),
+        (PETS, "--pred p_dog", "--proba"),
+        ("y,p\n0,0.2\n1,0.4", "--pred p", "holds scores"),
+        (PETS, "--proba w", "--pos-label"),
+        (PETS, "--proba p_dog --pos-label emu", "'emu' is not one of the labels 'cat', 'dog'"),
+        (PETS, "--proba w,p_dog", "--classes"),
+        (PETS, "--proba p_cat,p_dog --classes dog,cat", "another order"),
+        (PETS, "--proba p_cat,p_dog --classes cat,dog,emu", "3 labels, but a row has 2 scores"),
+        (PETS, "--pred guess --classes cat,emu", "rows line 3, column 'y'"),
+        (PETS, "--pred guess --time t", "--window"),
+        (PETS, "--pred guess --time t --window soon", "soon"),
+        (PETS, "--pred w --task regression", "rows line 2, column 'y' is 'cat', which is not a number"),
+        (PETS, "--pred w --task regression --threshold 1", "--threshold has no meaning for regression"),
+        (PETS, "--pred w --task ranking", "--query"),
+        (PETS, "--pred p_cat,p_dog --task classification", "--proba"),
+        (PETS, "--pred guess --save rows", "already an input"),
+        (PETS, "--pred guess --html nowhere/page.html", "no folder nowhere"),
+        ("y,p\n0,0.2\n1,", "--proba p", "--nan-policy omit"),
+        ("y,p\n0,0.2\n1,3", "--proba p", "--logits"),
+        ("y,p\n0,0.2\n1,0.3\n2,0.4", "--proba p", "two classes"),
+        ("y,p,t\n1,1,1/2/2024", "--pred p --time t --window 1d", "--time-format '%d/%m/%Y"),
+        ("y,p,t\n1,1,1704067200000", "--pred p --time t --window 1d", "milliseconds"),
+    ],
+)
+def test_bad_input_exits_2_with_one_message(run, rows, flags, message):
+    result = run(f"eval rows --true y {flags}", rows=rows)
+    assert (result.status, result.out) == (2, "")
+    assert message in result.err.splitlines()[-1]
+    assert "Traceback" not in result.err
+    assert "-X dev" not in result.err

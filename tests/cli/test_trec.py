@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+import pytrec_eval
+
+from streammetrics.sources import queries
+
+TWINS = {
+    "ndcg": "ndcg",
+    "ndcg@5": "ndcg_cut_5",
+    "map": "map",
+    "map@5": "map_cut_5",
+    "mrr": "recip_rank",
+    "precision": "set_P",
+    "precision@5": "P_5",
+    "recall": "set_recall",
+    "recall@5": "recall_5",
+    "hit_rate@5": "success_5",
+}
+QRELS, RUN = "q 0 a 1\nq 0 b 0\n", "q Q0 a 1 0.5 tag\nq Q0 b 2 0.7 tag\n"
+
+
+@pytest.mark.parametrize("level", [1, 2])
+def test_ties_negative_grades_and_unjudged_queries_as_trec_eval(run, monkeypatch, level):
+    monkeypatch.setattr(queries, "_QUERY_ROWS", 50)
+    random = np.random.default_rng(level)
+
+    def documents(values):
+        chosen = random.choice(15, random.integers(1, 12), replace=False)
+        return {f"{'dD'[number % 2]}{number}": random.choice(values).item() for number in chosen}
+
+    qrels = {str(query): documents([-1, 0, 0, 1, 3]) | {"unseen": 0} for query in range(40)}
+    scores = {str(query): documents([-2.0, 0.0, -0.0, 1.0, 1.00000001, 1.5]) for query in range(3, 45)}
+
+    def lines(form, table):
+        return "".join(random.permutation([form.format(q, *item) for q in table for item in table[q].items()]))
+
+    result = run(
+        f"trec qrels run --k 5 --min-relevance {level} --json",
+        qrels="# judged twice over\n" + lines("{} 0 {} {}\r\n", qrels),
+        run=lines(" {}\tQ0  {} 0 {} my run\n\n", scores),
+    )
+    each = pytrec_eval.RelevanceEvaluator(qrels, set(TWINS.values()), relevance_level=level).evaluate(scores)
+    for ours, theirs in TWINS.items():
+        assert result.metrics[ours] == pytest.approx(np.mean([q[theirs] for q in each.values()]), abs=1e-12), ours
+    assert "qrels: left out 3 queries" in result.err
+    assert "run: left out 5 queries" in result.err
+
+
+@pytest.mark.parametrize(
+    ("qrels", "scores", "message"),
+    [
+        (RUN, QRELS, "qrels line 1 has 6 fields"),
+        (QRELS, RUN + "q Q0 c 3\n", "run line 3 has 4 fields"),
+        (QRELS, RUN + "\nq Q0 a 3 0.1 tag\n", "run line 4 repeats document 'a' of query 'q' from line 1"),
+        (QRELS + "q 0 a 0\n", RUN, "qrels line 3 repeats document 'a'"),
+        (QRELS + "q 0 c 0.5\n", RUN, "qrels line 3, column 'grade' is '0.5'"),
+        (QRELS, RUN.replace("0.7", "nan"), "run line 2, column 'score' is 'nan'"),
+        (QRELS, RUN.replace("q ", "r "), "no query in common"),
+        (QRELS, "", "run is empty"),
+        ("\n", RUN, "qrels is empty"),
+    ],
+)
+def test_bad_files(run, qrels, scores, message):
+    result = run("trec qrels run", qrels=qrels, run=scores)
+    assert (result.status, result.out) == (2, "")
+    assert message in result.err
