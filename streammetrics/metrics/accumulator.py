@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from ..errors import FormatError, InputError, MergeError
 from ..inputs.batch import Batch, Form, Rows
-from ..inputs.settings import listed, real
+from ..inputs.settings import listed
 from ..inputs.stash import Stash
 from ..state.format import Reader, Writer, check, read_file, write_file
 from ..threads import LOCK
-from .showing import Showable
+from .showing import Showable, checked_level
 
 if TYPE_CHECKING:
     from .metric import Metric
@@ -289,9 +289,7 @@ class Accumulator(Showable, ABC):
 
     def interval(self, key: str, level: float = 0.95) -> tuple[float, float]:
         """A confidence interval for a key of `compute()`, taking rows as independent."""
-        if real("level", level, 0, 1) in (0, 1):
-            raise InputError("must lie between 0 and 1, such as 0.95.", "level")
-        if (found := self.copy()._interval(key, float(level))) is not None:
+        if (found := self.copy()._interval(key, checked_level(level))) is not None:
             return float(found[0]), float(found[1])
         if key not in (keys := list(self.compute())):
             raise InputError(f"{key!r} is not a key of compute(). Choose from {listed(keys, 30)}.")

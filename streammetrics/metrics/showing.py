@@ -1,11 +1,96 @@
-"""How accumulators show themselves."""
+"""How accumulators show themselves: each says what there is to show, and `present` lays it out."""
 
-from typing import Any
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, Self
+
+from .. import present
+from ..errors import InputError
+from ..inputs.settings import real
+from ..present import Block, Heading, Note, Picture, Table
+from .intervals import Interval
 
 
 class Showable:
+    """The hooks are only called on a copy, so that all they read is of the same rows.
+
+    Their `level` is None where no intervals are wanted.
+    """
+
+    if TYPE_CHECKING:
+
+        @property
+        def count(self) -> int: ...
+        @property
+        def omitted(self) -> int: ...
+        def copy(self) -> Self: ...
+        def _compute(self, zero_division: float) -> dict[str, float]: ...
+        def _interval(self, key: str, level: float) -> Interval | None: ...
+
     def report(self, *, intervals: bool = False, level: float = 0.95) -> str:
-        raise NotImplementedError
+        """The metrics as text tables, with a confidence interval for each that has one if `intervals`."""
+        level = checked_level(level)
+        return present.text(self.copy()._blocks(level if intervals else None))
 
     def plot(self, ax: Any = None) -> Any:
-        raise NotImplementedError
+        """Draw with matplotlib and return the Axes. Of several pictures, `ax` takes the first."""
+        if not (pictures := self.copy()._pictures(0.95)):
+            raise InputError(
+                f"This {type(self).__name__} has no picture. Print its report(), "
+                "or put it in a GroupBy or a Window to plot it by group or over time."
+            )
+        return present.draw(pictures, ax)
+
+    def _repr_html_(self) -> str:
+        return present.fragment(self.copy()._blocks(None))
+
+    def _details(self, level: float | None) -> list[Block]:
+        """Warnings, and the tables that follow the table of `compute()`."""
+        return []
+
+    def _pictures(self, level: float) -> list[Picture]:
+        return []
+
+    def _overall(self) -> Any:
+        """The accumulator, with no groups or panes, whose `compute()` heads the report."""
+        return self
+
+    def _main_keys(self) -> list[str]:
+        """The few keys that stand for the rest in a table of slices. The first ranks the slices."""
+        return list(self._compute(0.0))[:4]
+
+    def _intervals(self, keys: Iterable[str], level: float) -> dict[str, Interval | None]:
+        return {key: self._interval(key, level) for key in keys}
+
+    def _blocks(self, level: float | None, pictures: Iterable[Picture] = ()) -> list[Block]:
+        omitted = f", {self.omitted:,} omitted" if self.omitted else ""
+        heading = Heading(f"{type(self).__name__}: {self.count:,} row{'s' * (self.count != 1)}{omitted}")
+        overall, header = self._overall(), ["metric", "value"]
+        values = overall._compute(0.0)
+        rows: list[list[Any]] = [[key, float(value)] for key, value in values.items()]
+        if not self.count:
+            return [heading, Table("", header, rows)]
+        if level is not None and any((found := overall._intervals(values, level)).values()):
+            header, rows = [*header, interval_name(level)], [[*row, found[row[0]]] for row in rows]
+        details = self._details(level)
+        notes = [block for block in details if isinstance(block, Note)]
+        tables = [block for block in details if not isinstance(block, Note)]
+        return [heading, *notes, Table("", header, rows), *pictures, *tables]
+
+
+def sections(accumulator: Any, level: float = 0.95, *, pictures: bool = True) -> list[Block]:
+    """All there is to show of an accumulator or a Rolling, as blocks for `present.page(title, blocks)`.
+
+    That is a heading, warnings, the metrics with intervals, pictures, and tables by class, slice and time.
+    """
+    same = accumulator.copy() if isinstance(accumulator, Showable) else accumulator.current()
+    return same._blocks(checked_level(level), same._pictures(level) if pictures and same.count else ())
+
+
+def checked_level(level: Any) -> float:
+    if real("level", level, 0, 1) in (0, 1):
+        raise InputError("must lie between 0 and 1, such as 0.95.", "level")
+    return float(level)
+
+
+def interval_name(level: float) -> str:
+    return f"{level * 100:.10g}% interval"

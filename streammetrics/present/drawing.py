@@ -1,0 +1,153 @@
+"""Pictures in matplotlib."""
+
+import datetime as dt
+import io
+import math
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..errors import require
+from .blocks import Dots, Heatmap, Lines, Picture, printable, shortened
+
+_VERBATIM = {"parse_math": False, "usetex": False}
+_MOST_NUMBERED = 16  # the largest heat map that has room for a number in each cell
+_RENDERING = threading.Lock()  # matplotlib's caches of fonts and layouts are not made for threads
+
+
+def draw(pictures: Sequence[Picture], ax: Any = None) -> Any:
+    """The first picture on `ax`, or all of them in a new pyplot figure. Gives the first one's Axes."""
+    if ax is not None:
+        _draw(pictures[0], ax)
+        return ax
+    columns = 2 if len(pictures) == 4 else min(len(pictures), 3)
+    rows, (width, height) = math.ceil(len(pictures) / columns), np.max([*map(_inches, pictures)], 0)
+    pyplot = require("matplotlib.pyplot", "plot")
+    figure = pyplot.figure(figsize=(width * columns, height * rows), layout="constrained")
+    axes = [figure.add_subplot(rows, columns, at + 1) for at in range(len(pictures))]
+    for picture, its_own in zip(pictures, axes, strict=True):
+        _draw(picture, its_own)
+    return axes[0]
+
+
+def png(picture: Picture) -> bytes:
+    """Drawn without pyplot, whose figures belong to the main thread."""
+    with _RENDERING:
+        figure = require("matplotlib.figure", "plot").Figure(_inches(picture), layout="constrained")
+        _draw(picture, figure.add_subplot())
+        figure.savefig(out := io.BytesIO(), format="png", dpi=140, metadata={"Software": None})
+    return out.getvalue()
+
+
+def _inches(picture: Picture) -> tuple[float, float]:
+    if isinstance(picture, Dots):
+        return 6.4, max(2.4, 1.4 + 0.24 * len(picture.names))
+    return 6.4, 5.4 if isinstance(picture, Heatmap) else 4.8
+
+
+def _draw(picture: Picture, ax: Any) -> None:
+    ax.set_title(_legible(picture.title, 70), fontsize=11, **_VERBATIM)
+    ax.set_xlabel(_legible(picture.x_label, 70), **_VERBATIM)
+    if not isinstance(picture, Dots):
+        ax.set_ylabel(_legible(picture.y_label, 50), **_VERBATIM)
+    if isinstance(picture, Heatmap):
+        _heatmap(picture, ax)
+        return
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.grid(color="0.92")
+    ax.set_axisbelow(True)
+    legend = _dots(picture, ax) if isinstance(picture, Dots) else _lines(picture, ax)
+    if legend := [(handle, name) for handle, name in legend if name]:
+        # Names are set afterwards, since matplotlib hides those that start with an underscore.
+        beside = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
+        place = beside if isinstance(picture, Dots) or not picture.unit_square else {"loc": "best"}
+        box = ax.legend([handle for handle, _ in legend], ["name"] * len(legend), fontsize=9, **place)
+        for text, (_, name) in zip(box.get_texts(), legend, strict=True):
+            text.set(text=_legible(name, 40), **_VERBATIM)
+
+
+def _legible(text: str, most: int) -> str:
+    """A letter that the chosen fonts lack is written as its code, not as an empty box."""
+    text = shortened(printable(text), most)
+    if text.isascii():
+        return text
+    fonts, families = require("matplotlib.font_manager", "plot"), require("matplotlib", "plot").rcParams
+    faces = [fonts.get_font(fonts.findfont(fonts.FontProperties([one]))) for one in families["font.family"]]
+    return "".join(
+        letter if any(face.get_char_index(ord(letter)) for face in faces) else ascii(letter)[1:-1] for letter in text
+    )
+
+
+def _name_ticks(axis: Any, names: Sequence[str], most: int, **style: Any) -> None:
+    axis.set_ticks(range(len(names)), [_legible(name, most) for name in names], **style, **_VERBATIM)
+
+
+def _finite(values: Any) -> Any:
+    """Axis limits overflow near the largest floats, so those are left out as infinities are."""
+    values = np.asarray(values, float)
+    return np.where(abs(values) < 1e300, values, np.nan)
+
+
+def _lines(picture: Lines, ax: Any) -> list[tuple[Any, str]]:
+    legend = []
+    if picture.diagonal:
+        ax.plot([0, 1], [0, 1], color="0.6", linestyle="--", linewidth=1)
+    for series in picture.series:
+        marker, size = "o" if picture.markers else "", 4 if len(series.x) < 60 else 1.5
+        (line,) = ax.plot(series.x, _finite(series.values), marker=marker, markersize=size)
+        legend.append((line, series.name))
+        if series.intervals:
+            # Bars, where a band would not show for a point that has no neighbour.
+            low, high = _finite(series.intervals).T
+            ax.vlines(series.x, low, high, line.get_color(), alpha=0.3, linewidth=size)
+    if picture.unit_square:
+        ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    if picture.x_names is not None:
+        _name_ticks(ax.xaxis, picture.x_names, 12)
+    if any(len(series.x) and isinstance(series.x[0], dt.datetime) for series in picture.series):
+        dates = require("matplotlib.dates", "plot")
+        ax.xaxis.set_major_locator(locator := dates.AutoDateLocator(dt.UTC, minticks=3, maxticks=8))
+        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, dt.UTC))
+    return legend
+
+
+def _dots(picture: Dots, ax: Any) -> list[tuple[Any, str]]:
+    legend, places = [], np.arange(len(picture.names))
+    for at, series in enumerate(picture.series):
+        (dots,) = ax.plot(_finite(series.values), places, "o^s"[at % 3], markersize=5)
+        legend.append((dots, series.name))
+        if series.intervals:
+            ax.hlines(places, *_finite(series.intervals).T, dots.get_color(), alpha=0.4, linewidth=3)
+    if np.isfinite(_finite(picture.overall)):
+        legend.append((ax.axvline(picture.overall, color="0.5", linestyle="--", linewidth=1), "overall"))
+    _name_ticks(ax.yaxis, picture.names, 32, fontsize=9)
+    ax.set_ylim(max(len(places), 1) - 0.4, -0.6)
+    return legend
+
+
+def _heatmap(picture: Heatmap, ax: Any) -> None:
+    names = picture.names
+    if not names:
+        return
+    # A root scale, or the small shares off the diagonal would all look white.
+    scale = require("matplotlib.colors", "plot").PowerNorm(0.5, 0, 1)
+    image = ax.imshow(picture.shares, cmap="Blues", norm=scale)
+    ax.figure.colorbar(image, ax=ax, label=picture.colour_label, shrink=0.8, ticks=[0, 0.01, 0.1, 0.25, 0.5, 1])
+    ax.grid(False)
+    size = 10 if len(names) <= 10 else 7
+    crowded = max(map(len, names)) * len(names) * size > 400
+    _name_ticks(ax.xaxis, names, 20, fontsize=size, rotation=90 * crowded)
+    _name_ticks(ax.yaxis, names, 20, fontsize=size)
+    for row, column in np.argwhere(picture.amounts) if len(names) <= _MOST_NUMBERED else ():
+        colour = "white" if picture.shares[row, column] > 0.35 else "black"
+        amount = _compact(picture.amounts[row, column])
+        ax.text(column, row, amount, ha="center", va="center", color=colour, fontsize=min(10, 3 + 50 / len(names)))
+
+
+def _compact(amount: float) -> str:
+    for scale, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if max(scale * 0.9995, 1e4) <= amount < 1e12:
+            return f"{amount / scale:.3g}{suffix}"
+    return f"{amount:.0f}" if 100 <= amount < 1e4 else f"{amount:.3g}"
