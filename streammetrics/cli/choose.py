@@ -1,8 +1,8 @@
 """The metrics that the columns allow, from the flags and a look at the first rows."""
 
 import argparse
+import re
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import streammetrics as sm
@@ -22,47 +22,44 @@ _MEANINGLESS = {
 }
 
 
-def choose(args: argparse.Namespace, files: Sequence[File], columns: Columns) -> tuple[Any, Columns]:
-    """An empty accumulator, and the columns that it reads."""
-    sample = Sample(files, columns, args.classes and parse_labels(args.classes), _ignored(args), bool(args.pred))
+def choose(args: argparse.Namespace, files: Sequence[File], columns: Columns) -> Any:
+    """An empty accumulator."""
+    sample = _sample(args, files, columns)
     task = args.task or _task(args, sample)
     for flag in _MEANINGLESS[task]:
         if getattr(args, flag) is not None:
             raise InputError(f"--{flag.replace('_', '-')} has no meaning for {task}.")
     if task != "multilabel" and max(len(args.true), len(args.pred or ()), len(args.threshold or ())) > 1:
         raise InputError("Only multilabel takes several of --true, --pred or --threshold. Class scores are --proba.")
+    if not args.pred and not all(0 <= threshold <= 1 for threshold in args.threshold or ()):
+        raise InputError("--threshold is a probability, from 0 to 1, even with --logits.")
 
     settings = {"nan_policy": args.nan_policy, "ignore": sample.ignore}
     if task == "regression":
-        return sm.Regression(**settings), columns
+        return sm.Regression(**settings)
     if task == "ranking":
-        return sm.Ranking((*(args.k or (10,)), None), **settings, **_ranked_classes(args, sample)), columns
+        return sm.Ranking((*(args.k or (10,)), None), **settings, **_ranked_classes(args, sample))
     if task == "multilabel":
         members = _multilabel(args, sample)
     elif args.pred or sample.width == 1:
         members = _one_column(args, sample)
-    elif args.threshold:
-        # A threshold applies to the positive class's score alone.
-        sample.classes = class_names(sample)
-        binary = two_classes(sample, args.pos_label)
-        if len(columns.y_pred) != 2:
-            raise InputError("--threshold needs one column of scores, or two.")
-        if args.logits:
-            raise InputError("--threshold needs one column of logits: the positive class's log-odds.")
-        positive = (sample.classes or [0, 1]).index(binary.get("pos_label", 1))
-        columns = replace(columns, y_pred=(columns.y_pred[positive],))
-        members = _one_column(args, sample)
     else:
         members = _class_scores(args, sample)
-    template = sm.Collection(*members, **settings, **({"from_logits": True} if args.logits else {}))
-    return template, columns
+    return sm.Collection(*members, **settings, **({"from_logits": True} if args.logits else {}))
 
 
-def _ignored(args: argparse.Namespace) -> Any:
-    """Text where the classes are text; else a number if it spells one."""
-    if args.ignore is None or (args.classes and isinstance(parse_labels(args.classes)[0], str)):
-        return args.ignore
-    return parse_labels([args.ignore])[0]
+def _sample(args: argparse.Namespace, files: Sequence[File], columns: Columns) -> Sample:
+    """--classes and --ignore are numbers if they spell numbers, unless the labels are text."""
+    classes, ignore = args.classes and parse_labels(args.classes), args.ignore and parse_labels([args.ignore])[0]
+    if isinstance(ignore, str) and re.fullmatch(r"[+-]?\d*\.\d+", ignore):
+        ignore = float(ignore)
+    sample = Sample(files, columns, classes, ignore, bool(args.pred))
+    has_labels = not args.query and len(args.true) == 1 and args.task not in ("regression", "multilabel")
+    if has_labels and (classes or args.ignore) and sample.truth_is_text:
+        return Sample(
+            files, columns, args.classes and parse_labels(args.classes, text=True), args.ignore, bool(args.pred)
+        )
+    return sample
 
 
 def _task(args: argparse.Namespace, sample: Sample) -> str:
@@ -72,7 +69,11 @@ def _task(args: argparse.Namespace, sample: Sample) -> str:
         return "multilabel"
     if sample.truth_is_list:
         raise InputError(f"Column {args.true[0]!r} holds lists. Give --task multilabel or --task ranking.")
-    if not args.pred or args.threshold or args.classes or args.pos_label or not sample.has_fractions:
+    if not args.pred or args.threshold or args.classes or args.pos_label:
+        return "classification"
+    if not sample.has_fractions:
+        if len(sample.labels) > 100 and not sample.truth_is_text:
+            log.warning("The whole numbers are taken as classes. If they are amounts, give --task regression.")
         return "classification"
     if all(isinstance(label, str) or label in (0, 1) for label in sample.labels):
         raise InputError(
@@ -118,9 +119,11 @@ def _one_column(args: argparse.Namespace, sample: Sample) -> list[Any]:
 
 def _class_scores(args: argparse.Namespace, sample: Sample) -> list[Any]:
     classes = sample.classes = class_names(sample)
-    positive = two_classes(sample, args.pos_label) if args.pos_label else {"classes": classes}
+    counts: dict[str, Any] = {"classes": classes}
+    if args.pos_label or args.threshold:
+        counts |= two_classes(sample, args.pos_label) | {"threshold": args.threshold and args.threshold[0]}
     members = [
-        sm.ConfusionMatrix(**positive),
+        sm.ConfusionMatrix(**counts),
         sm.LogLoss(classes),
         sm.Curves(classes),
         sm.Calibration(classes),

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -48,9 +49,13 @@ class Sample:
         return is_nested(self._first[0])
 
     @property
+    def truth_is_text(self) -> bool:
+        return any(isinstance(label, str) for label in self.labels)
+
+    @property
     def has_fractions(self) -> bool:
-        amounts = (array.cast(pa.float64()) for array in self._first if _is_amount(array.type))
-        return any(pc.any(pc.greater(array, pc.floor(array))).as_py() for array in amounts)
+        amounts = (np.asarray(array.cast(pa.float64())) for array in self._first if _is_amount(array.type))
+        return any(((values > np.floor(values)) & (values != self.ignore)).any() for values in amounts)
 
     @property
     def width(self) -> int:
@@ -63,7 +68,7 @@ class Sample:
 
     @property
     def labels(self) -> list[Any]:
-        return sorted(self._distinct(self._first[0]))
+        return [] if self.truth_is_list else sorted(self._distinct(self._first[0]))
 
     def two_labels(self) -> list[Any]:
         """Reads on until a second label shows, since a file may be sorted by label."""
@@ -127,7 +132,7 @@ def _check_order(named: list[Any], classes: list[Any]) -> None:
 
 def two_classes(sample: Sample, pos_label: str | None) -> dict[str, Any]:
     """The settings for a task with a positive class: none for the usual 0 and 1."""
-    classes = sample.classes
+    classes = sample.classes or (list(range(sample.width)) if sample.width > 1 else None)
     if classes is None:
         classes = sample.labels if pos_label is None and set(sample.labels) <= {0, 1} else sample.two_labels()
         classes = [0, 1] if set(classes) <= {0, 1} else classes

@@ -73,7 +73,7 @@ def run(args: argparse.Namespace) -> int:
     )
     with files.opened(args.files) as found:
         options.keep_inputs([file.path for file in found], args.save, args.html)
-        template, columns = choose(args, found, columns)
+        template = choose(args, found, columns)
         if args.by:
             template = sm.GroupBy(template)
         if args.window:

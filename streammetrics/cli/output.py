@@ -7,6 +7,8 @@ import os
 import sys
 from typing import Any
 
+from ..metrics.showing import sections
+from ..present import page
 from .gates import parse_gate
 from .options import writable
 
@@ -33,13 +35,11 @@ def deliver(accumulator: Any, args: argparse.Namespace, title: str) -> int:
     metrics = accumulator.compute()
     failed = [gate for gate in args.require if not gate.holds(metrics)]
     if args.html:
-        from .page import page
-
-        args.html.write_text(page(accumulator, title), encoding="utf-8", errors="backslashreplace")
+        args.html.write_text(page(title, sections(accumulator)), encoding="utf-8")
     if args.json:
         _print(json.dumps({key: x if math.isfinite(x) else None for key, x in metrics.items()}, indent=2))
     else:
-        _print(str(accumulator.report(intervals=True)))
+        _print(accumulator.report(intervals=True))
     if accumulator.omitted:
         print(f"Rows omitted for a missing value: {accumulator.omitted:,}.", file=sys.stderr)
     if not accumulator.count:

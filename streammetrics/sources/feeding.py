@@ -1,5 +1,6 @@
 """Typed batches into `update`, with its refusals pointed at the source's line and column."""
 
+from bisect import bisect_left
 from collections.abc import Iterable
 from typing import Any
 
@@ -10,7 +11,7 @@ from ..errors import InputError
 from ..inputs.convert import to_lists
 from . import A, queries
 from .batch import Batch, is_nested
-from .columns import Columns, listed
+from .columns import ROLES, Columns, listed
 from .reading import setting
 
 _TAKERS = {"by": ("by", "GroupBy"), "time": ("time", "Window"), "query": ("group_sizes", "Ranking")}
@@ -35,23 +36,44 @@ def check_fit(template: Any, columns: Columns) -> None:
 def add(accumulator: A, batches: Iterable[Batch], columns: Columns) -> A:
     if columns.query:
         for batch, sizes in queries.gather(batches, columns):
-            _update(accumulator, batch, columns, sizes)
+            _add_batch(accumulator, batch, columns, sizes)
     else:
         ranks_one_column = "group_sizes" in accumulator._keywords and len(columns.y_pred) == 1
         for batch in batches:
             # As they are, the rows of each batch would pass for the documents of one query.
             if ranks_one_column and not is_nested(batch.arrays[len(columns.y_true)]):
                 raise InputError("A Ranking needs query= to tell which rows are ranked together, or a column of lists.")
-            _update(accumulator, batch, columns)
+            _add_batch(accumulator, batch, columns)
     return accumulator
 
 
-def _update(accumulator: Any, batch: Batch, columns: Columns, sizes: Any = None) -> None:
+def _add_batch(accumulator: Any, batch: Batch, columns: Columns, sizes: Any = None) -> None:
+    if (error := _refusal(accumulator, batch, columns, sizes)) is None:
+        return
+    role = "y_true" if error.argument == "values" else error.argument
+    if role not in ROLES:
+        raise InputError(str(error), f"{batch.where(0)} onwards:")
+    rows, row = np.arange(len(batch)), error.row
+    if sizes is not None:
+        # That row is a whole query. As queries of one document each, its rows show which is at fault.
+        rows = rows[sizes[: row or 0].sum() :][: sizes[row or 0]]
+        alone = _refusal(accumulator.empty(), batch.take(rows), columns, np.ones_like(rows))
+        row = rows[(alone.row or 0) if alone else 0]
+    elif row is None:
+        # No row is named where, say, lists differ in length. It is the first that spoils those before it.
+        row = bisect_left(
+            rows, True, key=lambda n: bool(_refusal(accumulator.empty(), batch.take(rows[: n + 1]), columns))
+        )
+    names = getattr(columns, role)
+    raise InputError(error.problem, f"{batch.where(row % len(batch))}, column{'s' * (len(names) > 1)} {listed(names)}")
+
+
+def _refusal(accumulator: Any, batch: Batch, columns: Columns, sizes: Any = None) -> InputError | None:
+    """Update the accumulator, or give its reason for refusing."""
     given: dict[str, dict[str, Any]] = {}
-    starts = None if sizes is None else np.cumsum(sizes) - sizes
     for (role, name), array in zip(columns.fields, batch.arrays, strict=True):
-        per_query = starts is not None and role in queries.PER_QUERY
-        given.setdefault(role, {})[str(name)] = array.take(starts) if per_query else array
+        per_query = sizes is not None and role in queries.PER_QUERY
+        given.setdefault(role, {})[str(name)] = array.take(np.cumsum(sizes) - sizes) if per_query else array
     ids = setting(accumulator, "input") == "ids"
     arguments = {role: _together(role, arrays, ids) for role, arrays in given.items() if role != "query"}
     if sizes is not None:
@@ -60,18 +82,8 @@ def _update(accumulator: Any, batch: Batch, columns: Columns, sizes: Any = None)
     try:
         accumulator.update(*rows, **arguments)
     except InputError as error:
-        role, row = "y_true" if error.argument == "values" else error.argument or "", error.row
-        if role not in given:
-            raise
-        if row is not None and starts is not None:
-            if sizes[row] > 1:
-                # That row is a whole query. As queries of one document each, they show which is at fault.
-                documents = batch.take(np.arange(sizes[row]) + starts[row])
-                _update(accumulator.empty(), documents, columns, np.ones(sizes[row], np.int64))
-            row = starts[row]
-        place = f"column{'s' * (len(given[role]) > 1)} {listed(list(given[role]))}"
-        place = f"{batch.where(0)} onwards, {place}" if row is None else f"{batch.where(row)}, {place}"
-        raise InputError(error.problem, place) from None
+        return error
+    return None
 
 
 def _together(role: str, arrays: dict[str, Any], ids: bool) -> Any:

@@ -53,7 +53,7 @@ def _pieces(table: Any, names: Sequence[str]) -> Iterator[list[Any]]:
         chosen = table.select(list(dict.fromkeys(keys)))
         for part in chosen.collect_batches() if hasattr(chosen, "collect") else [chosen]:
             yield [part[key].to_arrow() for key in keys]
-    elif hasattr(table, "__arrow_c_stream__"):
+    elif hasattr(table, "__arrow_c_stream__") and not hasattr(table, "dtype"):  # A series has one too.
         stream = pa.RecordBatchReader.from_stream(table)
         positions = find(names, stream.schema.names, _SOURCE)
         for part in stream:

@@ -33,7 +33,7 @@ class Labels:
     def __call__(self, cells: Cells) -> Any:
         # Labels repeat, so all the work is done on the distinct ones.
         encoded = cells.array.dictionary_encode()
-        words = pc.utf8_normalize(pc.utf8_trim_whitespace(encoded.dictionary), "NFC")
+        words = _tidy(encoded.dictionary)
 
         def row_of(word: int) -> int:
             return int(pc.index(encoded.indices, word).as_py())
@@ -79,6 +79,10 @@ class Labels:
         return None
 
 
+def _tidy(words: Any) -> Any:
+    return pc.utf8_normalize(pc.utf8_trim_whitespace(words), "NFC")
+
+
 def _text(words: Any, indices: Any) -> Any:
     """Trimming may have made two words equal, or one empty, which is a missing label."""
     distinct = pc.if_else(pc.equal(words, ""), None, words).dictionary_encode()
@@ -99,9 +103,8 @@ def _integers(digits: Any) -> Any:
     return pc.coalesce(plain.cast(pa.int64()), pc.if_else(exact, scaled, None).cast(pa.int64()))
 
 
-def parse_labels(words: Sequence[str]) -> list[Any]:
+def parse_labels(words: Sequence[str], text: bool = False) -> list[Any]:
     """Labels that a person typed, as they would be read from a file."""
-    text = pc.utf8_normalize(pc.utf8_trim_whitespace(pa.array(words, pa.string())), "NFC")
-    digits = booleans_as_digits(text)
-    integers = _integers(digits)
-    return list((text if integers.null_count else integers).to_pylist())
+    tidy = _tidy(pa.array(words, pa.string()))
+    integers = _integers(booleans_as_digits(tidy))
+    return list((tidy if text or integers.null_count else integers).to_pylist())

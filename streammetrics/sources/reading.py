@@ -59,7 +59,8 @@ class Reading:
                     if batch.untyped:
                         array = labels(Cells(array.cast(pa.string()), name, batch.where))
                 elif role == "time":
-                    if batch.untyped or is_text(array) or self.columns.time_format:
+                    spelt = batch.untyped or is_text(array) or self.columns.time_format
+                    if spelt and not pa.types.is_temporal(array.type):
                         array = times(Cells(array, name, batch.where))
                 elif is_text(array):
                     array = numbers(Cells(array, name, batch.where))

@@ -1,5 +1,6 @@
 """Text to moments in time."""
 
+import re
 from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import product
@@ -76,7 +77,7 @@ class Times:
             with suppress(ValueError):
                 return _aware(datetime.fromisoformat(word))
         for index, spelling in enumerate(self._formats):
-            with suppress(ValueError):
+            with suppress(ValueError, re.error):
                 moment = datetime.strptime(word, spelling)
                 self._formats.insert(0, self._formats.pop(index))  # The next is likely spelt alike.
                 return _aware(moment)

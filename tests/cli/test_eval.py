@@ -2,6 +2,7 @@
 
 import math
 
+import pandas as pd
 import pytest
 
 import streammetrics as sm
@@ -53,6 +54,15 @@ def test_metrics(run, rows, flags, expected):
     assert {key: got[key] for key in expected} == pytest.approx(expected)
 
 
+@pytest.mark.parametrize(
+    ("labels", "flags"),
+    [(["0", "1", "-1"], "--classes 0,1 --ignore=-1"), (["0", "1", "-1"], "--ignore=-1"), ([0, 1, 0.5], "--ignore 0.5")],
+)
+def test_flags_take_the_type_of_a_parquet_column(run, labels, flags):
+    pd.DataFrame({"y": labels, "p": labels[:1] * 3}).to_parquet("rows")
+    assert run(f"eval rows --true y --pred p {flags} --json").metrics["accuracy"] == 0.5
+
+
 def test_the_second_class_may_come_late(run, monkeypatch):
     monkeypatch.setattr(text, "BLOCK_BYTES", 64)
     run(
@@ -83,6 +93,9 @@ def test_the_second_class_may_come_late(run, monkeypatch):
         (PETS, "--pred guess --save rows", "already an input"),
         (PETS, "--pred guess --html nowhere/page.html", "no folder nowhere"),
         ("y,p\n0,0.2\n1,", "--proba p", "--nan-policy omit"),
+        ("y,p\n0,0.2", "--proba p --threshold 50", "from 0 to 1"),
+        ("y,a,b,c\n0,1,0,0", "--proba a,b,c --threshold 0.5", "two classes"),
+        ('{"y":1,"p":[0,1]}\n' * 4 + '{"y":1,"p":[1]}', "--proba p", "rows line 5, column 'p'"),
         ("y,p\n0,0.2\n1,3", "--proba p", "--logits"),
         ("y,p\n0,0.2\n1,0.3\n2,0.4", "--proba p", "two classes"),
         ("y,p,t\n1,1,1/2/2024", "--pred p --time t --window 1d", "--time-format '%d/%m/%Y"),

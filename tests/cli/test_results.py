@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +11,8 @@ from pathlib import Path
 import pytest
 
 ROWS = "y,p,g\na,a,x>1\nb,b,x>1\na,b,z\nb,b,z\n"
+MARKUP = ["<b>x</b>", "[red]", "$x$", r"$\nonsense$"]
+MARKUP_ROWS = "y,p,g\n" + "".join(f"{label},{label},{label}\n" for label in [*MARKUP, "\x1b[2J"])
 EVAL = "eval rows --true y --pred p --by g"
 COMMAND = [sys.executable, "-m", "streammetrics"]
 
@@ -70,10 +73,25 @@ def test_bad_states(run, command, message):
 
 
 def test_labels_stay_text_in_the_terminal(run):
-    labels = ["<b>x</b>", "[red]", "$x$", "\x1b[2J"]
-    out = run(EVAL, rows="y,p,g\n" + "".join(f"{label},{label},{label}\n" for label in labels)).out
-    assert all(label in out for label in labels[:3])
+    out = run(EVAL, rows=MARKUP_ROWS).out
+    assert all(label in out for label in MARKUP)
     assert "\x1b" not in out
+
+
+def test_the_page_in_a_browser(run):
+    playwright = pytest.importorskip("playwright.sync_api")
+    chromium = shutil.which("chromium") or pytest.skip("needs chromium")
+    assert run(f"{EVAL} --html page.html", rows=MARKUP_ROWS).status == 0
+    address, fetched = Path("page.html").resolve().as_uri(), []
+    with playwright.sync_playwright() as driver, driver.chromium.launch(executable_path=chromium) as browser:
+        page = browser.new_page()
+        page.on("request", lambda request: fetched.append(request.url))
+        page.goto(address)
+        assert set(MARKUP) <= set(page.locator("td").all_inner_texts())
+        assert page.locator("b").count() == 0
+        assert "95% interval" in page.inner_text("body")
+        assert page.evaluate("document.images.length && [...document.images].every(image => image.naturalWidth)")
+    assert [url for url in fetched if not url.startswith("data:")] == [address]
 
 
 def test_a_pipe_in_and_only_results_out():
