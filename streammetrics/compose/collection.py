@@ -1,6 +1,7 @@
 """Several accumulators that one update feeds."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import repeat
 from typing import Any, Self, TypeVar, overload
 
@@ -10,6 +11,7 @@ from ..inputs.settings import DEFAULTS, SHARED, listed
 from ..metrics.accumulator import Accumulator, Commits, Route, agreed, rebuilt
 from ..metrics.intervals import Interval
 from ..metrics.metric import Metric
+from ..present import Block, Picture
 from ..state.format import Reader, Writer
 from .templates import checked_template, with_settings
 
@@ -173,6 +175,33 @@ class Collection(Accumulator):
         )
         return next((interval for interval in found if interval is not None), None)
 
+    def _intervals(self, keys: Iterable[str], level: float) -> dict[str, Interval | None]:
+        found: dict[str, Interval | None] = dict.fromkeys(keys)
+        for prefix, member in self._prefixed():
+            own = [key for key in member._compute(0.0) if prefix + key in found]
+            found |= {prefix + key: interval for key, interval in member._intervals(own, level).items()}
+        return found
+
+    def _overall(self) -> Self:
+        twin = self._twin()
+        twin._adopt([member._overall().copy() for member in self._members])
+        return twin
+
+    def _main_keys(self) -> list[str]:
+        each = max(4 // len(self._members), 1)
+        return [prefix + key for prefix, member in self._prefixed() for key in member._main_keys()[:each]]
+
+    def _details(self, level: float | None) -> list[Block]:
+        filled = ((prefix, member) for prefix, member in self._prefixed() if member.count)
+        return [_named(prefix, block) for prefix, member in filled for block in member._details(level)]
+
+    def _pictures(self, level: float) -> list[Picture]:
+        return [_named(prefix, one) for prefix, member in self._prefixed() for one in member._pictures(level)]
+
     def __repr__(self) -> str:
         members = ", ".join(self._names or [type(member).__name__ for member in self._members])
         return f"<Collection({members}): {self.count:,} rows>"
+
+
+def _named(prefix: str, block: Any) -> Any:
+    return replace(block, title=f"{prefix[:-1]}: {block.title}") if prefix else block

@@ -10,9 +10,11 @@ from ..inputs.routers import ByKey, group_key, key_kind
 from ..inputs.settings import listed, whole
 from ..metrics.accumulator import Accumulator, agreed, rebuilt
 from ..metrics.intervals import Interval
+from ..present import Block, Picture
 from ..state.format import check
 from ..threads import LOCK
 from .keyed import Keyed
+from .slice_views import group_picture, group_table
 
 _LOSSES = {
     "log_loss",
@@ -146,6 +148,18 @@ class GroupBy(Keyed):
             if key.startswith(prefix)
         )
         return next((interval for interval in found if interval is not None), None)
+
+    def _overall(self) -> Any:
+        return self.total()._overall()
+
+    def _details(self, level: float | None) -> list[Block]:
+        return [group_table(self, level), *self.total()._details(level)]
+
+    def _picture_of(self, key: str, level: float) -> Picture:
+        return group_picture(self, key, level)
+
+    def _pictures(self, level: float) -> list[Picture]:
+        return [self._picture_of(self._main_keys()[0], level), *self.total()._pictures(level)]
 
     def __repr__(self) -> str:
         return (

@@ -11,8 +11,10 @@ from ..errors import MergeError
 from ..inputs.batch import Batch, Form, Router, Rows
 from ..metrics.accumulator import Accumulator, Commits, Conflict, Route, agreed
 from ..metrics.metric import Metric, read_form
+from ..present import Picture, draw
 from ..state.format import Reader, Writer, check
 from ..threads import LOCK
+from .slice_views import checked_metric
 from .templates import checked_template
 
 MAX_MEMBERS = 100_000
@@ -46,6 +48,16 @@ class Keyed(Accumulator):
     @abstractmethod
     def _parsed_key(self, saved: Any, form: Form) -> Any:
         """A key from its JSON, checked."""
+
+    @abstractmethod
+    def _picture_of(self, key: str, level: float) -> Picture: ...
+
+    def plot(self, ax: Any = None, *, metric: str | None = None) -> Any:
+        """Draw one key of the template's `compute()` for each slice, with its interval. Returns the Axes."""
+        return draw([self.copy()._picture_of(checked_metric(self._template, metric), 0.95)], ax)
+
+    def _main_keys(self) -> list[str]:
+        return self._template._main_keys()
 
     def _expired_keys(self, arriving: list[Any]) -> set[Any]:
         """Of the present and the arriving keys, those that are not to be kept."""

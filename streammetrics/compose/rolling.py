@@ -100,6 +100,17 @@ class Rolling:
     def compute(self, *, prefix: str = "", zero_division: float = 0.0) -> dict[str, float]:
         return self.current().compute(prefix=prefix, zero_division=zero_division)  # type: ignore[no-any-return]
 
+    def report(self, *, intervals: bool = False, level: float = 0.95) -> str:
+        """As `current().report()`."""
+        return str(self.current().report(intervals=intervals, level=level))
+
+    def plot(self, ax: Any = None, **options: Any) -> Any:
+        """As `current().plot()`."""
+        return self.current().plot(ax, **options)
+
+    def _repr_html_(self) -> str:
+        return str(self.current()._repr_html_())
+
     @property
     def count(self) -> int:
         """The number of rows held."""

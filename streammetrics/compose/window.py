@@ -2,7 +2,8 @@
 
 import datetime as dt
 from bisect import bisect_left, bisect_right
-from itertools import chain
+from collections import deque
+from itertools import chain, pairwise
 from typing import Any, Self
 
 from ..errors import InputError
@@ -10,9 +11,11 @@ from ..inputs.batch import Batch, Form, Router
 from ..inputs.routers import EPOCH, ByPane, duration, duration_text, instant, is_pane
 from ..metrics.accumulator import Accumulator, rebuilt
 from ..metrics.intervals import Interval
+from ..present import Block, Note, Picture
 from ..state.format import check
 from ..threads import LOCK
 from .keyed import MAX_MEMBERS, Keyed
+from .slice_views import history_picture, history_table, window_span
 
 Duration = dt.timedelta | str
 
@@ -96,16 +99,18 @@ class Window(Keyed):
 
     def history(self) -> list[tuple[dt.datetime, dt.datetime, Any]]:
         """`(start, end, accumulator)`, in UTC, for each pane end up to the newest whose window holds rows."""
-        members, width = dict(self.copy()._sorted_members()), self._size // self._step
-        panes = list(members)
-        if not panes:
-            return []
+        return self.copy()._history()
+
+    def _history(self, most: int | None = None) -> list[tuple[dt.datetime, dt.datetime, Any]]:
+        """Only the last `most` entries are added up."""
+        panes, width = sorted(self._members), self._size // self._step
+        spans = pairwise([*panes, panes[-1] + 1] if panes else [])
+        lasts = (last for pane, following in spans for last in range(pane, min(pane + width, following)))
         entries = []
-        for pane, following in zip(panes, [*panes[1:], panes[-1] + 1], strict=True):
-            for last in range(pane, min(pane + width, following)):
-                inside = panes[bisect_left(panes, last - width + 1) : bisect_right(panes, last)]
-                total = self._total_of([members[held] for held in inside])
-                entries.append((self._start_of(last - width + 1), self._start_of(last + 1), total))
+        for last in deque(lasts, most):
+            inside = panes[bisect_left(panes, last - width + 1) : bisect_right(panes, last)]
+            total = self._total_of([self._members[held] for held in inside])
+            entries.append((self._start_of(last - width + 1), self._start_of(last + 1), total))
         return entries
 
     def _start_of(self, pane: int) -> dt.datetime:
@@ -116,6 +121,21 @@ class Window(Keyed):
 
     def _interval(self, key: str, level: float) -> Interval | None:
         return self.current()._interval(key, level)  # type: ignore[no-any-return]
+
+    def _overall(self) -> Any:
+        return self.current()._overall()
+
+    def _details(self, level: float | None) -> list[Block]:
+        [(start, end, current)] = self._history(1)
+        note = f"The current window is {window_span(start, end)} UTC. Rows in it: {current.count:,}."
+        expired = f" Rows expired: {self.expired:,}." if self.expired else ""
+        return [Note(note + expired), history_table(self, level), *current._details(level)]
+
+    def _picture_of(self, key: str, level: float) -> Picture:
+        return history_picture(self, key, level)
+
+    def _pictures(self, level: float) -> list[Picture]:
+        return [self._picture_of(self._main_keys()[0], level), *self.current()._pictures(level)]
 
     def __repr__(self) -> str:
         shape = f"{type(self._template).__name__}, {duration_text(self._size)}"

@@ -9,11 +9,13 @@ from ..inputs.batch import Batch, Rows
 from ..inputs.classified import SCORE_COLUMNS, Classified
 from ..inputs.column import Array
 from ..inputs.settings import Classes, ReadingSettings, whole
+from ..present import Block, Picture
 from ..state.moments import NO_MOMENTS, moments_of
 from ..state.table import Table
 from . import intervals
 from .metric import Metric, Parts, State
 from .per_class import amounts
+from .score_views import reliability_details, reliability_picture
 
 
 class Reliability(NamedTuple):
@@ -117,3 +119,9 @@ class Calibration(Metric):
             moments.mean() / most, moments.standard_error() / most, moments.effective_rows(), level
         )
         return low * most, high * most
+
+    def _details(self, level: float | None) -> list[Block]:
+        return reliability_details(self)
+
+    def _pictures(self, level: float) -> list[Picture]:
+        return [reliability_picture(self, level)]

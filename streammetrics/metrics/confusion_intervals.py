@@ -9,91 +9,97 @@ import math
 import numpy as np
 
 from ..inputs.column import Array
+from ..inputs.settings import Label
 from .intervals import UNKNOWN, Interval, bounded, normal_quantile
 from .margins import Margins
-from .per_class import Counts, Formula
+from .per_class import HEADLINE, Counts, Formula, jaccard, recall
 
 
 class Slopes:
     """Everything as a float, in shares of the total weight."""
 
-    def __init__(self, margins: Margins) -> None:
-        self.margins, self.true, self.predicted = margins, margins.true, margins.predicted
-        self.right = self.true == self.predicted
-        cells, cell_squares = margins.table.integers().T
-        self.cells, self.hits, self.rows, self.columns = map(
-            self._shares, (cells, margins.hits, margins.rows, margins.columns)
+    def __init__(self, margins: Margins, positive: Label | None) -> None:
+        m, self.labels, self.positive = margins, margins.labels, positive
+        self.true, self.predicted, self.right = m.true, m.predicted, m.true == m.predicted
+        total = m.total or 1
+        scale = total**2 * m.table.unit
+
+        def square_shares(sums: Array) -> Array:
+            return np.asarray(sums * scale.denominator / scale.numerator, float)
+
+        cells, cell_squares = m.table.integers().T
+        self.cells, self.cell_squares = np.asarray(cells / total, float), square_shares(cell_squares)
+        # Each class's tp, fp and fn.
+        self.counts = (np.array([m.hits, m.columns - m.hits, m.rows - m.hits]) / total).astype(float)
+        self.squares = square_shares(
+            np.array([m.hit_squares, m.column_squares - m.hit_squares, m.row_squares - m.hit_squares])
         )
-        self.cell_squares = self._square_shares(cell_squares)
+        self.columns, self.rows = self.counts[0] + self.counts[1:]
 
-    def _shares(self, sums: Array) -> Array:
-        return np.asarray(sums / self.margins.total, float)
-
-    def _square_shares(self, sums: Array) -> Array:
-        scale = self.margins.total**2 * self.margins.table.unit
-        return np.asarray(sums * scale.denominator / scale.numerator, float)
+    def interval(self, key: str, estimate: float, level: float) -> Interval:
+        name, _, average = key.partition("_")
+        if math.isnan(estimate):
+            return UNKNOWN
+        if key == "accuracy":
+            error = math.sqrt(self._variance(self.right.astype(float)))
+            return bounded(estimate, error, 1 / self.cell_squares.sum(), level)
+        if key in ("kappa", "mcc"):
+            return self._of_agreement(key, estimate, level)
+        if key == "balanced_accuracy":
+            return self._of_ratio(recall, "macro", self.rows > 0, estimate, level)
+        chosen = np.array([bool(average) or label == self.positive for label in self.labels] + [False])
+        return self._of_ratio(HEADLINE.get(name, jaccard), average or "micro", chosen, estimate, level)
 
     def _variance(self, slopes: Array) -> float:
-        return float(self.cell_squares @ (slopes - slopes @ self.cells) ** 2)
+        return float(np.sum(self.cell_squares * (slopes - np.sum(slopes * self.cells)) ** 2))
 
-    def of_accuracy(self, level: float) -> Interval:
-        error = math.sqrt(self._variance(self.right.astype(float)))
-        return bounded(self.margins.accuracy(), error, 1 / self.cell_squares.sum(), level)
-
-    def of_agreement(self, key: str, level: float) -> Interval:
+    def _of_agreement(self, key: str, estimate: float, level: float) -> Interval:
         """For "kappa" and "mcc", which both scale accuracy less its chance level."""
         true, predicted, rows, columns = self.true, self.predicted, self.rows, self.columns
         by_chance = columns[true] + rows[predicted]
+        spreads = 1 - np.sum(rows * rows), 1 - np.sum(columns * columns)
+        if not min(spreads) > 1e-12:  # with a constant truth or prediction, the rows say nothing of agreement
+            return -1.0, 1.0
         if key == "kappa":
-            value, scale = self.margins.kappa(), 1 - rows @ columns
-            slopes = self.right - (1 - value) * by_chance
+            scale, slopes = 1 - np.sum(rows * columns), self.right - (1 - estimate) * by_chance
         else:
-            value, spreads = self.margins.mcc(), (1 - rows @ rows, 1 - columns @ columns)
-            scale = math.sqrt(max(spreads[0] * spreads[1], 0))
-            with np.errstate(all="ignore"):
-                stretch = rows[true] / spreads[0] + columns[predicted] / spreads[1]
-                slopes = self.right - by_chance + value * scale * stretch
-        if not scale > 1e-12:
-            return UNKNOWN if math.isnan(value) else (-1.0, 1.0)
+            scale = math.sqrt(spreads[0] * spreads[1])
+            stretch = rows[true] / spreads[0] + columns[predicted] / spreads[1]
+            slopes = self.right - by_chance + estimate * scale * stretch
         error = math.sqrt(self._variance(slopes)) / scale
-        return bounded(value, error, 2 * scale / self.cell_squares.sum(), level, least=-1.0)
+        return bounded(estimate, error, 2 * scale / self.cell_squares.sum(), level, least=-1.0)
 
-    def of_ratio(
-        self, formula: Formula, average: str, chosen: Array, estimate: float, level: float
-    ) -> Interval:
+    def _of_ratio(self, formula: Formula, average: str, chosen: Array, estimate: float, level: float) -> Interval:
         """For an average of `formula` over the classes in the mask `chosen`."""
-        m = self.margins
-        counts = (
-            np.array([self.hits, self._shares(m.columns - m.hits), self._shares(m.rows - m.hits)]) * chosen
-        )
-        squares = np.array([m.hit_squares, m.column_squares - m.hit_squares, m.row_squares - m.hit_squares])
-        squares = self._square_shares(squares) * chosen
+        counts, squares = self.counts * chosen, self.squares * chosen
+        weights = self.rows if average == "weighted" else chosen / max(chosen.sum(), 1)
         if average == "micro":
-            counts, squares = counts.sum(1, keepdims=True), squares.sum(1, keepdims=True)
+            counts, squares, weights = counts.sum(1, keepdims=True), squares.sum(1, keepdims=True), np.ones(1)
         # The formula is linear, so its coefficients are its values at one tp, one fp and one fn.
-        top, bottom = np.array([formula(Counts(*one, 0)) for one in np.eye(3)]).T
-        possible, spread = bottom @ counts, bottom**2 @ squares
-        defined = (possible > 0) & (spread > 0)
+        top, bottom = np.array([formula(Counts(tp, fp, fn, 0)) for tp, fp, fn in np.eye(3)]).T[..., None]
+        possible, spread = np.sum(bottom * counts, 0), np.sum(bottom**2 * squares, 0)
+        defined = (possible > 1e-150) & (spread > 0)
         if not defined.any():
             return 0.0, 1.0
         possible = np.where(defined, possible, 1)
-        ratios, sizes = top @ counts / possible, possible**2 / np.where(defined, spread, 1)
-        weights = (
-            np.ones(1)
-            if average == "micro"
-            else self.rows
-            if average == "weighted"
-            else chosen / chosen.sum()
-        )
-
-        by_tp, by_fp, by_fn = (
-            weights * defined * (top[:, None] - bottom[:, None] * ratios) / possible * chosen
-        )
+        ratios, sizes = np.sum(top * counts, 0) / possible, possible**2 / np.where(defined, spread, 1)
+        each = weights * defined * (top - bottom * ratios) / possible
+        by_tp, by_fp, by_fn = each * chosen
         slopes = np.where(self.right, by_tp[self.true], by_fn[self.true] + by_fp[self.predicted])
         if average == "weighted":
             slopes += ratios[self.true]
-        # A class that is all right or all wrong shows no spread, so the width of its own interval stands in.
-        z, extreme = normal_quantile(level), defined & ((ratios == 0) | (ratios == 1))
-        unseen = np.sum((weights * z / (sizes + z * z) / 2)[extreme] ** 2) if len(weights) > 1 else 0
+        variance, bias = self._variance(slopes), 0.0
+        if average != "micro":
+            # A ratio of few rows is biased and understates its spread. Averaging classes shrinks neither fault.
+            bias = -np.sum(each * (bottom / possible) * squares)
+            if average == "weighted":  # a class's weight moves with its ratio
+                bias += np.sum((each * squares)[::2] / np.where(weights > 0, weights, 1))
+            variance += np.sum(np.sum(each**2 * squares, 0) / np.maximum(sizes - 1, 1))
+            # A class of one row shows no spread at all, nor does one that is all right or all wrong.
+            z, flat = normal_quantile(level), (ratios == 0) | (ratios == 1)
+            if average == "macro":
+                variance += np.sum(weights[sizes < 1.5] ** 2) * estimate * (1 - estimate)
+            variance += np.max(flat * defined * weights * z / (sizes + z * z) / 2) ** 2
         rows = 1 / max(np.sum(weights**2 / sizes), 1e-300)
-        return bounded(estimate, math.sqrt(self._variance(slopes) + unseen), rows, level)
+        low, high = bounded(estimate, math.sqrt(variance), rows, level)
+        return min(max(low - bias, 0.0), estimate), max(min(high - bias, 1.0), estimate)

@@ -1,7 +1,6 @@
 """The confusion matrix, and everything that is read from it."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NamedTuple, Self, Unpack
 
 import numpy as np
@@ -13,15 +12,17 @@ from ..inputs.column import Array
 from ..inputs.label_pairs import cells_of, counted_at_once
 from ..inputs.labels import LABEL_TYPE
 from ..inputs.settings import Classes, Label, ReadingSettings, choice, is_label, real, whole
+from ..present import Block, Picture
 from ..state.cells import Cells
 from ..state.table import Table
 from ..threads import LOCK
 from .accumulator import Conflict
+from .class_views import confusion_details, confusion_picture
 from .confusion_intervals import Slopes
-from .intervals import UNKNOWN, Interval
+from .intervals import Interval
 from .margins import Margins
 from .metric import Metric, Parts, State
-from .per_class import HEADLINE, ClassCounts, PerClassReads, amounts, checked_zero_division, jaccard, recall
+from .per_class import HEADLINE, ClassCounts, PerClassReads, amounts, checked_zero_division, jaccard
 
 MAX_LABELS = 1_000_000
 MAX_DENSE_LABELS = 20_000
@@ -258,17 +259,17 @@ class ConfusionMatrix(PerClassReads, Metric):
         return values
 
     def _interval(self, key: str, level: float) -> Interval | None:
-        if (estimate := self._compute(0.0).get(key)) is None:
-            return None
-        if math.isnan(estimate):
-            return UNKNOWN
-        margins = self._margins()
-        slopes, (name, _, average) = Slopes(margins), key.partition("_")
-        if key == "accuracy":
-            return slopes.of_accuracy(level)
-        if key in ("kappa", "mcc"):
-            return slopes.of_agreement(key, level)
-        if key == "balanced_accuracy":
-            return slopes.of_ratio(recall, "macro", margins.rows > 0, estimate, level)
-        chosen = np.array([bool(average) or label == self._positive for label in margins.labels] + [False])
-        return slopes.of_ratio(HEADLINE.get(name, jaccard), average or "micro", chosen, estimate, level)
+        return self._intervals([key], level)[key]
+
+    def _intervals(self, keys: Iterable[str], level: float) -> dict[str, Interval | None]:
+        values, slopes = self._compute(0.0), Slopes(self._margins(), self._positive)
+        return {key: slopes.interval(key, values[key], level) if key in values else None for key in keys}
+
+    def _main_keys(self) -> list[str]:
+        return ["accuracy", *(["balanced_accuracy", "f1_macro"] if self._positive is None else HEADLINE)]
+
+    def _details(self, level: float | None) -> list[Block]:
+        return confusion_details(self)
+
+    def _pictures(self, level: float) -> list[Picture]:
+        return [confusion_picture(self)]

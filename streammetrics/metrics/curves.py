@@ -12,12 +12,14 @@ from ..inputs.classified import SCORE_COLUMNS, Classified
 from ..inputs.column import Array
 from ..inputs.settings import Classes, Label, ReadingSettings, choice, listed, real, scalar, whole
 from ..inputs.values import LABEL_COLUMNS, read_multilabel
+from ..present import Block, Picture, draw
 from ..state.sketch import Sketch, Sketches
 from ..state.table import Table
 from . import intervals
 from .curve import Curve
 from .metric import Metric, Parts, State
 from .per_class import AVERAGES, Score
+from .score_views import curve_details, curve_pictures
 
 Average = Literal["macro", "micro", "weighted"] | None
 
@@ -249,3 +251,17 @@ class Curves(Metric):
         variance, rows = max(curve.roc_auc_variance(self.count) for curve in curves)
         low, high = intervals.bounded(values[key], math.sqrt(variance), rows, level)
         return max(low - values["roc_auc_max_error"], 0.0), min(high + values["roc_auc_max_error"], 1.0)
+
+    def plot(self, ax: Any = None, *, kind: Literal["roc", "pr"] | None = None) -> Any:
+        """Draw the ROC and the precision-recall curves, or one `kind`. `ax` alone takes the ROC curves."""
+        roc, pr = self.copy()._pictures(0.95)
+        return draw({None: [roc, pr], "roc": [roc], "pr": [pr]}[choice("kind", kind, None, "roc", "pr")], ax)
+
+    def _main_keys(self) -> list[str]:
+        return ["roc_auc", "average_precision"]
+
+    def _details(self, level: float | None) -> list[Block]:
+        return curve_details(self)
+
+    def _pictures(self, level: float) -> list[Picture]:
+        return curve_pictures(self)

@@ -12,9 +12,11 @@ from ..inputs.batch import Batch, Rows
 from ..inputs.convert import to_lists
 from ..inputs.settings import DEFAULTS, Classes, Label, NanPolicy, refuse
 from ..inputs.values import LABEL_COLUMNS, read_multilabel
+from ..present import Block, Picture
 from ..state.moments import NO_MOMENTS, Moments, moments_of
 from ..state.table import Table
 from . import intervals
+from .class_views import per_class, per_class_picture
 from .confusion_matrix import checked_threshold
 from .metric import Metric, Parts, State
 from .per_class import (
@@ -133,3 +135,9 @@ class Multilabel(PerClassReads, Metric):
     def _interval(self, key: str, level: float) -> intervals.Interval | None:
         # A row's labels are not independent, so only means over rows have an interval.
         return intervals.of_share(self._row_mean(key), level) if key in _TERMS else None
+
+    def _details(self, level: float | None) -> list[Block]:
+        return per_class(self._class_counts(), "label")
+
+    def _pictures(self, level: float) -> list[Picture]:
+        return [per_class_picture(self._class_counts(), "label")]

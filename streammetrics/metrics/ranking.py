@@ -13,12 +13,14 @@ from ..inputs.classified import SCORE_COLUMNS, Classified, ManyScores
 from ..inputs.column import Array
 from ..inputs.queries import Queries, has_label_per_row, read_graded, read_ids
 from ..inputs.settings import DEFAULTS, Classes, NanPolicy, choice, real, refuse
+from ..present import Picture
 from ..state.moments import moments_of
 from ..threads import in_parts
 from . import intervals
 from .accumulator import ABSENT
 from .cutoffs import cutoffs, place_of
 from .metric import Metric, Parts
+from .score_views import against_k
 
 _TERMS = ("ndcg", "dcg", "mrr", "map", "precision", "recall", "hit_rate")  # in the kernel's order
 _NOTHING_RELEVANT = {"zero": 0.0, "one": 1.0, "skip": math.nan}
@@ -179,3 +181,6 @@ class Ranking(Metric):
     def _interval(self, key: str, level: float) -> intervals.Interval | None:
         term = self._keys().get(key)
         return None if term is None else intervals.of_share(self._moments(term), level)
+
+    def _pictures(self, level: float) -> list[Picture]:
+        return [against_k(self, self._cutoffs, level)]

@@ -8,12 +8,14 @@ import numpy as np
 from ..inputs.batch import Batch, Rows
 from ..inputs.classified import Classified
 from ..inputs.settings import Classes, ReadingSettings
+from ..present import Picture
 from ..state.moments import Moments
 from ..state.table import Table
 from . import intervals
 from .accumulator import ABSENT
 from .cutoffs import cutoffs, place_of
 from .metric import Metric, Parts, State
+from .score_views import against_k
 
 
 class TopK(Metric):
@@ -58,3 +60,6 @@ class TopK(Metric):
     def _interval(self, key: str, level: float) -> intervals.Interval | None:
         k = {f"accuracy@{k}": k for k in self._cutoffs}.get(key)
         return None if k is None else intervals.of_share(self._hits(k), level)
+
+    def _pictures(self, level: float) -> list[Picture]:
+        return [against_k(self, self._cutoffs, level)]

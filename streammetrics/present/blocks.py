@@ -84,9 +84,7 @@ Block = Heading | Note | Table | Picture
 def number(value: float) -> str:
     if isinstance(value, int):
         return f"{value:,}"
-    if math.isnan(value):
-        return "nan"
-    return f"{value:,.4f}" if value == 0 or 1e-3 <= abs(value) < 1e12 else f"{value:.3e}"
+    return f"{value:,.4f}" if value == 0 or 0.01 <= abs(value) < 1e12 else f"{value:#.4g}"
 
 
 def printable(text: str) -> str:

@@ -10,13 +10,13 @@ from .drawing import png
 _STYLE = """
 body { margin: 0 auto; padding: 24px; max-width: 1240px; color: #1c2430; background: #f5f6f8;
   font: 14px/1.45 system-ui, sans-serif; overflow-wrap: anywhere }
-body > div { display: flex; flex-wrap: wrap; gap: 14px; align-items: flex-start }
-h1, h2, p { flex: 0 0 100%; margin: 0; box-sizing: border-box }
-h1 { font-size: 22px; margin-bottom: 8px }
-h2 { font-size: 16px; margin-top: 8px }
+body > div { display: flow-root }
+h1, h2, p { clear: both; margin: 0 0 12px }
+h1 { font-size: 22px }
+h2 { font-size: 16px; padding-top: 8px }
 .warning { padding: 8px 12px; border-left: 4px solid #d97a00; background: #fff3df }
-figure { margin: 0; padding: 12px; max-width: 100%; box-sizing: border-box; overflow-x: auto;
-  background: white; border: 1px solid #dde1e7; border-radius: 6px }
+figure { float: left; margin: 0 12px 12px 0; padding: 12px; max-width: calc(100% - 38px);
+  overflow-x: auto; background: white; border: 1px solid #dde1e7; border-radius: 6px }
 figcaption { margin-bottom: 6px; font-weight: 600 }
 img { display: block; width: 560px; max-width: 100% }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }

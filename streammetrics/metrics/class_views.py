@@ -1,0 +1,101 @@
+"""Tables, warnings and pictures by class, which stay short however many classes there are."""
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..inputs.column import Array
+from ..present import Block, Dots, Heatmap, Note, Series, Table, label, number
+from .margins import Margins
+from .per_class import AVERAGES, HEADLINE, ClassCounts, amounts, f1
+
+if TYPE_CHECKING:
+    from .confusion_matrix import ConfusionMatrix
+
+_MOST_ROWS = 30
+_MOST_COLUMNS = 12
+_MOST_DRAWN = 30
+_MOST_NAMED = 5
+
+
+def _listed(seen: ClassCounts, noun: str) -> tuple[ClassCounts, str]:
+    """All the classes, or the worst of many, and a title that says which."""
+    if len(seen.labels) <= _MOST_ROWS:
+        return seen, f"By {noun}"
+    support = ((seen.counts.tp + seen.counts.fn) / seen.total).astype(float)
+    worst = np.lexsort((-support, seen.ratios(f1, math.nan)))[:20]
+    title = f"By {noun}: the {len(worst)} of {len(seen.labels):,} with the lowest F1"
+    return seen.of([seen.labels[at] for at in worst]), title
+
+
+def per_class(seen: ClassCounts, noun: str) -> list[Block]:
+    """A table with the averages at its foot, and a warning of classes that are never predicted."""
+    listed, title = _listed(seen, noun)
+    support = amounts(listed.counts.tp + listed.counts.fn, seen.unit).tolist()
+    ratios = [listed.ratios(formula, 0.0).tolist() for formula in HEADLINE.values()]
+    rows = [[*row] for row in zip(map(label, listed.labels), *ratios, support, strict=True)]
+    rows += [
+        [f"({average})", *(seen.average(formula, average, 0.0) for formula in HEADLINE.values()), None]
+        for average in AVERAGES
+    ]
+    table = Table(title, [noun, *HEADLINE, "support"], rows)
+    tp, fp, fn, _ = seen.counts
+    if not len(missing := np.flatnonzero((tp + fp == 0) & (fn > 0))):
+        return [table]
+    names = ", ".join(label(seen.labels[at]) for at in missing[:_MOST_NAMED])
+    more = f" and {len(missing) - _MOST_NAMED:,} more" if len(missing) > _MOST_NAMED else ""
+    return [Note(f"{names}{more} {'is' if len(missing) == 1 else 'are'} never predicted.", warning=True), table]
+
+
+def per_class_picture(seen: ClassCounts, noun: str) -> Dots:
+    listed, title = _listed(seen, noun)
+    series = [Series(name, listed.ratios(formula, 0.0)) for name, formula in HEADLINE.items()]
+    return Dots(title, "score", [*map(label, listed.labels)], series)
+
+
+def confusion_details(metric: "ConfusionMatrix") -> list[Block]:
+    margins = metric._margins()
+    blocks = per_class(margins.class_counts(), "class")
+    commonest = int(margins.rows.argmax())
+    if sum(margins.hits) <= margins.rows[commonest]:
+        warning = (
+            f"Accuracy ({number(margins.accuracy())}) is no better than always answering "
+            f"{label(margins.labels[commonest])} ({number(margins.rows[commonest] / margins.total)})."
+        )
+        blocks.append(Note(warning, warning=True))
+    labels = metric._axis(margins)[0]
+    if len(labels) <= _MOST_COLUMNS:
+        names = [*map(label, labels)]
+        rows = [[name, *row] for name, row in zip(names, metric.matrix().tolist(), strict=True)]
+        blocks.append(Table("Confusion matrix: rows are true, columns predicted", ["", *names], rows))
+    elif pairs := [[label(true), label(said), count] for true, said, count in metric.most_confused()]:
+        blocks.append(Table("Most confused", ["true", "predicted", "count"], pairs))
+    return blocks
+
+
+def confusion_picture(metric: "ConfusionMatrix") -> Heatmap:
+    """Of many classes, only those in the largest confusions: a thousand squared cells would show nothing."""
+    margins, title = metric._margins(), "Confusion matrix"
+    labels, positions = metric._axis(margins)
+    chosen = np.arange(len(labels))
+    if len(labels) > _MOST_DRAWN:
+        chosen = positions[_most_confused_places(margins)]
+        title += f": the {len(chosen)} most confused of {len(labels):,} classes"
+    place = np.full(len(labels), -1)
+    place[chosen] = np.arange(len(chosen))
+    rows, columns = place[positions[margins.true]], place[positions[margins.predicted]]
+    inside = (rows >= 0) & (columns >= 0)
+    sums: Any = margins.table.integers()[inside, 0]
+    counts, shares = np.zeros((2, len(chosen), len(chosen)))
+    counts[rows[inside], columns[inside]] = amounts(sums, margins.table.unit)
+    shares[rows[inside], columns[inside]] = sums / margins.rows[margins.true[inside]]
+    names = [label(labels[at]) for at in chosen.tolist()]
+    return Heatmap(title, "predicted", "true", "share of the true class", names, counts, shares)
+
+
+def _most_confused_places(margins: Margins) -> Array:
+    """The two classes of a confusion stay side by side, so that it lies next to the diagonal."""
+    cells = np.lexsort((-margins.table.shares()[:, 0], margins.true == margins.predicted))[: _MOST_DRAWN**2]
+    places = np.stack([margins.true[cells], margins.predicted[cells]], 1).ravel().tolist()
+    return np.array([*dict.fromkeys(places)][:_MOST_DRAWN], int)
