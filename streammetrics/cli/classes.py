@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +14,7 @@ import pyarrow.compute as pc
 
 from ..errors import InputError
 from ..sources import files
-from ..sources.batch import Batch, is_nested
+from ..sources.batch import Batch, Cells, is_nested
 from ..sources.columns import Columns, fold, listed
 from ..sources.labels import Labels, parse_labels
 from ..sources.reading import Reading
@@ -76,11 +77,23 @@ class Sample:
         def scan(batches: Iterator[Batch]) -> list[Any]:
             seen: set[Any] = set()
             for batch in batches:
-                if len(seen := seen | self._distinct(batch.arrays[0])) > 1:
+                if len(seen := seen | self._distinct(batch.arrays[0])) > 2:
+                    raise self._third_label(batch, seen)
+                if len(seen) == 2:
                     break
             return sorted(seen, key=lambda label: (isinstance(label, str), label))
 
         return self._read(scan)
+
+    def _third_label(self, batch: Batch, seen: set[Any]) -> InputError:
+        """The rarest label is the likeliest slip."""
+        values = batch.arrays[0].to_pylist()
+        rarest = next(label for label, _ in reversed(Counter(values).most_common()) if label in seen)
+        return Cells(batch.arrays[0], self.columns.y_true[0], batch.where).error(
+            values.index(rarest),
+            f"one of {len(seen):,} labels, but a positive class is one of two classes. "
+            "Mend it, or --ignore it, or give a score for each class.",
+        )
 
     def _distinct(self, array: Any) -> set[Any]:
         labels = {x for x in pc.unique(array).to_pylist() if x is not None and x == x and x != self.ignore}

@@ -23,29 +23,34 @@ def add_parser(subparsers: Any) -> None:
     add("--proba", help="the positive class's probability, or one for each class", **several)
     add("--logits", help="as --proba, but logits", **several)
     add = group.add_argument
-    add("--weight", metavar="COL", help="each row's weight")
+    add("--weight", type=_text, metavar="COL", help="each row's weight")
     add("--by", action="extend", help="give results for each group too", **several)
-    add("--time", metavar="COL", help="dates, or seconds since 1970; needs --window")
-    add("--query", metavar="COL", help="rank the rows of each query, with --true as their grades")
+    add("--time", type=_text, metavar="COL", help="dates, or seconds since 1970; needs --window")
+    add("--query", type=_text, metavar="COL", help="rank the rows of each query, with --true as their grades")
 
     add = parser.add_argument_group("settings").add_argument
     tasks = ("classification", "multilabel", "regression", "ranking")
     add("--task", choices=tasks, help="by default, what the columns suggest")
     add("--classes", type=_split, metavar="LABEL[,LABEL...]", help="all labels, in the score columns' order")
-    add("--pos-label", metavar="LABEL", help="the positive one of two classes (default: 1 or true)")
+    add("--pos-label", type=_text, metavar="LABEL", help="the positive one of two classes (default: 1 or true)")
     add("--threshold", type=_floats, metavar="T", help="a score above this is positive (default: 0.5)")
     add("--k", type=options.cutoffs, metavar="K[,K...]", help="cutoffs for ranking or top-k accuracy")
     add("--window", metavar="SIZE", help="give results for each stretch of time, such as 5m, 1h or 7d")
     add("--time-format", metavar="FORMAT", help="how dates are spelt, such as '%%d/%%m/%%Y'")
-    add("--ignore", metavar="LABEL", help="leave out the rows with this truth")
+    add("--ignore", type=_text, metavar="LABEL", help="leave out the rows with this truth")
     add("--nan-policy", choices=("raise", "omit"), default="raise", help="omit: skip and count missing values")
     output.add_arguments(parser)
     parser.set_defaults(run=run)
 
 
+def _text(argument: str) -> str:
+    """Under an ASCII locale, Python leaves the UTF-8 in an argument undecoded."""
+    return argument.encode(errors="surrogateescape").decode(errors="replace")
+
+
 def _split(text: str) -> list[str]:
     """A backslash keeps a comma in the name."""
-    return [part.replace("\0", ",").strip() for part in text.replace("\\,", "\0").split(",")]
+    return [part.replace("\0", ",").strip() for part in _text(text).replace("\\,", "\0").split(",")]
 
 
 def _floats(text: str) -> list[float]:

@@ -4,7 +4,7 @@ import csv
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any
 
 import pyarrow as pa
@@ -32,24 +32,20 @@ def read(file: File, blocks: Iterator[tuple[int, bytes]], names: Sequence[str]) 
     layout = _Layout(file, delimiter, header, find(names, header, file.name))
     body = b"\n".join([*lines[titles + 1 :], body])
 
-    unfinished, last = b"", b""
-    for line, block in chain([(titles + 2, body)], blocks):
+    unfinished = b""
+    for (line, block), (_, following) in pairwise(chain([(titles + 2, body)], blocks, [(0, b"")])):
         line, block = line - line_count(unfinished), unfinished + block
         arrays = None if unfinished else layout.parse_plain(block)
         numbers: Sequence[int] = range(line, line + len(arrays[0]) if arrays else 0)
         if arrays is None:
             arrays, numbers, unfinished = layout.parse_any(block, line)
-        opened = line + line_count(block) - line_count(unfinished) if unfinished else 0
-        if len(unfinished) > LONGEST_ROW:
-            break
+        if len(unfinished) > (LONGEST_ROW if following else 0):
+            raise _open_quote(file, line + line_count(block) - line_count(unfinished))
+        if numbers and not following and _ends_in_total(block):
+            problem = "looks like a row of totals. Remove it, or if it is data, move it up."
+            raise InputError(problem, f"{file.name} line {numbers[-1]}")
         if numbers:
-            last, last_line = block, numbers[-1]
-            yield Batch(arrays, numbered(f"{file.name} line", numbers), True, delimiter == ";")
-    if unfinished:
-        raise _open_quote(file, opened)
-    if _ends_in_total(last):
-        problem = "looks like a row of totals. Remove it, or if it is data, move it up."
-        raise InputError(problem, f"{file.name} line {last_line}")
+            yield Batch(arrays, numbered(f"{file.name} line", numbers), untyped=True, semicolons=delimiter == ";")
 
 
 def _find_header(lines: list[str], names: Sequence[str]) -> tuple[int, str, list[str]]:
