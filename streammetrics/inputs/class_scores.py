@@ -7,12 +7,13 @@ import numpy as np
 
 from .. import kernels
 from ..errors import InputError
-from ..kernels.limits import IMPROBABLE, MISSING, SLACK
+from ..kernels.limits import IMPROBABLE, LANES, MISSING, SLACK
 from ..threads import in_parts
 from .batch import Sieve
 from .column import BFLOAT16, Array, Column
 
 _LONG_ROW = 64  # from here on, lanes along a row beat lanes across rows
+_MOST_ACROSS = 512  # classes whose terms fit in a lane's sum
 _PER_THREAD = 1 << 17  # scores; fewer do not repay waking a thread
 _BLOCK = 1 << 18  # scores that are converted at a time
 
@@ -63,7 +64,7 @@ class ClassScores:
         if self.values.dtype.kind in "fV":
             if self.values.flags.c_contiguous:
                 return self.values.reshape(-1), 1
-            for axis in range(self.values.ndim - 1):
+            for axis in range(self.values.ndim - 1 if self.classes <= _MOST_ACROSS else 0):
                 moved = np.moveaxis(self.values, -1, axis)
                 if moved.flags.c_contiguous:
                     return moved.reshape(-1), int(np.prod(moved.shape[axis + 1 :]))
@@ -88,18 +89,13 @@ class ClassScores:
         start: int,
         stop: int,
     ) -> None:
-        half_scale = 1.0 if flat.dtype == BFLOAT16 else 2.0**112
-        flat = flat.view(np.uint16) if flat.itemsize == 2 else flat
-        common = (flat, half_scale, self.classes, mode, truth, order, loss, start, stop)
+        bits = flat.view(np.uint16 if flat.dtype == np.float16 else f"i{flat.itemsize}")
+        common = (bits, self.classes, mode, truth, order, loss, start, stop)
         if inner == 1 and self.classes >= _LONG_ROW:
-            kernels.scan.along_rows(*common)
+            kernels.scan.along_rows(*common, np.empty(LANES, f"f{max(flat.itemsize, 4)}"))
         else:
-            # A width that is no power of two keeps the lanes out of each other's cache sets.
-            width = min(stop - start, 32 + 32 * min(2 * (256 // self.classes), 8))
-            tile = np.empty((self.classes + 2, width), np.float64 if flat.itemsize == 8 else np.float32)
-            kernels.scan.across_rows(
-                *common, inner, tile, np.empty((4, width), np.int32), np.empty((2, width), np.int64)
-            )
+            tile = np.empty(self.classes * LANES if inner == 1 else 0, bits.dtype)
+            kernels.scan.across_rows(*common, inner, tile, np.empty(8 * LANES, f"i{max(flat.itemsize, 4)}"))
 
     def block(self, start: int, stop: int) -> Array:
         """Some rows as contiguous float64."""

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .jit import bits_of, float_of, fma, helper
+from .limits import EPSILON
 
 _LN2_HIGH, _LN2_LOW = 6.93147180369123816490e-01, 1.90821492927058770002e-10
 _LOG2_E = 1 / math.log(2)
@@ -63,3 +64,8 @@ def log1p(x: float) -> Any:
     """log(1 + x) for x >= 0, with the digits that the addition rounds away put back."""
     total = 1 + x
     return log(total) + (x - (total - 1)) / total
+
+
+@helper
+def probability_loss(probability: float) -> Any:
+    return -log(min(max(probability, EPSILON), 1 - EPSILON))

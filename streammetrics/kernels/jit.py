@@ -69,7 +69,7 @@ def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
 
 @_operation
 def like(_: Any, value: Any, model: Any) -> Any:
-    """`value` in the type of `model`. numba widens to 64 bits at every step, which halves the lanes."""
+    """`value` in the type of `model`."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return context.cast(builder, args[0], value, model)

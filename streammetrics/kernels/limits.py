@@ -3,6 +3,9 @@
 # What a pass over scores must do besides finding the top class and the truth's rank.
 ORDER_ONLY, LOGITS, PROBABILITIES = 0, 1, 2
 
+# Rows that are scanned side by side, and 16 to spare, which keeps their columns in different cache sets.
+LANES = 512 + 16
+
 # Why a row was refused.
 MISSING, IMPROBABLE = -1, -2
 

@@ -1,7 +1,9 @@
 """One pass over class scores: each row's checks, top class, rank of the truth and log-loss.
 
-`scores` is flat: floats, or the uint16 bits of 16-bit floats. `truth` holds a column per row, or -1 to skip
-the row. `order` receives the top classes and the ranks. A refused row's top class is the negative reason.
+`scores` is flat, and holds the bits that terms.py describes. `truth` holds a column per row, or -1 to skip the
+row. `order` receives the top classes and the ranks. A refused row's top class is the negative reason.
+
+numba widens integers to 64 bits at every step, which halves the lanes, so `like` narrows them again.
 """
 
 from typing import Any
@@ -9,152 +11,141 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .elementary import log, log1p
+from .elementary import log1p, probability_loss
 from .jit import bits_of, float_of, helper, kernel, like
-from .limits import EPSILON, IMPROBABLE, LOGITS, MISSING, PROBABILITIES, SLACK, SUM_SLACK
-from .terms import exp, off_grid, on_grid, widened
+from .limits import IMPROBABLE, LANES, LOGITS, MISSING, ORDER_ONLY, PROBABILITIES, SLACK, SUM_SLACK
+from .terms import exp, less_one, on_grid, ordered, value
 
 Array = NDArray[Any]
+
+_CHUNK = 512  # columns at a time along a row
+# Where across_rows keeps each lane's state. With one array and constant offsets, LLVM can see that none overlap.
+_PEAK, _LEAST, _OWN, _LABEL, _TOP, _RANK, _COARSE, _FINE = range(0, 8 * LANES, LANES)
 
 
 @helper
 def _logit_loss(peak: Any, own: Any, others: float) -> Any:
-    return (np.float64(peak) - np.float64(own)) + log1p(max(others, 0.0)) if own > -np.inf else np.inf
+    loss = (np.float64(peak) - np.float64(own)) + log1p(max(others, 0.0))
+    return loss if own > -np.inf else np.inf
 
 
 @helper
-def _probability_loss(own: Any) -> Any:
-    return -log(min(max(np.float64(own), EPSILON), 1 - EPSILON))
+def _verdict(top: Any, mode: int, peak: Any, least: Any, excess: float) -> Any:
+    missing = (peak != peak) | (least != least) | ((mode == LOGITS) & (peak == np.inf))
+    improbable = (least < like(-SLACK, least)) | (peak > like(1 + SLACK, peak)) | (abs(excess) > SUM_SLACK)
+    return MISSING if missing else IMPROBABLE if (mode == PROBABILITIES) & improbable else top
 
 
 @helper
-def _outside(score: Any) -> Any:
-    return (score < like(-SLACK, score)) | (score > like(1 + SLACK, score))
-
-
-@helper
-def _ordered(bits: Any) -> Any:
-    """Float bits to integers in the same order, and back. Unlike a float maximum, theirs vectorises."""
-    return like(bits ^ np.iinfo(bits).max if bits < 0 else bits, bits)
-
-
-@helper
-def _survey(row: Array, half_scale: float, bar: Any, or_equal: bool) -> tuple[Any, Any, Any]:
-    """The highest and lowest score as ordered bits, and how many scores beat `bar`."""
-    high = low = _ordered(bits_of(bar))
-    ahead = like(0, high)
-    for column in range(len(row)):
-        score = widened(row[column], half_scale)
-        key = _ordered(bits_of(score))
-        high, low = max(high, key), min(low, key)
-        ahead = like(ahead + (score >= bar if or_equal else score > bar), ahead)
-    return high, low, ahead
+def _grid_sum(terms: Array) -> tuple[Any, Any]:
+    coarse, fine = on_grid(like(0, terms[0]))
+    coarse, fine = like(-len(terms) * coarse, coarse), like(-len(terms) * fine, fine)
+    for i in range(len(terms)):
+        steps = on_grid(terms[i])
+        coarse, fine = like(coarse + steps[0], coarse), like(fine + steps[1], fine)
+    return coarse, fine
 
 
 @kernel
 def along_rows(
-    scores: Array, half_scale: float, classes: int, mode: int, truth: Array, order: Array, loss: Array,
-    start: int, stop: int,
+    scores: Array, classes: int, mode: int, truth: Array, order: Array, loss: Array, start: int, stop: int,
+    terms: Array,
 ) -> None:  # fmt: skip
-    """For long contiguous rows: the lanes run along a row, which the second loop finds in the cache."""
+    """For long contiguous rows: the lanes run along a row, which the second loop finds in the cache.
+
+    `terms` is scratch: `LANES` float32, or float64 for float64.
+    """
     for index in range(start, stop):
-        if truth[index] < 0:
+        row, label = scores[index * classes : (index + 1) * classes], truth[index]
+        if label < 0:
             continue
-        row = scores[index * classes : (index + 1) * classes]
-        own = widened(row[truth[index]], half_scale)
-        high, low, ahead = _survey(row[: truth[index]], half_scale, own, True)
-        later_high, later_low, later_ahead = _survey(row[truth[index] :], half_scale, own, False)
-        peak, least = float_of(_ordered(max(high, later_high))), float_of(_ordered(min(low, later_low)))
-        order[1, index] = ahead + later_ahead
+        own = ordered(row[label])
+        highest, lowest, top, rank = ordered(row[0]), own, 0, 0
+        for first in range(0, classes, _CHUNK):
+            chunk, high = row[first : first + _CHUNK], highest
+            ahead = tied = like(0, own)
+            for i in range(len(chunk)):
+                key = ordered(chunk[i])
+                high, lowest = max(high, key), min(lowest, key)
+                ahead, tied = like(ahead + (key > own), own), like(tied + (key == own), own)
+            rank += ahead + (tied if first + _CHUNK <= label else 0)
+            if first <= label < first + _CHUNK and tied > 1:
+                for i in range(label - first):
+                    rank += ordered(chunk[i]) == own
+            if high > highest:
+                highest, top = high, first
+        chunk, place = row[top : top + _CHUNK], np.int32(_CHUNK)
+        for i in range(len(chunk)):
+            place = min(place, np.int32(i) if ordered(chunk[i]) == highest else np.int32(_CHUNK))
 
-        top = like(classes, high)
-        coarse = fine = 0
-        if mode == LOGITS:
-            for column in range(classes):
-                score = widened(row[column], half_scale)
-                steps = on_grid(exp(score - peak))
-                coarse, fine = coarse + steps[0], fine + steps[1]
-                top = min(top, like(column if score == peak else classes, top))
-            loss[index] = _logit_loss(peak, own, off_grid(coarse, fine, own))
-        else:
-            for column in range(classes):
-                score = widened(row[column], half_scale)
-                steps = on_grid(score)
-                coarse, fine = coarse + steps[0], fine + steps[1]
-                top = min(top, like(column if score == peak else classes, top))
-            loss[index] = _probability_loss(own)
+        peak, coarse, fine = value(chunk[place]), 0, 0
+        for first in range(0, 0 if mode == ORDER_ONLY else classes, _CHUNK):
+            chunk = row[first : first + _CHUNK]
+            for i in range(len(chunk)):  # a loop of its own, since a shorter chain of steps overlaps better
+                terms[i] = exp(value(chunk[i]) - peak) if mode == LOGITS else value(chunk[i])
+            steps = _grid_sum(terms[: len(chunk)])
+            coarse, fine = coarse + steps[0], fine + steps[1]
+        excess, score = less_one(coarse, fine, peak), value(row[label])
+        loss[index] = _logit_loss(peak, score, excess) if mode == LOGITS else probability_loss(np.float64(score))
+        order[0, index] = _verdict(top + place, mode, peak, value(like(ordered(lowest), row[0])), excess)
+        order[1, index] = rank
 
-        # As ordered bits, every NaN lies beyond one of the infinities.
-        if peak != peak or least != least or (mode == LOGITS and peak == np.inf):
-            top = like(MISSING, top)
-        elif mode == PROBABILITIES and (
-            _outside(peak) | _outside(least) | (abs(off_grid(coarse, fine, own)) > SUM_SLACK)
-        ):
-            top = like(IMPROBABLE, top)
-        order[0, index] = top
+
+@helper
+def _score(key: Any) -> Any:
+    return float_of(ordered(key))
 
 
 @kernel
 def across_rows(
-    scores: Array, half_scale: float, classes: int, mode: int, truth: Array, order: Array, loss: Array,
-    start: int, stop: int, inner: int, tile: Array, marks: Array, sums: Array,
+    scores: Array, classes: int, mode: int, truth: Array, order: Array, loss: Array, start: int, stop: int,
+    inner: int, tile: Array, state: Array,
 ) -> None:  # fmt: skip
-    """For short rows, and scores shaped (outer, classes, inner): each lane takes a row of its own.
+    """For at most 512 classes, in scores shaped (outer, classes, inner): each lane takes a row of its own.
 
-    The last three are scratch, a column for each row in hand: `classes + 2` floats, 4 int32 and 2 int64.
+    Scratch: `tile` is like `scores`, with `classes * LANES` entries; `state` has `8 * LANES` int32, or int64
+    for float64.
     """
-    peak, own, coarse, fine = tile[classes], tile[classes + 1], sums[0], sums[1]
-    top, rank, label, fault = marks[0], marks[1], marks[2], marks[3]
     while start < stop:
-        rows = min(tile.shape[1], stop - start, inner - start % inner if inner > 1 else stop)
-        block = scores[start // inner * inner * classes + start % inner :]
-        for column in range(classes):
-            source, lane = block[column * inner :], tile[column]
-            if inner > 1:
+        rows = min(LANES - 16, stop - start, inner - start % inner if inner > 1 else stop)
+        block, stride, labels = scores[start // inner * inner * classes + start % inner :], inner, truth[start:]
+        if inner == 1:
+            for column in range(classes):
+                source, lane = block[column:], tile[column * LANES :]
                 for i in range(rows):
-                    lane[i] = widened(source[i], half_scale)
-            else:
-                for i in range(rows):
-                    lane[i] = widened(source[np.uint64(i * classes)], half_scale)
-        labels = truth[start:]
+                    lane[i] = source[np.uint64(i * classes)]
+            block, stride = tile, LANES
         for i in range(rows):
-            label[i] = max(labels[i], 0)
-            own[i], peak[i] = tile[np.uint64(label[i]), i], tile[0, i]
+            state[_LABEL + i] = label = max(labels[i], 0)
+            state[_OWN + i] = ordered(bits_of(value(block[np.uint64(label * stride + i)])))
+        coarse, fine = on_grid(like(0, value(block[0])))
         for i in range(rows):
-            top[i] = rank[i] = fault[i] = coarse[i] = fine[i] = 0
+            state[_PEAK + i] = state[_LEAST + i] = ordered(bits_of(value(block[i])))
+            state[_TOP + i] = state[_RANK + i] = 0
+            state[_COARSE + i], state[_FINE + i] = -classes * coarse, -classes * fine
 
         for column in range(classes):
-            lane, here = tile[column], np.int32(column)
+            lane, here = block[column * stride :], like(column, coarse)
             for i in range(rows):
-                top[i] = here if lane[i] > peak[i] else top[i]
-                peak[i] = lane[i] if lane[i] > peak[i] else peak[i]
+                key, own, peak, top = ordered(bits_of(value(lane[i]))), state[_OWN + i], state[_PEAK + i], state[_TOP + i]
+                state[_TOP + i] = max(top, here if key > peak else like(0, here))
+                state[_PEAK + i], state[_LEAST + i] = max(peak, key), min(state[_LEAST + i], key)
+                state[_RANK + i] += key > like(own - (here < state[_LABEL + i]), own)
+        for column in range(0 if mode == ORDER_ONLY else classes):
+            lane = block[column * stride :]
             for i in range(rows):
-                rank[i] += (lane[i] > own[i]) | ((lane[i] == own[i]) & (here < label[i]))
-                fault[i] |= (lane[i] != lane[i]) | (_outside(lane[i]) << 1)
+                score = value(lane[i])
+                steps = on_grid(exp(score - _score(state[_PEAK + i])) if mode == LOGITS else score)
+                state[_COARSE + i] += steps[0]
+                state[_FINE + i] += steps[1]
 
         losses, tops, ranks = loss[start:], order[0, start:], order[1, start:]
-        if mode == LOGITS:
-            for column in range(classes):
-                lane = tile[column]
-                for i in range(rows):
-                    steps = on_grid(exp(lane[i] - peak[i]))
-                    coarse[i] += steps[0]
-                    fine[i] += steps[1]
-            for i in range(rows):
-                losses[i] = _logit_loss(peak[i], own[i], off_grid(coarse[i], fine[i], own[i]))
-                fault[i] |= peak[i] == np.inf
-        elif mode == PROBABILITIES:
-            for column in range(classes):
-                lane = tile[column]
-                for i in range(rows):
-                    steps = on_grid(lane[i])
-                    coarse[i] += steps[0]
-                    fine[i] += steps[1]
-            for i in range(rows):
-                losses[i] = _probability_loss(own[i])
-                fault[i] |= (abs(off_grid(coarse[i], fine[i], own[i])) > SUM_SLACK) << 1
-
+        for i in range(0 if mode == ORDER_ONLY else rows):
+            peak, own = _score(state[_PEAK + i]), _score(state[_OWN + i])
+            excess = less_one(state[_COARSE + i], state[_FINE + i], own)
+            losses[i] = _logit_loss(peak, own, excess) if mode == LOGITS else probability_loss(np.float64(own))
         for i in range(rows):
-            reason = MISSING if fault[i] & 1 else IMPROBABLE if mode == PROBABILITIES and fault[i] else top[i]
-            tops[i], ranks[i] = reason if labels[i] >= 0 else 0, rank[i]
+            peak, least = _score(state[_PEAK + i]), _score(state[_LEAST + i])
+            tops[i] = _verdict(state[_TOP + i], mode, peak, least, less_one(state[_COARSE + i], state[_FINE + i], peak))
+            ranks[i] = state[_RANK + i]
         start += rows

@@ -5,16 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .elementary import exp64, log, log1p
+from .elementary import exp64, log, log1p, probability_loss
 from .jit import helper, kernel
-from .limits import EPSILON
 
 Array = NDArray[Any]
-
-
-@helper
-def _clipped_loss(probability: float) -> Any:
-    return -log(min(max(probability, EPSILON), 1 - EPSILON))
 
 
 @helper
@@ -44,7 +38,7 @@ def binary(scores: Array, positive: Array, logits: bool, probability: Array, los
     else:
         for row in range(len(scores)):
             probability[row] = min(max(scores[row], 0.0), 1.0)
-            loss[row] = _clipped_loss(probability[row] if positive[row] else 1 - probability[row])
+            loss[row] = probability_loss(probability[row] if positive[row] else 1 - probability[row])
 
 
 @kernel
@@ -60,7 +54,7 @@ def soft_loss(scores: Array, target: Array, logits: bool, terms: Array, out: Arr
             if share > 0 and logits:
                 total += share * ((peak - row[column]) + excess if row[column] > -np.inf else np.inf)
             elif share > 0:
-                total += share * _clipped_loss(row[column])
+                total += share * probability_loss(row[column])
         out[index] = total
 
 

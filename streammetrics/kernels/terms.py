@@ -1,7 +1,8 @@
-"""A score's term in its row's sum, in the precision of its dtype.
+"""Scores as the scan sees them: as their bits, and as terms of a row's sum.
 
-Terms are rounded to a fixed grid and added as integers. A row's sum then has the same bits in any order,
-so kernels that walk memory differently always agree, and the compiler is free to vectorise it.
+float64, float32 and bfloat16 come as int64, int32 and int16, and float16 as uint16. Terms are rounded to a
+fixed grid and added as integers. A row's sum then has the same bits in any order, so kernels that walk memory
+differently always agree, and the compiler is free to vectorise it.
 """
 
 from functools import partial
@@ -12,33 +13,39 @@ from numba import types
 from numba.extending import overload
 
 from .elementary import exp32, exp64
-from .jit import bits_of, float_of
+from .jit import bits_of, float_of, helper, like
 
-_COARSE32, _COARSE64, _FINE64 = (
-    1.5 * 2.0**12,
-    1.5 * 2.0**22,
-    1.5 * 2.0**-18,
-)  # grids of 2**-40, 2**-30, 2**-70
-
-
-# Each function below is a stub for kernels to call, followed by the choice of its code by type.
+# Each function under this is a stub for kernels to call, followed by the choice of its code by type.
 _chooses_for = partial(overload, strict=False, jit_options={"forceinline": True})
 
 
-def widened(score: Any, half_scale: Any) -> Any:
-    """A score as float32 or float64. `half_scale` is 1 for bfloat16 bits, and 2**112 for float16 bits."""
+def value(bits: Any) -> Any:
+    """A score as float32 or float64."""
 
 
-@_chooses_for(widened)
-def _widened(score: Any, half_scale: Any) -> Any:
-    def from_half(score: Any, half_scale: Any) -> Any:
-        if half_scale == 1:
-            return float_of(np.int32(np.int32(score) << 16))
-        moved = np.int32((np.int32(np.int16(score)) << 13) & ~0x70000000)
-        special = score & 0x7C00 == 0x7C00
-        return float_of(np.int32(moved | 0x7F800000)) if special else float_of(moved) * np.float32(half_scale)
+@_chooses_for(value)
+def _value(bits: Any) -> Any:
+    def from_float16(bits: Any) -> Any:
+        moved = np.int32((np.int32(np.int16(bits)) << 13) & ~0x70000000)
+        special = bits & 0x7C00 == 0x7C00
+        return float_of(np.int32(moved | 0x7F800000)) if special else float_of(moved) * np.float32(2.0**112)
 
-    return from_half if score == types.uint16 else lambda score, half_scale: score
+    if bits == types.int16:
+        return lambda bits: float_of(np.int32(np.int32(bits) << 16))
+    return from_float16 if bits == types.uint16 else lambda bits: float_of(bits)
+
+
+def ordered(bits: Any) -> Any:
+    """An integer in the order of the scores, with NaN beyond the infinities. Applied again, it gives the bits.
+
+    The maximum of integers vectorises, and that of floats does not.
+    """
+
+
+@_chooses_for(ordered)
+def _ordered(bits: Any) -> Any:
+    signed, sign = getattr(np, f"int{bits.bitwidth}"), -(2 ** (bits.bitwidth - 1))
+    return lambda bits: signed(sign - signed(bits)) if signed(bits) < 0 else signed(bits)
 
 
 def exp(x: Any) -> Any:
@@ -51,28 +58,27 @@ def _exp(x: Any) -> Any:
     return lambda x: chosen(x)
 
 
-def on_grid(term: Any) -> Any:
-    """A term of about 0 to 1 as counts of a coarse and a fine step. float32 needs only the first."""
+def _steps(term: Any) -> Any:
+    """The coarse and the fine step of the grid, and 1.5 times the float whose last bit is worth 1."""
 
 
-@_chooses_for(on_grid)
-def _on_grid(term: Any) -> Any:
-    def in_two_steps(term: Any) -> Any:
-        coarse = term + _COARSE64
-        fine = (term - (coarse - _COARSE64)) + _FINE64
-        return bits_of(coarse) - bits_of(_COARSE64), bits_of(fine) - bits_of(_FINE64)
-
-    if term == types.float32:
-        return lambda term: (bits_of(np.float64(term) + _COARSE32) - bits_of(_COARSE32), 0)
-    return in_two_steps
+@_chooses_for(_steps)
+def _steps_for(term: Any) -> Any:
+    steps = (2.0**-21, 2.0**-43, 1.5 * 2**23) if term == types.float32 else (2.0**-30, 2.0**-70, 1.5 * 2**52)
+    return lambda term: steps
 
 
-def off_grid(coarse: Any, fine: Any, model: Any) -> Any:
-    """A sum of terms, less 1, as a float64."""
+@helper
+def on_grid(term: Any) -> tuple[Any, Any]:
+    """A term of about 0 to 1 as counts of the two steps, plus `on_grid(0)`. An int32 can hold 512 of them."""
+    coarse_step, fine_step, shift = _steps(term)
+    coarse = term + like(shift * coarse_step, term)
+    fine = (term - (coarse - like(shift * coarse_step, term))) + like(shift * fine_step, term)
+    return bits_of(coarse), bits_of(fine)
 
 
-@_chooses_for(off_grid)
-def _off_grid(coarse: Any, fine: Any, model: Any) -> Any:
-    if model == types.float32:
-        return lambda coarse, fine, model: (coarse - 2**40) * 2.0**-40
-    return lambda coarse, fine, model: (coarse - 2**30) * 2.0**-30 + fine * 2.0**-70
+@helper
+def less_one(coarse: Any, fine: Any, model: Any) -> Any:
+    """A sum of steps, less 1, as a float64."""
+    coarse_step, fine_step, _ = _steps(model)
+    return (np.float64(coarse) * coarse_step - 1) + np.float64(fine) * fine_step
