@@ -1,0 +1,82 @@
+"""Predictions and labels as one number or text for each row, and back with the dtype that they came in.
+
+The dtype matters: a float32 score meets a threshold, and gives its loss, as float32.
+"""
+
+import json
+from base64 import b64decode, b64encode
+from collections.abc import Mapping, Sequence, Set
+from typing import Any
+
+import numpy as np
+
+from ..inputs.column import BFLOAT16, Column
+from ..inputs.convert import to_column, to_lists
+from ..inputs.settings import is_label, scalar
+
+# The other types are a dtype and a row's shape, such as "f4" (the bits, as an integer) or "f4 10" (base64).
+PLAIN = ""  # an integer, a string or None, as it is
+LISTS = "json"  # the rows of a ranking, whose lengths may differ
+
+Values = Column | list[Any]
+
+
+def encoded(values: Values) -> tuple[str, list[Any]]:
+    if isinstance(values, list):
+        return LISTS, [json.dumps(_jsonable(row)) for row in values]
+    array = values.values
+    if array.ndim == 1 and array.dtype.kind not in "fV":
+        if values.names is not None:
+            array = np.array([*map(_storable, values.names)], object)[array]
+        elif array.dtype == np.uint64:
+            array = np.array([*map(_storable, array.tolist())], object)
+        items = (array.astype(np.int8) if array.dtype == bool else array).tolist()
+        return PLAIN, items if values.masked is None else np.where(values.masked, None, items).tolist()
+    if values.names is not None or (values.masked is not None and array.dtype.kind != "f"):
+        array = values.floats()
+    elif values.masked is not None:
+        array = np.where(values.masked, array.dtype.type(np.nan), array)
+    name = "bf16" if array.dtype == BFLOAT16 else array.dtype.str[1:]
+    bits = array.view(f"i{array.itemsize}")
+    if array.ndim == 1:
+        return name, bits.tolist()
+    rows = bits.astype(f"<i{array.itemsize}", copy=False)
+    return " ".join([name, *map(str, array.shape[1:])]), [b64encode(row.tobytes()).decode() for row in rows]
+
+
+def decoded(type_: str, items: Sequence[Any]) -> Values:
+    if type_ == LISTS:
+        return [json.loads(item, object_hook=lambda judged: dict(judged["grades"])) for item in items]
+    if type_ == PLAIN:
+        return to_column(np.array(items, np.int64 if set(map(type, items)) == {int} else object), "")
+    name, *shape = type_.split()
+    dtype = BFLOAT16 if name == "bf16" else np.dtype(name)
+    bits = np.frombuffer(b"".join(map(b64decode, items)), f"<i{dtype.itemsize}") if shape else items
+    return Column(np.array(bits, f"i{dtype.itemsize}").view(dtype).reshape(len(items), *map(int, shape)))
+
+
+def same(first: Sequence[Any], second: Sequence[Any]) -> bool:
+    """Whether two pairs of type and item stand for equal values, as 1 and 1.0 do."""
+    return first == second or _as_text(*first) == _as_text(*second)
+
+
+def _as_text(type_: str, item: Any) -> str:
+    values = decoded(type_, [item])
+    if isinstance(values, Column):
+        values = values.names or (values.floats() if type_.startswith("bf") else values.values).ravel().tolist()
+    return json.dumps(_jsonable(values[0] if type_ == LISTS else values))
+
+
+def _storable(name: Any) -> Any:
+    if type(name) is int and not is_label(name):
+        return float(name)
+    return name if isinstance(name, int | float | str | None) else repr(name)  # only a dropped row has these
+
+
+def _jsonable(row: Any) -> Any:
+    if isinstance(row, Mapping):  # JSON would make strings of its keys
+        return {"grades": sorted(map(_jsonable, row.items()), key=repr)}
+    if isinstance(row, Set):
+        return sorted(map(_jsonable, row), key=repr)
+    row = to_lists(row)
+    return [*map(_jsonable, row)] if isinstance(row, list | tuple | range) else _storable(scalar(row))
