@@ -23,7 +23,7 @@ def _listed(seen: ClassCounts, noun: str) -> tuple[ClassCounts, str]:
     """All the classes, or the worst of many, and a title that says which."""
     if len(seen.labels) <= _MOST_ROWS:
         return seen, f"By {noun}"
-    support = ((seen.counts.tp + seen.counts.fn) / seen.total).astype(float)
+    support = ((seen.counts.tp + seen.counts.fn) / (seen.total or 1)).astype(float)
     worst = np.lexsort((-support, seen.ratios(f1, math.nan)))[:20]
     title = f"By {noun}: the {len(worst)} of {len(seen.labels):,} with the lowest F1"
     return seen.of([seen.labels[at] for at in worst]), title

@@ -40,7 +40,7 @@ class Slopes:
         name, _, average = key.partition("_")
         if math.isnan(estimate):
             return UNKNOWN
-        if key == "accuracy":
+        if key in ("accuracy", "recall_weighted"):  # they are the same number
             error = math.sqrt(self._variance(self.right.astype(float)))
             return bounded(estimate, error, 1 / self.cell_squares.sum(), level)
         if key in ("kappa", "mcc"):
@@ -102,4 +102,5 @@ class Slopes:
             variance += np.max(flat * defined * weights * z / (sizes + z * z) / 2) ** 2
         rows = 1 / max(np.sum(weights**2 / sizes), 1e-300)
         low, high = bounded(estimate, math.sqrt(variance), rows, level)
-        return min(max(low - bias, 0.0), estimate), max(min(high - bias, 1.0), estimate)
+        unknown = np.sum(weights[~defined])  # 0/0 was counted as 0, and could be anything
+        return min(max(low - bias, 0.0), estimate), max(min(high - bias + unknown, 1.0), estimate)

@@ -1,6 +1,7 @@
 """Confidence intervals from an estimate and its standard error. docs/intervals.md gives the reasoning."""
 
 import math
+from functools import lru_cache
 from statistics import NormalDist
 
 from ..state.moments import Moments
@@ -13,6 +14,7 @@ def normal_quantile(level: float) -> float:
     return -NormalDist().inv_cdf((1 - level) / 2)
 
 
+@lru_cache
 def student_quantile(level: float, freedom: int) -> float:
     z = normal_quantile(level)
     if freedom > 100:  # the Cornish-Fisher expansion
@@ -34,6 +36,13 @@ def _student_mass(angle: float, freedom: int) -> float:
     return (angle + math.sin(angle) * total) * 2 / math.pi if odd else math.sin(angle) * total
 
 
+def _multiplier(level: float, rows: float) -> float:
+    """Standard errors in a margin, where the spread is itself estimated from `rows` effective rows."""
+    if rows <= 1:
+        return math.inf
+    return student_quantile(level, max(1, round(rows) - 1)) * math.sqrt(rows / (rows - 1))
+
+
 def bounded(estimate: float, error: float, rows: float, level: float, least: float = 0.0) -> Interval:
     """For a value in [least, 1]: Wilson's interval, at the sample size that has this standard error.
 
@@ -44,6 +53,8 @@ def bounded(estimate: float, error: float, rows: float, level: float, least: flo
     span, z = 1 - least, normal_quantile(level)
     share = min(max((estimate - least) / span, 0.0), 1.0)
     size = share * (1 - share) / (error / span) ** 2 if error > 1e-14 and 0 < share < 1 else rows
+    if size > rows:  # the gain rests on a spread that few rows can understate
+        size = max(rows, size * (z / _multiplier(level, rows)) ** 2)
     if size <= 0:
         return least, 1.0
     centre = (size * share + z * z / 2) / (size + z * z)
@@ -61,16 +72,18 @@ def _margin(moments: Moments, level: float) -> float:
     rows = moments.effective_rows()
     if not moments.is_finite or rows <= 1:
         return math.inf if moments.is_finite else math.nan
-    return (
-        student_quantile(level, max(1, round(rows) - 1))
-        * moments.standard_error()
-        * math.sqrt(rows / (rows - 1))
-    )
+    return _multiplier(level, rows) * moments.standard_error()
 
 
 def of_mean(moments: Moments, level: float) -> Interval:
     mean, margin = moments.mean(), _margin(moments, level)
     return mean - margin, mean + margin
+
+
+def of_values(moments: Moments, level: float) -> Interval:
+    """For the mean of any numbers. That of zeros and ones is a share, which is uncertain even with no spread."""
+    is_share = moments.is_finite and moments.wx == moments.wxx
+    return of_share(moments, level) if is_share else of_mean(moments, level)
 
 
 def of_loss(moments: Moments, level: float) -> Interval:

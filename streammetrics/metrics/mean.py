@@ -50,4 +50,4 @@ class Mean(Metric):
         return {"mean": self.mean()}
 
     def _interval(self, key: str, level: float) -> intervals.Interval | None:
-        return intervals.of_mean(self._moments(), level) if key == "mean" else None
+        return intervals.of_values(self._moments(), level) if key == "mean" else None

@@ -74,7 +74,7 @@ def _legible(text: str, most: int) -> str:
     if text.isascii():
         return text
     fonts, families = require("matplotlib.font_manager", "plot"), require("matplotlib", "plot").rcParams
-    faces = [fonts.get_font(fonts.findfont(fonts.FontProperties([one]))) for one in families["font.family"]]
+    faces = [fonts.get_font(fonts.findfont(fonts.FontProperties(family=[one]))) for one in families["font.family"]]
     return "".join(
         letter if any(face.get_char_index(ord(letter)) for face in faces) else ascii(letter)[1:-1] for letter in text
     )
