@@ -1,0 +1,135 @@
+"""The guarantees of the score sketch: bounds, their width, thresholds and memory."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.special import expit
+from scipy.stats import rankdata
+from sklearn.metrics import average_precision_score, fbeta_score, roc_auc_score
+
+import streammetrics as sm
+
+from .subjects import softmax
+
+scores = st.one_of(st.floats(allow_nan=False), st.floats(0, 1), st.floats(1 - 1e-12, 1 + 1e-12))
+rows = st.tuples(st.booleans(), scores, st.one_of(st.just(1.0), st.floats(1e-6, 1e6)))
+
+
+@settings(max_examples=200)
+@given(st.lists(rows, min_size=2, max_size=40), st.integers(2, 40), st.booleans())
+def test_exact_areas_lie_inside_the_bounds(rows, max_bins, weighted):
+    true, score, weight = np.array(rows).T
+    true[:2], weight = (0, 1), weight if weighted else None
+    curves = sm.Curves(max_bins=max_bins).update(true, score, weight)
+    assert curves.is_exact == (len(set(score)) <= max_bins)
+    assert len(curves.pr_curve().thresholds) <= max_bins
+    for name, reference in (("roc_auc", roc_auc_score), ("average_precision", average_precision_score)):
+        exact = reference(true, rankdata(score), sample_weight=weight)  # it refuses infinities
+        ours, (low, high) = getattr(curves, name)(), getattr(curves, f"{name}_bounds")()
+        assert 0 <= low <= ours <= high <= 1
+        assert low - 1e-12 <= exact <= high + 1e-12
+        assert low == high or not curves.is_exact
+    assert abs(curves.roc_auc() - roc_auc_score(true, rankdata(score), sample_weight=weight)) <= (
+        curves.compute()["roc_auc_max_error"] + 1e-12
+    )
+
+
+@pytest.mark.parametrize("average", ["macro", "micro", "weighted"])
+@pytest.mark.parametrize("max_bins", [2, 9, 150])
+def test_averaged_areas_lie_inside_the_bounds(average, max_bins):
+    rng = np.random.default_rng(0)
+    true, weight = rng.integers(0, 3, 400), rng.random(400)
+    score = softmax(rng.normal(size=(400, 3)) + np.eye(3)[true])
+    score[:, 0] = score[:, 0].round(1)  # so that the classes are binned differently
+    curves = sm.Curves(max_bins=max_bins).update(true, score, weight)
+    for bounds, exact in (
+        (curves.roc_auc_bounds, roc_auc_score),
+        (curves.average_precision_bounds, average_precision_score),
+    ):
+        low, high = bounds(average)
+        assert low <= exact(np.eye(3)[true], score, sample_weight=weight, average=average) <= high
+
+
+DISTRIBUTIONS = {  # the share of positives, and the scores for a noisy signal
+    "balanced": (0.5, expit),
+    "rare": (0.001, lambda signal: expit(signal - 9)),
+    "overconfident": (0.5, lambda signal: expit(12 * signal)),
+    "near 1": (0.5, lambda signal: 1 - 1e-3 * expit(-signal)),
+    "near a half": (0.5, lambda signal: 0.49 + 0.02 * expit(signal)),
+    "logits": (0.5, lambda signal: 4 * signal),
+}
+
+
+@pytest.mark.parametrize(("share", "score"), DISTRIBUTIONS.values(), ids=DISTRIBUTIONS)
+def test_default_bins_bound_the_error_on_two_million_rows(share, score):
+    rng = np.random.default_rng(0)
+    true = rng.random(2_000_000) < share
+    curves = sm.Curves().update(true, score(rng.normal(size=len(true)) + 1.5 * (true - 0.5)))
+    assert 0 < curves.compute()["roc_auc_max_error"] <= 1e-4
+    assert len(curves.to_bytes()) < 2**20
+
+
+def in_dtype(values, dtype):
+    if dtype != "bfloat16":
+        return values.astype(dtype)
+    torch = pytest.importorskip("torch")
+    return torch.from_numpy(values).to(torch.bfloat16)
+
+
+SCORES = {
+    "probabilities": lambda signal: expit(signal),
+    "confident": lambda signal: expit(6 * signal + 5),
+    "tiny": lambda signal: expit(signal - 13),
+    "any scale": lambda signal: 30 * signal,
+    "two columns": lambda signal: expit(3 * np.c_[-signal, signal]),
+    "logits": lambda signal: 2 * signal,
+    "two logits": lambda signal: np.c_[signal[::-1], signal],
+}
+
+
+@pytest.mark.parametrize("max_bins", [None, 8, 50])
+@pytest.mark.parametrize("dtype", ["float64", "float32", "float16", "bfloat16"])
+@pytest.mark.parametrize("kind", SCORES)
+def test_a_threshold_reproduces_its_point(kind, dtype, max_bins):
+    rng, logits = np.random.default_rng(3), "logits" in kind
+    true = rng.integers(0, 2, 80 if max_bins is None else 3000)
+    score = in_dtype(SCORES[kind](rng.normal(size=len(true)) + true), dtype)
+    curve = sm.Curves(max_bins=max_bins, from_logits=logits).update(true, score).roc_curve()
+    for fpr, tpr, threshold in zip(*curve, strict=True):
+        matrix = sm.ConfusionMatrix(threshold=threshold, from_logits=logits).update(true, score)
+        assert matrix.matrix("true")[:, 1] == pytest.approx([fpr, tpr], abs=1e-12), threshold
+
+
+@pytest.mark.parametrize(
+    ("options", "merit"),
+    [
+        ({}, lambda true, called, w: fbeta_score(true, called, beta=1, sample_weight=w)),
+        ({"beta": 3}, lambda true, called, w: fbeta_score(true, called, beta=3, sample_weight=w)),
+        ({"by": "youden"}, lambda t, c, w: w[t & c].sum() / w[t].sum() - w[~t & c].sum() / w[~t].sum()),
+        ({"fp_cost": 2, "fn_cost": 5}, lambda t, c, w: -2 * w[~t & c].sum() - 5 * w[t & ~c].sum()),
+    ],
+)
+def test_no_threshold_beats_the_best(options, merit):
+    rng = np.random.default_rng(4)
+    true, weight = rng.random(200) < 0.3, rng.random(200)
+    score = (rng.normal(size=200) + true).round(1)
+    best = sm.Curves().update(true, score, weight).best_threshold(**options)
+    every = [merit(true, score > threshold, weight) for threshold in [-np.inf, *set(score)]]
+    assert merit(true, score > best, weight) == pytest.approx(max(every))
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_thousand_classes_stay_under_128_mb(weighted):
+    rng, curves = np.random.default_rng(5), sm.Curves()
+    batch = rng.integers(0, 1000, 3000), rng.random((3000, 1000)), rng.random(3000) if weighted else None
+    curves.empty().update(*batch)  # the compiler's memory is not ours
+    tracemalloc.start()
+    try:
+        assert not curves.update(*batch).update(*batch).is_exact
+        held = tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+    assert max(held, len(curves.to_bytes())) < 128e6
