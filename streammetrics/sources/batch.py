@@ -1,7 +1,9 @@
 """Some rows of a source, which remember where they came from."""
 
-from collections.abc import Callable
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import Any, Self
 
 import pyarrow as pa
@@ -29,10 +31,25 @@ class Batch:
     def __len__(self) -> int:
         return len(self.arrays[0])
 
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in self.arrays)
+
     def take(self, rows: Any) -> Self:
         where = self.where
         arrays = [array.take(rows) for array in self.arrays]
         return replace(self, arrays=arrays, where=lambda row: where(int(rows[row])))
+
+
+def end_to_end(batches: Sequence[Batch]) -> Where:
+    """The places of the rows of several batches, taken as one."""
+    places, starts = [batch.where for batch in batches], [0, *accumulate(map(len, batches))]
+
+    def where(row: int) -> str:
+        index = bisect_right(starts, row) - 1
+        return places[index](row - starts[index])
+
+    return where
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
-from itertools import chain, islice
+from itertools import chain, groupby, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
@@ -18,13 +18,16 @@ import pyarrow as pa
 
 from ..errors import InputError
 from . import A, delimited, feeding, frames, json_lines, text
-from .batch import Batch, numbered
+from .batch import Batch, end_to_end, numbered
 from .columns import Columns, find
 from .labels import ReadAgain
 from .reading import Reading
 from .text import File
 
 T = TypeVar("T")
+
+# An update has a fixed cost, for a sketch's bins or for each group, that one block of text does not repay.
+_UPDATE_BYTES = 8 << 20
 
 log = logging.getLogger("streammetrics")
 
@@ -63,22 +66,34 @@ def _expand(pattern: str) -> list[str]:
 
 def evaluate(files: Sequence[File], template: A, columns: Columns) -> A:
     reading = Reading.to_suit(template, columns)
-    filled = read(files, reading, lambda batches: feeding.add(template.empty(), batches, columns))
+    filled = read(files, reading, lambda batches: feeding.add(template.empty(), batches, columns), _UPDATE_BYTES)
     for remark in chain(*(file.remarks() for file in files), reading.remarks()):
         log.warning("%s", remark)
     return filled
 
 
-def read(files: Sequence[File], reading: Reading, consume: Callable[[Iterator[Batch]], T]) -> T:
+def read(files: Sequence[File], reading: Reading, consume: Callable[[Iterator[Batch]], T], least_bytes: int = 0) -> T:
     """Give the typed batches to `consume`, and start over if a column's type turns out to be another."""
     names = [name for _, name in reading.columns.fields]
     while True:
         batches = (batch for file in files for batch in reading.typed(_batches(file, names)))
         try:
             with closing(batches), ThreadPoolExecutor(1) as reader:
-                return consume(_one_ahead(batches, reader))
+                return consume(_one_ahead(_enlarged(batches, least_bytes), reader))
         except ReadAgain:
             continue
+
+
+def _enlarged(batches: Iterator[Batch], least_bytes: int) -> Iterator[Batch]:
+    """Join neighbouring batches of the same types."""
+    for _, alike in groupby(batches, lambda batch: [array.type for array in batch.arrays]):
+        for first in alike:
+            parts, size = [first], first.nbytes
+            while size < least_bytes and (batch := next(alike, None)):
+                parts.append(batch)
+                size += batch.nbytes
+            columns = zip(*(part.arrays for part in parts), strict=True)
+            yield Batch(list(map(pa.concat_arrays, columns)), end_to_end(parts)) if len(parts) > 1 else first
 
 
 def _one_ahead(batches: Iterator[Batch], reader: ThreadPoolExecutor) -> Iterator[Batch]:

@@ -1,6 +1,5 @@
 """Brings the rows of each query together, wherever they lie. This holds the columns in memory."""
 
-from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -9,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..errors import InputError
-from .batch import Batch, Cells, Where, is_nested
+from .batch import Batch, Cells, end_to_end, is_nested
 from .columns import Columns
 
 PER_QUERY = ("sample_weight", "by", "time")
@@ -18,9 +17,9 @@ _QUERY_ROWS = 1 << 18
 
 def gather(batches: Iterable[Batch], columns: Columns) -> Iterator[tuple[Batch, Any]]:
     """Batches of whole queries, each with the number of rows of its queries."""
-    whole = _joined(batches, columns)
-    if whole is None:
+    if not (held := list(batches)):
         return
+    whole = _joined(held, columns)
     ids = whole.arrays[-1]
     Cells(ids, columns.query[0], whole.where).refuse(pc.is_null(ids, nan_is_null=True), "so the row has no query.")
     codes = ids.dictionary_encode().indices.to_numpy()
@@ -39,21 +38,11 @@ def runs(sizes: Any) -> Iterator[tuple[slice, Any]]:
         yield slice(start, start := start + int(part.sum())), part
 
 
-def _joined(batches: Iterable[Batch], columns: Columns) -> Batch | None:
-    chunks: list[list[Any]] = [[] for _ in columns.fields]
-    places: list[Where] = []
-    starts = [0]
-    for batch in batches:
-        for column, array in zip(chunks, batch.arrays, strict=True):
-            column.append(array)
-        places.append(batch.where)
-        starts.append(starts[-1] + len(batch))
-
-    def where(row: int) -> str:
-        index = bisect_right(starts, row) - 1
-        return places[index](row - starts[index])
-
-    return Batch([_concatenated(chunks.pop(0), name) for _, name in columns.fields], where) if places else None
+def _joined(batches: list[Batch], columns: Columns) -> Batch:
+    where = end_to_end(batches)
+    chunks = [list(column) for column in zip(*(batch.arrays for batch in batches), strict=True)]
+    batches.clear()  # So that only one column at a time is in memory twice.
+    return Batch([_concatenated(chunks.pop(0), name) for _, name in columns.fields], where)
 
 
 def _concatenated(chunks: list[Any], name: str) -> Any:

@@ -12,7 +12,7 @@ from . import A, text
 from .batch import Cells, first, numbered
 from .columns import counted, shown
 from .files import log
-from .numbers import Numbers
+from .numbers import Numbers, matches
 from .queries import runs
 from .text import File
 
@@ -74,8 +74,11 @@ def _tables(file: File, fields: tuple[str, ...], value: str) -> Iterator[Any]:
         lines, where = lines.take(kept), numbered(f"{file.name} line", kept + start)
         rows = pc.utf8_split_whitespace(lines)
         widths = pc.list_value_length(rows)
-        # A run's tag may have spaces in it.
-        if (row := first((pc.less if fields is _RUN else pc.not_equal)(widths, len(fields)))) is not None:
+        misshapen = pc.not_equal(widths, len(fields))
+        if fields is _RUN and misshapen.true_count:
+            # A tag may have spaces in it. In an id they would shift the fields, and the rank with them.
+            misshapen = pc.and_not(misshapen, matches(lines, r"^(\S+\s+){3}\d+\s+\S+\s+\S"))
+        if (row := first(misshapen)) is not None:
             problem = f"has {counted(widths[row].as_py(), 'field')}: {shown(lines[row].as_py())}."
             raise InputError(f"{problem} {_FORM}", where(row))
         query, document, amount = (pc.list_element(rows, fields.index(f)) for f in ("query", "document", value))

@@ -52,6 +52,7 @@ def test_ties_negative_grades_and_unjudged_queries_as_trec_eval(run, monkeypatch
         (RUN, QRELS, "qrels line 1 has 6 fields"),
         (QRELS, RUN + "q Q0 c 3\n", "run line 3 has 4 fields"),
         (QRELS, RUN + "\nq Q0 a 3 0.1 tag\n", "run line 4 repeats document 'a' of query 'q' from line 1"),
+        (QRELS, RUN + "q Q0 my doc 3 0.1 tag\n", "run line 3 has 7 fields"),
         (QRELS + "q 0 a 0\n", RUN, "qrels line 3 repeats document 'a'"),
         (QRELS + "q 0 c 0.5\n", RUN, "qrels line 3, column 'grade' is '0.5'"),
         (QRELS, RUN.replace("0.7", "nan"), "run line 2, column 'score' is 'nan'"),

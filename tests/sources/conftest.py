@@ -1,6 +1,6 @@
 import pytest
 
-from streammetrics.sources import text
+from streammetrics.sources import files, text
 
 
 @pytest.fixture
@@ -17,3 +17,4 @@ def write(tmp_path):
 def small_blocks(monkeypatch):
     """Puts the seams between blocks, which a large file has, into a small one."""
     monkeypatch.setattr(text, "BLOCK_BYTES", 128)
+    monkeypatch.setattr(files, "_UPDATE_BYTES", 300)
