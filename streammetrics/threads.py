@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 from .errors import InputError
 
@@ -22,6 +22,19 @@ FORK_LOCKS: list[Any] = [LOCK, LOADING]
 
 _chosen: int | None = None
 _pool: ThreadPoolExecutor | None = None
+
+
+class cached(Generic[Result]):
+    """`functools.cached_property` without the lock that it has on Python 3.11, which a fork can leave held."""
+
+    def __init__(self, method: Callable[[Any], Result]) -> None:
+        self._method = method
+
+    def __get__(self, instance: Any, _: Any = None) -> Result:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        value = instance.__dict__[self._method.__name__] = self._method(instance)
+        return value
 
 
 def set_num_threads(n: int | None) -> None:
@@ -43,9 +56,7 @@ def get_num_threads() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def in_parts(
-    work: Callable[[int, int], Result], length: int, least: int, most: int = 1 << 28
-) -> list[Result]:
+def in_parts(work: Callable[[int, int], Result], length: int, least: int, most: int = 1 << 28) -> list[Result]:
     """Run `work(start, stop)` over `range(length)`, in parts of at least `least` and at most `most`."""
     least = max(least, 1)
     if length < 2 * least and length <= most:

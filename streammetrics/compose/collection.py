@@ -7,7 +7,7 @@ from typing import Any, Self, TypeVar, overload
 
 from ..errors import InputError
 from ..inputs.batch import Batch, Form, Rows
-from ..inputs.settings import DEFAULTS, SHARED, listed
+from ..inputs.settings import DEFAULTS, SHARED, Reading, listed
 from ..metrics.accumulator import Accumulator, Commits, Route, agreed, rebuilt
 from ..metrics.intervals import Interval
 from ..metrics.metric import Metric
@@ -34,9 +34,9 @@ class Collection(Accumulator):
         self._names = None if named is None else list(named)
         templates = [checked_template(member) for member in (members if named is None else named.values())]
         if not templates or not all(isinstance(name, str) for name in self._names or ()):
-            raise InputError(
-                "A Collection needs one or more accumulators, or one dict of them with strings for names."
-            )
+            raise InputError("A Collection needs one or more accumulators, or one dict of them with strings for names.")
+        reading = Reading(settings)
+        settings = {name: getattr(reading, name) for name in settings}
         self._adopt([with_settings(template, settings) for template in templates])
         self._arguments = frozenset().union(*(member._arguments for member in self._members))
         self._need_loss = frozenset().union(*(member._need_loss for member in self._members))
@@ -49,14 +49,7 @@ class Collection(Accumulator):
 
     def _check_members(self) -> None:
         for name in SHARED:
-            if (
-                len(
-                    values := {
-                        repr(leaf._settings[name]) for leaf in self._leaves() if name in leaf._settings
-                    }
-                )
-                > 1
-            ):
+            if len(values := {repr(leaf._settings[name]) for leaf in self._leaves() if name in leaf._settings}) > 1:
                 raise InputError(
                     f"The members of a Collection must agree on {name}, but have {' and '.join(sorted(values))}. "
                     "Give it to the Collection."
@@ -82,14 +75,10 @@ class Collection(Accumulator):
         if isinstance(key, type):
             found = [member for member in self._members if isinstance(member, key)]
         else:
-            found = [
-                member for name, member in zip(self._names or (), self._members, strict=False) if name == key
-            ]
+            found = [member for name, member in zip(self._names or (), self._members, strict=False) if name == key]
         if len(found) != 1:
             members = self._names or [type(member).__name__ for member in self._members]
-            raise KeyError(
-                f"{len(found)} members match {getattr(key, '__name__', key)}. There are {listed(members)}."
-            )
+            raise KeyError(f"{len(found)} members match {getattr(key, '__name__', key)}. There are {listed(members)}.")
         return found[0]
 
     def __contains__(self, key: Any) -> bool:
@@ -109,11 +98,7 @@ class Collection(Accumulator):
     @classmethod
     def _from_description(cls, settings: dict[str, Any]) -> Self:
         members = [rebuilt(member) for member in settings["members"]]
-        return (
-            cls(*members)
-            if settings["names"] is None
-            else cls(dict(zip(settings["names"], members, strict=True)))
-        )
+        return cls(*members) if settings["names"] is None else cls(dict(zip(settings["names"], members, strict=True)))
 
     def _twin(self) -> Self:
         twin = super()._twin()
@@ -126,10 +111,7 @@ class Collection(Accumulator):
     def _split(self, rows: Iterator[Rows]) -> dict[Route, Any]:
         splits = [(member, member._split(rows)) for member in self._members]
         routes = {route: None for _, split in splits for route in split}
-        return {
-            route: [split.get(route) or member._blank(repeat(0)) for member, split in splits]
-            for route in routes
-        }
+        return {route: [split.get(route) or member._blank(repeat(0)) for member, split in splits] for route in routes}
 
     def _blank(self, omitted: Iterator[int]) -> list[Any]:
         return [member._blank(omitted) for member in self._members]
@@ -162,9 +144,7 @@ class Collection(Accumulator):
     def _compute(self, zero_division: float) -> dict[str, float]:
         pairs = self._prefixed()
         return {
-            prefix + key: value
-            for prefix, member in pairs
-            for key, value in member._compute(zero_division).items()
+            prefix + key: value for prefix, member in pairs for key, value in member._compute(zero_division).items()
         }
 
     def _interval(self, key: str, level: float) -> Interval | None:

@@ -59,11 +59,10 @@ class GroupBy(Keyed):
 
     def _form_of(self, keys: list[Any]) -> Form:
         shapes = {len(key) if isinstance(key, tuple) else 0 for key in keys}
-        kinds = {
-            (at, key_kind(part)) for key in keys for at, part in enumerate(_parts(key)) if part is not None
-        }
+        kinds = {(at, key_kind(part)) for key in keys for at, part in enumerate(_parts(key)) if part is not None}
         facts: list[Form] = [{"by= argument": f"a tuple of {n}" if n else "one column"} for n in shapes]
-        return agreed(*facts, *({f"type of keys in column {at} of by=": kind or ""} for at, kind in kinds))
+        facts += [{f"type of keys in column {at} of by=": kind or ""} for at, kind in kinds]
+        return agreed(*facts)
 
     def _parsed_key(self, saved: Any, form: Form) -> Any:
         key = tuple(saved) if isinstance(saved, list) else saved
@@ -99,13 +98,9 @@ class GroupBy(Keyed):
     def total(self) -> Any:
         """A new accumulator with the rows of all groups."""
         with LOCK:
-            return self._total_of(
-                list(self._members.values()), self._template._blank(iter(self._rest.omitted))
-            )
+            return self._total_of(list(self._members.values()), self._template._blank(iter(self._rest.omitted)))
 
-    def worst(
-        self, metric: str, n: int = 5, *, higher_is_better: bool | None = None
-    ) -> list[tuple[Any, float]]:
+    def worst(self, metric: str, n: int = 5, *, higher_is_better: bool | None = None) -> list[tuple[Any, float]]:
         """Up to `n` pairs of key and value, the worst first. Groups where `metric` is NaN are left out."""
         if metric not in (known := list(self._template._compute(0.0))):
             raise InputError(f"{metric!r} is not a key of compute(). Choose from {listed(known, 30)}.")
@@ -143,9 +138,7 @@ class GroupBy(Keyed):
             return self.total()._interval(key, level)  # type: ignore[no-any-return]
         members = self._prefixed().items()
         found = (
-            member._interval(key.removeprefix(prefix), level)
-            for prefix, member in members
-            if key.startswith(prefix)
+            member._interval(key.removeprefix(prefix), level) for prefix, member in members if key.startswith(prefix)
         )
         return next((interval for interval in found if interval is not None), None)
 
@@ -162,9 +155,7 @@ class GroupBy(Keyed):
         return [self._picture_of(self._main_keys()[0], level), *self.total()._pictures(level)]
 
     def __repr__(self) -> str:
-        return (
-            f"<GroupBy({type(self._template).__name__}): {len(self._members):,} groups, {self.count:,} rows>"
-        )
+        return f"<GroupBy({type(self._template).__name__}): {len(self._members):,} groups, {self.count:,} rows>"
 
 
 def _parts(key: Any) -> tuple[Any, ...]:

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 from ..errors import MergeError
 from ..inputs.batch import Batch, Form, Router, Rows
-from ..metrics.accumulator import Accumulator, Commits, Conflict, Route, agreed
+from ..metrics.accumulator import Accumulator, Commits, Conflict, Route, agreed, check_countable
 from ..metrics.metric import Metric, read_form
 from ..present import Picture, draw
 from ..state.format import Reader, Writer, check
@@ -108,6 +108,7 @@ class Keyed(Accumulator):
         for key, member_states in arriving.items():
             (new[key] if key in new else self._members[key])._plan(member_states, commits)
         omitted = tuple(map(sum, zip(*(state.omitted for state in every), strict=True)))
+        check_countable(expired, *omitted)
         commits.append(partial(self._members.update, new))
         commits.append(partial(setattr, self, "_rest", KeyedState(omitted, form, expired)))
 

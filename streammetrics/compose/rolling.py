@@ -42,9 +42,7 @@ class Rolling:
             self._omitted = 0
         return self
 
-    def update(
-        self, y_true: Any = ABSENT, y_pred: Any = ABSENT, sample_weight: Any = None, **more: Any
-    ) -> Self:
+    def update(self, y_true: Any = ABSENT, y_pred: Any = ABSENT, sample_weight: Any = None, **more: Any) -> Self:
         """As the template's `update`. Rows that it drops take no place."""
         read = self._template._read(self._template._batch(y_true, y_pred, sample_weight, more))
         batch = [rows.part(max(rows.size - self._rows, 0), rows.size).copy() for rows in read]
@@ -54,9 +52,7 @@ class Rolling:
         with LOCK:
             try:
                 keys = trial._summary(trial._snapshot())[2]
-                self._forms = [
-                    agreed(form, rows.form, keys) for form, rows in zip(self._forms, batch, strict=True)
-                ]
+                self._forms = [agreed(form, rows.form, keys) for form, rows in zip(self._forms, batch, strict=True)]
             except Conflict as conflict:
                 raise InputError(f"The batch cannot be added: {conflict}") from None
             self._omitted += read[0].omitted

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..errors import InputError
-from ..inputs.settings import DEFAULTS, Reading
+from ..inputs.settings import DEFAULTS
 from ..metrics.accumulator import Accumulator, rebuilt
 
 
@@ -12,9 +12,7 @@ def checked_template(template: Any) -> Accumulator:
         raise InputError(f"Give an accumulator, not its class: {template.__name__}().")
     if not isinstance(template, Accumulator):
         hint = " Rolling must be outermost." if type(template).__name__ == "Rolling" else ""
-        raise InputError(
-            f"Expected an accumulator, such as ConfusionMatrix(), not a {type(template).__name__}.{hint}"
-        )
+        raise InputError(f"Expected an accumulator, such as ConfusionMatrix(), not a {type(template).__name__}.{hint}")
     return template
 
 
@@ -22,8 +20,7 @@ def with_settings(template: Accumulator, settings: dict[str, Any]) -> Accumulato
     """An empty copy, in which each leaf has those of the reading `settings` that it takes."""
     if not settings:
         return template.empty()
-    reading = Reading(settings)
-    return rebuilt(_overridden(template._description(), {name: getattr(reading, name) for name in settings}))
+    return rebuilt(_overridden(template._description(), settings))
 
 
 def _overridden(description: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any]:

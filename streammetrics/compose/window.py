@@ -81,9 +81,7 @@ class Window(Keyed):
 
     @classmethod
     def _from_description(cls, settings: dict[str, Any]) -> Self:
-        return cls(
-            rebuilt(settings["template"]), settings["size"], step=settings["step"], keep=settings["keep"]
-        )
+        return cls(rebuilt(settings["template"]), settings["size"], step=settings["step"], keep=settings["keep"])
 
     @property
     def expired(self) -> int:

@@ -9,7 +9,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from ..errors import InputError
-from .column import Array, Column
+from .column import NOT_A_NUMBER, Array, Column
 from .convert import to_column
 from .settings import Reading
 
@@ -84,6 +84,7 @@ class Batch:
         self.arguments = arguments
         self.need_loss = need_loss  # keys of the readings for which some accumulator will want the loss
         self.routers: tuple[Router, ...] = ()
+        self.reduced: dict[tuple[str, str], Any] = {}  # class scores that a GPU reduced, by reading and argument
         self._columns: dict[str, Column] = {}
         self._shared: dict[Hashable, Any] = {}
 
@@ -111,9 +112,7 @@ class Sieve:
     Every mask and column that it takes is flat, with one entry for each row of `shape`.
     """
 
-    def __init__(
-        self, batch: Batch, shape: tuple[int, ...], reading: Reading, ignored: Array | None = None
-    ) -> None:
+    def __init__(self, batch: Batch, shape: tuple[int, ...], reading: Reading, ignored: Array | None = None) -> None:
         self.shape, self.size, self.omit = shape, math.prod(shape), reading.nan_policy == "omit"
         self.keep: Array | None = None
         self.omitted = 0
@@ -179,14 +178,12 @@ class Sieve:
         if mask is None or not mask.any():
             return
         by_row = mask.reshape(self.size, -1)
-        if (row := self.first(by_row.any(1))) is not None:
+        if (row := self.first(np.asarray(by_row.any(1)))) is not None:
             value = column.item(row * by_row.shape[1] + int(by_row[row].argmax()))
-            raise InputError(
-                f"{'is' if by_row.shape[1] == 1 else 'holds'} {value!r}, {problem}", argument, row
-            )
+            raise InputError(f"{'is' if by_row.shape[1] == 1 else 'holds'} {value!r}, {problem}", argument, row)
 
     def floats(self, column: Column, argument: str) -> Array:
-        self.refuse(column.not_numbers(), argument, column, "which is not a number.")
+        self.refuse(column.not_numbers(), argument, column, NOT_A_NUMBER)
         return column.floats()
 
     def refuse_overflow(self, terms: Array, argument: str) -> None:
@@ -209,9 +206,7 @@ class Sieve:
             columns["weight"] = self.weight
             if not self._weights_are_plain:
                 problem = "but a weight must be finite and not negative."
-                self.refuse(
-                    (self.weight < 0) | np.isinf(self.weight), "sample_weight", Column(self.weight), problem
-                )
+                self.refuse((self.weight < 0) | np.isinf(self.weight), "sample_weight", Column(self.weight), problem)
         if self._routes is None:
             self._routes = tuple(router.keys(self) for router in self._routers)
         kept = {name: self.kept(column) for name, column in columns.items()}

@@ -1,7 +1,7 @@
 """A score per class for each row, in any layout, and the passes that reduce it to a few numbers a row."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from ..errors import InputError
 from ..kernels.limits import IMPROBABLE, LANES, MISSING, SLACK
 from ..threads import in_parts
 from .batch import Sieve
-from .column import BFLOAT16, Array, Column
+from .column import NOT_A_NUMBER, Array, Column
 
 _LONG_ROW = 64  # from here on, lanes along a row beat lanes across rows
 _MOST_ACROSS = 512  # classes whose terms fit in a lane's sum
@@ -28,14 +28,12 @@ class ClassScores:
     """`column` has the class axis last."""
 
     def __init__(self, column: Column, argument: str) -> None:
-        self.argument, self.header = argument, column.header
+        self._column, self.argument, self.header = column, argument, column.header
         self.classes = column.values.shape[-1]
         self.size = column.values.size // self.classes
         if (bad := column.not_numbers()) is not None and bad.any():
             at = int(bad.argmax())
-            raise InputError(
-                f"holds {column.item(at)!r}, which is not a score.", argument, at // self.classes
-            )
+            raise InputError(f"holds {column.item(at)!r}, {NOT_A_NUMBER}", argument, at // self.classes)
         self.values = column.values if column.names is None and column.masked is None else column.floats()
 
     def scan(self, truth: Array, mode: int) -> Scan:
@@ -101,7 +99,7 @@ class ClassScores:
         """Some rows as contiguous float64."""
         return Column(self._rows(start, stop)).floats().astype(np.float64, copy=False)
 
-    def mapped(self, work: Callable[[Array, slice, Array], object], *shape: int) -> Array:
+    def _mapped(self, work: Callable[[Array, slice, Array], object], *shape: int) -> Array:
         """A new (rows, *shape) array, filled block by block with `work(scores, rows, out)`."""
         out = np.zeros((self.size, *shape))
         in_parts(
@@ -111,6 +109,37 @@ class ClassScores:
             max(1, _BLOCK // self.classes),
         )
         return out
+
+    def all_equal(self, scalar: Any) -> Array | None:
+        """The rows that hold nothing but `scalar`."""
+        equal = self._column.equal_to(scalar)
+        return None if equal is None else equal.all(-1).ravel()
+
+    def soft_loss(self, target: "ClassScores", logits: bool) -> Array:
+        return self._mapped(
+            lambda scores, rows, out: kernels.spread.soft_loss(
+                scores, target.block(rows.start, rows.stop), logits, np.empty(self.classes), out
+            )
+        )
+
+    def confidence_and_brier(self, truth: Array, logits: bool) -> Array:
+        return self._mapped(
+            lambda scores, rows, out: kernels.spread.confidence_and_brier(
+                scores, truth[rows], logits, np.empty(self.classes), out
+            ),
+            2,
+        )
+
+    def standing(self, truth: Array) -> Array:
+        """For each row, how many scores are above the truth's, equal to it, and above -inf. -inf equals nothing."""
+        return self._mapped(lambda scores, rows, out: kernels.spread.standing(scores, truth[rows], out), 3)
+
+    def against_rest(self, logits: bool) -> Array:
+        if not logits:
+            return Column(self.values).floats().reshape(-1, self.classes)
+        return self._mapped(
+            lambda scores, _, out: kernels.spread.log_odds(scores, np.empty(self.classes), out), self.classes
+        )
 
     def drop_missing(self, scan: Scan, sieve: Sieve, logits: bool) -> None:
         if self.size and scan.top.min() < 0:

@@ -2,7 +2,6 @@
 
 import math
 from abc import ABC, abstractmethod
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,9 +9,10 @@ import numpy as np
 from .. import kernels
 from ..errors import InputError
 from ..kernels.limits import LOGITS, ORDER_ONLY, PROBABILITIES, SLACK
+from ..threads import cached
 from .batch import Batch, Form, Rows, Sieve
 from .class_scores import ClassScores, Scan, missing_score
-from .column import Array, Column, rounded_to
+from .column import Array, rounded_to
 from .labels import LABEL_TYPE, discovered, places
 from .layout import Layout, check_columns, classes_last, layout_of
 from .settings import Reading
@@ -98,16 +98,18 @@ class OneValue(Classified):
         if reading.from_logits:
             self.sieve.drop_missing(self.pred.equal_to(math.inf), "y_pred", missing_score(True))
 
-    @cached_property
+    @cached
     def _scores(self) -> Array:
         return self.sieve.floats(self.pred, "y_pred")
 
-    @cached_property
+    @cached
     def _positive(self) -> Array:
         place = self.reading.positive()
+        if self.truth.values.dtype == bool and not isinstance(self.reading.classes, list):
+            return np.asarray(self.truth.values == bool(place))
         return np.asarray(places(self.truth, self.sieve, "y_true", self.reading, 2) == place)
 
-    @cached_property
+    @cached
     def _probability_and_loss(self) -> tuple[Array, Array]:
         scores, positive = np.ascontiguousarray(self._scores, np.float64), self._positive
         if not self.reading.from_logits:
@@ -161,8 +163,7 @@ class ManyScores(Classified):
     def __init__(self, batch: Batch, reading: Reading, layout: Layout) -> None:
         self.reading, self.columns = reading, layout.pred[layout.axis]
         self._dtype = batch.column("y_pred").values.dtype
-        self.scores = ClassScores(classes_last(batch.column("y_pred"), layout.pred, layout.axis), "y_pred")
-        check_columns(self.columns, self.scores.header, reading, "y_pred")
+        self.scores = self._matrix(batch, "y_pred", layout.pred, layout.axis)
         mode = ORDER_ONLY
         if reading.from_logits or reading.key in batch.need_loss:
             mode = LOGITS if reading.from_logits else PROBABILITIES
@@ -172,6 +173,12 @@ class ManyScores(Classified):
         else:
             self._read_labels(batch, layout, mode)
         self.scores.refuse_improbable(self._scan, self.sieve, _LOGITS_FIX)
+
+    def _matrix(self, batch: Batch, argument: str, shape: tuple[int, ...], axis: int) -> ClassScores:
+        matrix: ClassScores | None = batch.reduced.get((self.reading.key, argument))
+        matrix = matrix or ClassScores(classes_last(batch.column(argument), shape, axis), argument)
+        check_columns(self.columns, matrix.header, self.reading, argument)
+        return matrix
 
     def _read_labels(self, batch: Batch, layout: Layout, mode: int) -> None:
         truth = batch.column("y_true").flat()
@@ -189,22 +196,16 @@ class ManyScores(Classified):
         return self._scan_scores(self.truth, mode)
 
     def _read_one_hot(self, batch: Batch, layout: Layout, mode: int) -> None:
-        truth, reading = classes_last(batch.column("y_true"), layout.truth, layout.axis), self.reading
-        self.target = ClassScores(truth, "y_true")
-        check_columns(self.columns, self.target.header, reading, "y_true")
+        self.target, reading = self._matrix(batch, "y_true", layout.truth, layout.axis), self.reading
         target = self.target.scan(np.zeros(self.target.size, np.int64), PROBABILITIES)
         # Ignored are rows that are all padding, and rows whose label is the ignored one.
-        padding, place = truth.equal_to(reading.ignore), reading.place(reading.ignore, self.columns)
+        padding, place = self.target.all_equal(reading.ignore), reading.place(reading.ignore, self.columns)
         ignored = (target.top == place) & (place >= 0)
-        self.sieve = Sieve(
-            batch, layout.rows, reading, ignored if padding is None else ignored | padding.all(-1).ravel()
-        )
+        self.sieve = Sieve(batch, layout.rows, reading, ignored if padding is None else ignored | padding)
         self.target.drop_missing(target, self.sieve, False)
         self.truth = np.maximum(target.top, 0).astype(np.int64)
         self._scan_scores(self.truth, mode)
-        self.target.refuse_improbable(
-            target, self.sieve, "With one_hot=True each row of y_true must sum to 1."
-        )
+        self.target.refuse_improbable(target, self.sieve, "With one_hot=True each row of y_true must sum to 1.")
 
     def _scan_scores(self, truth: Array, mode: int) -> None:
         keep = self.sieve.keep
@@ -227,37 +228,15 @@ class ManyScores(Classified):
         return self._label_rows(self.truth, (called == place).view(np.int8))
 
     def loss(self) -> Array:
-        if (target := self.target) is None:
-            return self._scan.loss
-        return self.scores.mapped(
-            lambda scores, rows, out: kernels.spread.soft_loss(
-                scores,
-                target.block(rows.start, rows.stop),
-                self.reading.from_logits,
-                np.empty(self.columns),
-                out,
-            )
-        )
+        return self._scan.loss if self.target is None else self.scores.soft_loss(self.target, self.reading.from_logits)
 
     def rank(self) -> Array:
         return self._scan.rank
 
     def calibration(self) -> tuple[Array, Array, Array]:
-        confidence, distance = self.scores.mapped(
-            lambda scores, rows, out: kernels.spread.confidence_and_brier(
-                scores, self.truth[rows], self.reading.from_logits, np.empty(self.columns), out
-            ),
-            2,
-        ).T
+        confidence, distance = self.scores.confidence_and_brier(self.truth, self.reading.from_logits).T
         # Two columns get the binary Brier score, which is half the sum over both.
         return confidence, self._scan.rank == 0, distance / 2 if self.columns == 2 else distance
 
     def against_rest(self) -> tuple[Array, Array]:
-        if self.reading.from_logits:
-            scores = self.scores.mapped(
-                lambda scores, _, out: kernels.spread.log_odds(scores, np.empty(self.columns), out),
-                self.columns,
-            )
-        else:
-            scores = Column(self.scores.values).floats().reshape(-1, self.columns)
-        return scores, self.truth[:, None] == np.arange(self.columns)
+        return self.scores.against_rest(self.reading.from_logits), self.truth[:, None] == np.arange(self.columns)

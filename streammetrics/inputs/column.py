@@ -14,6 +14,8 @@ Array = NDArray[Any]
 # NumPy has no bfloat16, so its bits travel under a dtype that says what they are.
 BFLOAT16 = np.dtype([("bfloat16", np.uint16)])
 
+NOT_A_NUMBER = "which is not a number that float64 holds exactly. Convert it to a float, or subtract an offset."
+
 
 def plain(value: Any) -> Any:
     """A scalar as None (missing), an int (`True` and `1.0` too), a float or a str. Others stay as they are."""
@@ -29,14 +31,17 @@ def plain(value: Any) -> Any:
         return int(value)
     if isinstance(value, numbers.Real | Decimal):
         number = float(value)
-        return (
-            None if math.isnan(number) else int(number) if number % 1 == 0 and abs(number) < 2**53 else number
-        )
+        return None if math.isnan(number) else int(number) if number % 1 == 0 and abs(number) < 2**53 else number
     return None if type(value).__name__ in ("NAType", "NaTType", "MaskedConstant") else value
 
 
 def is_number(value: Any) -> bool:
     return type(value) in (int, float)
+
+
+def is_float(value: Any) -> bool:
+    """Whether float64 holds this plain scalar exactly."""
+    return type(value) is float or (type(value) is int and abs(value) < 2**1023 and float(value) == value)
 
 
 def widened(values: Array) -> Array:
@@ -100,9 +105,7 @@ class Column(NamedTuple):
         elif self.values.dtype.kind in "fV":
             held = rounded_to(self.values.dtype, scalar)
             # A whole number that the dtype cannot hold must not catch its neighbour.
-            found = (
-                None if isinstance(scalar, int) and float(held) != scalar else widened(self.values) == held
-            )
+            found = None if isinstance(scalar, int) and float(held) != scalar else widened(self.values) == held
         else:
             found = np.asarray(self.values == scalar)
         return found if found is None or self.masked is None else found & ~self.masked
@@ -110,9 +113,7 @@ class Column(NamedTuple):
     def floats(self) -> Array:
         """float32 or float64, with NaN for whatever is missing or is no number."""
         if self.names is not None:
-            values = np.array([name if is_number(name) else math.nan for name in self.names], float)[
-                self.values
-            ]
+            values = np.array([name if is_float(name) else math.nan for name in self.names], float)[self.values]
         else:
             values = widened(self.values)
             values = values if values.dtype.char in "fd" else values.astype(np.float64)
@@ -121,7 +122,11 @@ class Column(NamedTuple):
     def not_numbers(self) -> Array | None:
         if self.values.dtype.kind == "M":
             return np.ones(self.values.shape, bool)
-        found = self.where(lambda name: name is not None and not is_number(name))
+        found = self.where(lambda name: name is not None and not is_float(name))
+        values = self.values
+        if self.names is None and values.dtype.kind in "iu" and values.itemsize == 8 and values.size:  # noqa: SIM102
+            if max(int(values.max()), -int(values.min())) > 2**53:
+                found = np.asarray(values.astype(np.float64).astype(object) != values.astype(object))
         return found if found is None or self.masked is None else found & ~self.masked
 
     def item(self, index: int) -> Any:
@@ -129,10 +134,4 @@ class Column(NamedTuple):
         value = widened(self.values.reshape(-1)[index : index + 1])[0]
         if self.names is not None:
             return self.names[value]
-        return (
-            float(str(value))
-            if value.dtype.kind == "f"
-            else str(value)
-            if value.dtype.kind == "M"
-            else value.item()
-        )
+        return float(str(value)) if value.dtype.kind == "f" else str(value) if value.dtype.kind == "M" else value.item()

@@ -4,8 +4,11 @@ Libraries are recognised by their types' modules, so none is imported unless the
 """
 
 import sys
+from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from importlib.util import find_spec
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -27,6 +30,8 @@ class Ragged(InputError):
 def to_column(value: Any, argument: str) -> Column:
     if isinstance(value, np.ndarray):
         return _from_numpy(value, argument)
+    if type(value) is float:
+        return Column(np.array(value))
     if isinstance(value, list | tuple):
         return _from_list(value, argument)
     for kind in type(value).__mro__:
@@ -84,35 +89,35 @@ def _from_list(items: Any, argument: str) -> Column:
     except InputError:
         raise
     except ValueError:
+        if any(plain(item) is None for item in items):
+            return _from_objects(items, (len(items),), argument)
         raise Ragged(argument) from None
     # NumPy would turn ["a", nan] into ["a", "nan"], and [1, "a"] into ["1", "a"].
-    return _from_numpy(np.array(items, object) if array.dtype.kind in "US" else array, argument)
+    # It would also round the large integers in [2**60 + 1, nan].
+    rounded = array.dtype == np.float64 and (np.isfinite(array) & (np.abs(array) >= 2.0**53)).any()
+    return _from_numpy(np.array(items, object) if rounded or array.dtype.kind in "US" else array, argument)
 
 
 def _from_objects(items: Any, shape: tuple[int, ...], argument: str) -> Column:
-    try:
-        places = {item: place for place, item in enumerate(dict.fromkeys(items))}
-    except TypeError:
-        places = None
-    if places is not None and not any(isinstance(item, tuple) for item in places):
+    places: defaultdict[Any, int] = defaultdict(count().__next__)
+    with suppress(TypeError):  # lists and arrays have no hash
         codes = np.fromiter(map(places.__getitem__, items), np.int64, len(items))
-        return Column(codes.reshape(shape), [plain(item) for item in places])
+        if not any(isinstance(item, tuple) for item in places):
+            return Column(codes.reshape(shape), [plain(item) for item in places])
     nested = [item for item in items if isinstance(item, list | tuple | np.ndarray)]
     if not nested:
         kinds = ", ".join(sorted({type(item).__name__ for item in items}))
-        raise InputError(
-            f"holds values of type {kinds}. Give an array or a list of numbers or strings.", argument
-        )
+        raise InputError(f"holds values of type {kinds}. Give an array or a list of numbers or strings.", argument)
     # A null row of a list-valued column is a row of missing values.
-    blank = np.full(np.shape(nested[0]), np.nan, nested[0].dtype if _is_floats(nested[0]) else float)
+    blank = np.full(np.shape(nested[0]), np.nan, _float_type(nested[0]))
     rows = [blank if plain(item) is None else item for item in items]
     if not all(isinstance(row, list | tuple | np.ndarray) for row in rows):
         raise Ragged(argument)
     return _from_list(rows, argument).changed(lambda values: values.reshape(shape + values.shape[1:]))
 
 
-def _is_floats(row: Any) -> bool:
-    return isinstance(row, np.ndarray) and row.dtype.kind == "f"
+def _float_type(row: Any) -> Any:
+    return row.dtype if isinstance(row, np.ndarray) and row.dtype.kind == "f" else float
 
 
 def _stacked(columns: list[Column], axis: int) -> Column:
@@ -130,9 +135,7 @@ def _stacked(columns: list[Column], axis: int) -> Column:
         stacked = Column(np.stack([column.values for column in columns], axis))
     if all(column.masked is None for column in columns):
         return stacked
-    masks = [
-        np.zeros(column.values.shape, bool) if column.masked is None else column.masked for column in columns
-    ]
+    masks = [np.zeros(column.values.shape, bool) if column.masked is None else column.masked for column in columns]
     return stacked._replace(masked=np.stack(masks, axis))
 
 
@@ -170,9 +173,7 @@ def _from_arrow(array: Any, argument: str) -> Column:
         array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
     if is_.is_dictionary(array.type):
         names = [*map(plain, array.dictionary.to_pylist()), *[None] * bool(array.null_count)]
-        codes = (
-            array.indices.cast(pa.int64()).fill_null(len(names) - 1) if array.null_count else array.indices
-        )
+        codes = array.indices.cast(pa.int64()).fill_null(len(names) - 1) if array.null_count else array.indices
         return Column(codes.to_numpy(), names)
     if is_.is_list(kind) or is_.is_large_list(kind) or is_.is_fixed_size_list(kind):
         lengths = set(array.value_lengths().unique().to_pylist())
@@ -180,9 +181,7 @@ def _from_arrow(array: Any, argument: str) -> Column:
             raise Ragged(argument)
         if len(lengths) == 1 and None not in lengths:
             shape = (len(array), *lengths)
-            return _from_arrow(array.flatten(), argument).changed(
-                lambda flat: flat.reshape(shape + flat.shape[1:])
-            )
+            return _from_arrow(array.flatten(), argument).changed(lambda flat: flat.reshape(shape + flat.shape[1:]))
     elif array.null_count and (is_.is_integer(kind) or is_.is_boolean(kind)):
         # NumPy would get floats, which cannot hold every integer.
         filled = array.fill_null(False if is_.is_boolean(kind) else 0).to_numpy(zero_copy_only=False)
@@ -201,18 +200,12 @@ def _from_pandas(series: Any, argument: str) -> Column:
         return _from_objects([series], (), argument)
     array = getattr(series, "array", series)
     if isinstance(series.dtype, pd.CategoricalDtype):
-        return Column(
-            array.codes % (len(array.categories) + np.ones(1, int)), [*map(plain, array.categories), None]
-        )
+        return Column(array.codes % (len(array.categories) + np.ones(1, int)), [*map(plain, array.categories), None])
     if isinstance(series.dtype, pd.DatetimeTZDtype):
         return _from_numpy(array.tz_convert(None).to_numpy(), argument)
     if isinstance(array, pd.arrays.ArrowExtensionArray):
         return _from_arrow(array.__arrow_array__(), argument)
-    if (
-        not isinstance(series.dtype, np.dtype)
-        and series.dtype.kind in "biuf"
-        and hasattr(series.dtype, "numpy_dtype")
-    ):
+    if not isinstance(series.dtype, np.dtype) and series.dtype.kind in "biuf" and hasattr(series.dtype, "numpy_dtype"):
         return Column(array.to_numpy(series.dtype.numpy_dtype, na_value=0), masked=np.asarray(array.isna()))
     return _from_numpy(np.asarray(series), argument)
 
@@ -223,11 +216,7 @@ def _from_polars(series: Any, argument: str) -> Column:
         return _from_frame(series.columns, series.get_columns(), argument)
     if not isinstance(series, pl.Series):
         raise InputError(f"is a polars {type(series).__name__}. Give a Series or a DataFrame.", argument)
-    if (
-        series.dtype.is_float()
-        or series.dtype.is_temporal()
-        or (series.dtype.is_integer() and not series.has_nulls())
-    ):
+    if series.dtype.is_float() or series.dtype.is_temporal() or (series.dtype.is_integer() and not series.has_nulls()):
         return _from_numpy(series.to_numpy(), argument)
     if series.dtype != pl.Object and find_spec("pyarrow"):
         return _from_arrow(series.to_arrow(), argument)

@@ -33,11 +33,7 @@ def cells_of(rows: Rows, reading: Reading, times: Array | None = None) -> Cells:
         true, predicted = both[: rows.size], both[rows.size :]
     true *= len(labels)
     true += predicted
-    sums = (
-        Table.of_weights(true, rows.weight, len(labels) ** 2)
-        if times is None
-        else Table.of_counts(true, times)
-    )
+    sums = Table.of_weights(true, rows.weight, len(labels) ** 2) if times is None else Table.of_counts(true, times)
     true, predicted = np.divmod(sums.keys, len(labels))
     if rows.names is not None:
         predicted[labels[predicted] < 0] = -1
@@ -48,9 +44,7 @@ def cells_of(rows: Rows, reading: Reading, times: Array | None = None) -> Cells:
     return Cells.of(labels.astype(np.result_type(labels, np.int64)), true, predicted, sums)
 
 
-def counted_at_once(
-    y_true: Any, y_pred: Any, weights: Any, reading: Reading
-) -> tuple[int, Form, Cells] | None:
+def counted_at_once(y_true: Any, y_pred: Any, weights: Any, reading: Reading) -> tuple[int, Form, Cells] | None:
     """The count, form and cells of a large batch of small integer labels, checked and counted in one pass.
 
     None for any other batch, and at any doubt. The general path then takes it, and words the error.
@@ -61,8 +55,7 @@ def counted_at_once(
     if truth.shape != pred.shape or reading.one_hot or (truth.ndim > 1 and reading.one_hot is None):
         return None
     if not all(
-        side.dtype.char in "?bBhHiIlq" and side.dtype.isnative and side.flags.c_contiguous
-        for side in (truth, pred)
+        side.dtype.char in "?bBhHiIlq" and side.dtype.isnative and side.flags.c_contiguous for side in (truth, pred)
     ):
         return None
     if weights is not None and (weight is None or weight.shape != truth.shape or weight.dtype != np.float64):

@@ -12,6 +12,10 @@ from .settings import Reading, is_label, listed
 LABEL_TYPE = "type of labels"
 
 
+def kind_of(label: Any) -> str:
+    return "strings" if isinstance(label, str) else "integers"
+
+
 def factorized(values: Array) -> tuple[Array, Array]:
     """A code for each value, and the sorted values that the codes stand for. Some may not occur."""
     if values.dtype.kind in "biu" and len(values):
@@ -39,11 +43,7 @@ def _integers(column: Column, sieve: Sieve, argument: str, spared: Array | None)
 
 
 def _not_a_label(argument: str) -> str:
-    hint = (
-        "pass threshold= to turn scores into labels"
-        if argument == "y_pred"
-        else "soft labels need one_hot=True"
-    )
+    hint = "pass threshold= to turn scores into labels" if argument == "y_pred" else "soft labels need one_hot=True"
     return f"which is not a label. Labels are strings or 64-bit integers; {hint}."
 
 
@@ -68,7 +68,9 @@ def places(column: Column, sieve: Sieve, argument: str, reading: Reading, column
         elif columns > 2:
             problem = f"but the score columns stand for 0 to {columns - 1}. Name them with classes=, or pass ignore=."
         else:
-            problem = "but the scores stand for the labels 0 and 1. For others pass classes= and pos_label=, or ignore=."
+            problem = (
+                "but the scores stand for the labels 0 and 1. For others pass classes= and pos_label=, or ignore=."
+            )
         sieve.refuse(unknown if spared is None else unknown & ~spared, argument, column, problem)
     return found if spared is None else np.where(spared, -1, found)
 
@@ -104,9 +106,7 @@ def discovered(truth: Column, pred: Column, sieve: Sieve, reading: Reading) -> R
         np.array([place.get(name, -1) if is_label(name) else -1 for name in names] + [-1])[codes]
         for codes, names in sides.values()
     )
-    return sieve.rows(
-        {LABEL_TYPE: "strings" if kind is str else "integers"}, labels, true=true, predicted=predicted
-    )
+    return sieve.rows({LABEL_TYPE: "strings" if kind is str else "integers"}, labels, true=true, predicted=predicted)
 
 
 def _named(column: Column, sieve: Sieve, argument: str, spared: Array | None) -> tuple[Array, list[Any]]:

@@ -30,17 +30,13 @@ def _class_axis(reading: Reading, shape: Shape) -> int:
     if len(shape) == 1:  # a single row, whatever the axis is in a batch
         return 0
     if not -len(shape) <= reading.class_axis < len(shape):
-        raise InputError(
-            f"has shape {shape}, which has no axis {reading.class_axis}. Correct class_axis=.", "y_pred"
-        )
+        raise InputError(f"has shape {shape}, which has no axis {reading.class_axis}. Correct class_axis=.", "y_pred")
     return reading.class_axis % len(shape)
 
 
 def layout_of(truth: Shape, pred: Shape, reading: Reading, elementwise: bool) -> Layout:
     """The contract's four rules for one label a row. A threshold makes equal shapes `elementwise`."""
-    mismatch = shapes_differ(
-        truth, pred, "Give a label, a score or a row of class scores for each true label."
-    )
+    mismatch = shapes_differ(truth, pred, "Give a label, a score or a row of class scores for each true label.")
     while True:
         if len(pred) == len(truth) + 1 and pred[axis := _class_axis(reading, pred)] > 1:
             if _without(pred, axis) == truth:
@@ -82,9 +78,7 @@ def check_columns(count: int, header: list[Any] | None, reading: Reading, argume
     """Refuse score columns that cannot be the classes, in their order."""
     labels = reading.labels(count)
     if len(labels) != count:
-        raise InputError(
-            f"has {count:,} columns, but there are {len(labels):,} classes. Give one for each.", argument
-        )
+        raise InputError(f"has {count:,} columns, but there are {len(labels):,} classes. Give one for each.", argument)
     if header is not None:
         given, wanted = list(map(str, header)), list(map(str, labels))
         if given != wanted and sorted(given) == sorted(wanted):

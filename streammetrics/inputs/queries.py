@@ -9,7 +9,7 @@ import numpy as np
 
 from ..errors import InputError
 from .batch import Batch, Sieve
-from .column import Array, Column, is_number
+from .column import NOT_A_NUMBER, Array, Column, is_float, is_number
 from .convert import Ragged, to_column, to_lists
 from .layout import shapes_differ
 from .settings import Reading, is_label, scalar
@@ -34,9 +34,7 @@ class Queries(NamedTuple):
             grades, scores = (np.where(sieve.keep[query], values, 0) for values in (grades, scores))
         if (bad := (grades < 0) | np.isinf(grades)).any():
             at = int(bad.argmax())
-            problem = (
-                "but grades must be finite and not negative. Clip them at 0, or pass padding as ignore=."
-            )
+            problem = "but grades must be finite and not negative. Clip them at 0, or pass padding as ignore=."
             raise InputError(f"holds the grade {grades[at]:g}, {problem}", "y_true", int(query[at]))
         return Queries(sieve, grades, scores, edges)
 
@@ -68,12 +66,13 @@ def read_graded(batch: Batch, reading: Reading) -> Queries:
         sizes = np.bincount(np.repeat(np.arange(len(sizes)), sizes)[~padding], minlength=len(sizes))
         truth, pred = (column.changed(lambda values: values[~padding]) for column in (truth, pred))
     edges = np.concatenate(([0], sizes.cumsum()))
-    for argument, column in (("y_true", truth), ("y_pred", pred)):
+    # Whole grades go to the kernel as they are, with no pass to convert or check them.
+    whole = truth.names is None and truth.masked is None and truth.values.dtype == np.int64
+    for argument, column in (("y_true", truth), ("y_pred", pred))[whole:]:
         if (bad := column.not_numbers()) is not None and bad.any():
             at = int(bad.argmax())
-            problem = f'holds {column.item(at)!r}, which is not a number. For lists of ids, pass input="ids".'
+            problem = f'holds {column.item(at)!r}, {NOT_A_NUMBER} For lists of ids, pass input="ids".'
             raise InputError(problem, argument, int(edges.searchsorted(at, "right")) - 1)
-    whole = truth.names is None and truth.masked is None and truth.values.dtype == np.int64
     grades, scores = (
         np.ascontiguousarray(truth.values if whole else truth.floats()),
         np.ascontiguousarray(pred.floats()),
@@ -91,33 +90,25 @@ def _sizes(batch: Batch, truth: tuple[int, ...], pred: tuple[int, ...]) -> Array
             raise shapes_differ(truth, pred, "Give a grade and a score for each document.")
         return np.full(truth[:-1], truth[-1] if truth else 1)
     if not {truth, pred} <= {(documents,), (documents, 1)}:
-        raise shapes_differ(
-            truth, pred, "With group_sizes=, both are flat, with one entry for each document."
-        )
+        raise shapes_differ(truth, pred, "With group_sizes=, both are flat, with one entry for each document.")
     given = batch.column("group_sizes").flat()
     sizes = given.floats().astype(np.float64)
     if (bad := ~((sizes >= 0) & (sizes == np.floor(sizes)))).any():
         row = int(bad.argmax())
         raise InputError(f"is {given.item(row)!r}, which is not a number of documents.", "group_sizes", row)
     if sizes.sum() != documents:
-        problem = (
-            f"adds up to {sizes.sum():.0f}, but there are {documents} documents. Give each query's length."
-        )
+        problem = f"adds up to {sizes.sum():.0f}, but there are {documents} documents. Give each query's length."
         raise InputError(problem, "group_sizes")
     return sizes.astype(np.int64)
 
 
 def _unravelled(batch: Batch) -> tuple[Column, Column, Array]:
     """Queries of different lengths, end to end."""
-    truth, pred = (
-        _per_query(to_lists(batch.arguments[name]), name, _as_list) for name in ("y_true", "y_pred")
-    )
+    truth, pred = (_per_query(to_lists(batch.arguments[name]), name, _as_list) for name in ("y_true", "y_pred"))
     _check_lengths(truth, pred)
     for row, (grades, scores) in enumerate(zip(truth, pred, strict=True)):
         if len(grades) != len(scores):
-            raise InputError(
-                f"has {len(scores)} scores for {len(grades)} grades. Give one for each.", "y_pred", row
-            )
+            raise InputError(f"has {len(scores)} scores for {len(grades)} grades. Give one for each.", "y_pred", row)
     flat = to_column([*chain(*truth)], "y_true"), to_column([*chain(*pred)], "y_pred")
     if _has_groups(batch) or any(column.values.ndim != 1 for column in flat):
         raise Ragged("y_true")
@@ -128,18 +119,14 @@ def _as_list(query: Any) -> Sequence[Any]:
     if scalar(query) is None:
         return [None]
     if not isinstance(query := to_lists(query), list | tuple | range):
-        raise ValueError(
-            f"is {query!r}, but each query needs a list, in order. Wrap a single query in a list."
-        )
+        raise ValueError(f"is {query!r}, but each query needs a list, in order. Wrap a single query in a list.")
     return query
 
 
 def _per_query(queries: Any, argument: str, read: Callable[[Any], Any]) -> list[Any]:
     results = []
     if not isinstance(queries, list | tuple):
-        raise InputError(
-            f"is a {type(queries).__name__}. Give a list with an entry for each query.", argument
-        )
+        raise InputError(f"is a {type(queries).__name__}. Give a list with an entry for each query.", argument)
     for row, query in enumerate(queries):
         try:
             results.append(read(query))
@@ -150,9 +137,7 @@ def _per_query(queries: Any, argument: str, read: Callable[[Any], Any]) -> list[
 
 def _check_lengths(truth: Sequence[Any], pred: Sequence[Any]) -> None:
     if len(truth) != len(pred):
-        raise InputError(
-            f"y_true has {len(truth)} queries and y_pred has {len(pred)}. Give both for every query."
-        )
+        raise InputError(f"y_true has {len(truth)} queries and y_pred has {len(pred)}. Give both for every query.")
 
 
 def _judged(truth: Any) -> dict[Any, Any]:
@@ -187,9 +172,7 @@ def read_ids(batch: Batch, reading: Reading) -> Queries:
     sieve = Sieve(batch, () if single else (len(truth),), reading, ignored)
     truth = [{name: grade for name, grade in judged.items() if not is_padding(name)} for judged in truth]
     pred = [[name for name in ranked if not is_padding(name)] for ranked in pred]
-    sieve.drop_missing(
-        np.array([None in judged or None in judged.values() for judged in truth], bool), "y_true"
-    )
+    sieve.drop_missing(np.array([None in judged or None in judged.values() for judged in truth], bool), "y_true")
     sieve.drop_missing(np.array([None in ranked for ranked in pred], bool), "y_pred")
 
     grades: list[float] = []
@@ -217,5 +200,5 @@ def _check_ids(judged: dict[Any, Any], ranked: list[Any], row: int) -> None:
             "and its truth mix string and integer ids, which never match. Convert one kind.", "y_pred", row
         )
     for grade in judged.values():
-        if not is_number(grade):
+        if not is_float(grade):
             raise InputError(f"holds the grade {grade!r}, which is not a number.", "y_true", row)

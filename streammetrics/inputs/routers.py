@@ -82,9 +82,7 @@ class ByKey:
             keys = [key for key in place if key is not None]
             odd = next(key for key in keys if key_kind(key) is None or key_kind(key) != key_kind(keys[0]))
             row = int(sieve.kept(np.arange(sieve.size))[(codes == place[odd]).argmax()])
-            raise InputError(
-                f"is {odd!r}, but keys must be all strings or all numbers. Convert them.", "by", row
-            )
+            raise InputError(f"is {odd!r}, but keys must be all strings or all numbers. Convert them.", "by", row)
         return codes, list(place)
 
 
@@ -99,9 +97,7 @@ def duration(name: str, value: Any) -> int:
         length = int(value.astype("m8[us]").astype(np.int64))
     elif isinstance(value, dt.timedelta):
         length = value // dt.timedelta(microseconds=1)
-    elif isinstance(value, str) and (
-        match := re.fullmatch(r"(\d{1,18}(?:\.\d+)?) ?(us|ms|[smhdw])", value.strip())
-    ):
+    elif isinstance(value, str) and (match := re.fullmatch(r"(\d{1,18}(?:\.\d+)?) ?(us|ms|[smhdw])", value.strip())):
         number = float(match[1]) if "." in match[1] else int(match[1])
         length = round(number * _UNITS.get(match[2], 1))
     if not 0 < length <= _FURTHEST // 4:
@@ -125,9 +121,7 @@ def microseconds(column: Column, sieve: Sieve, argument: str) -> Array:
         times = _from_datetime64(values)
     else:
         times = _from_seconds(column.floats().astype(np.float64))
-    problem = (
-        "which is over a thousand years from now. If it is in milliseconds, divide by 1000 to get seconds."
-    )
+    problem = "which is over a thousand years from now. If it is in milliseconds, divide by 1000 to get seconds."
     sieve.refuse(np.abs(times) >= _FURTHEST, argument, column, problem)
     return times
 
@@ -143,9 +137,7 @@ def _from_seconds(seconds: Array) -> Array:
 def _from_datetime64(values: Array) -> Array:
     if np.datetime_data(values.dtype)[0] in ("us", "ns", "ps", "fs", "as"):
         return np.asarray(np.clip(values.astype("M8[us]").view(np.int64), -_FURTHEST, _FURTHEST))
-    return np.asarray(
-        np.clip(values.astype("M8[ms]").view(np.int64), -_FURTHEST // 1000, _FURTHEST // 1000) * 1000
-    )
+    return np.asarray(np.clip(values.astype("M8[ms]").view(np.int64), -_FURTHEST // 1000, _FURTHEST // 1000) * 1000)
 
 
 def _instant(value: Any) -> int | None:
@@ -155,9 +147,7 @@ def _instant(value: Any) -> int | None:
         return int(_from_datetime64(np.array(value)))
     if isinstance(value, dt.date):
         moment = value if isinstance(value, dt.datetime) else dt.datetime.combine(value, dt.time())
-        return ((moment if moment.tzinfo else moment.replace(tzinfo=dt.UTC)) - EPOCH) // dt.timedelta(
-            microseconds=1
-        )
+        return ((moment if moment.tzinfo else moment.replace(tzinfo=dt.UTC)) - EPOCH) // dt.timedelta(microseconds=1)
     return None
 
 

@@ -3,13 +3,13 @@
 import json
 import math
 from collections.abc import Iterable, Mapping, Set
-from functools import cached_property
 from typing import Any, Literal, TypedDict
 
 import numpy as np
 
 from ..errors import InputError
-from .column import Array, is_number, plain
+from ..threads import cached
+from .column import Array, is_float, is_number, plain
 from .convert import to_lists
 
 Label = int | str
@@ -52,10 +52,8 @@ def whole(name: str, value: Any, least: float, most: float = 2**31 - 1) -> int:
 
 def real(name: str, value: Any, least: float = -math.inf, most: float = math.inf) -> float:
     number = scalar(value)
-    if not is_number(number) or not least <= number <= most:
-        raise refuse(
-            name, value, "a number" if least == -math.inf else f"a number from {least:g} to {most:g}"
-        )
+    if not (is_float(number) or (is_number(number) and is_label(number))) or not least <= number <= most:
+        raise refuse(name, value, "a number" if least == -math.inf else f"a number from {least:g} to {most:g}")
     return float(number)
 
 
@@ -67,9 +65,7 @@ def choice(name: str, value: Any, *options: Any) -> Any:
 
 
 def scalar(value: Any) -> Any:
-    return plain(
-        value.item() if getattr(value, "ndim", None) == 0 and not isinstance(value, np.generic) else value
-    )
+    return plain(value.item() if getattr(value, "ndim", None) == 0 and not isinstance(value, np.generic) else value)
 
 
 def is_label(value: Any) -> bool:
@@ -85,14 +81,10 @@ def _classes(given: Any) -> int | list[Label] | None:
     if given is None or isinstance(given, int | np.integer):
         return None if given is None else whole("classes", given, 1)
     if isinstance(given, str | bytes | Set | Mapping) or not hasattr(to_lists(given), "__iter__"):
-        raise refuse(
-            "classes", given, "a number of classes, or a sequence of labels in the order of the scores"
-        )
+        raise refuse("classes", given, "a number of classes, or a sequence of labels in the order of the scores")
     labels = [scalar(label) for label in to_lists(given)]
     if not all(map(is_label, labels)) or len(set(map(type, labels))) != 1 or len(set(labels)) < len(labels):
-        raise InputError(
-            f"must be all strings or all integers, each given once, not {listed(labels)}.", "classes"
-        )
+        raise InputError(f"must be all strings or all integers, each given once, not {listed(labels)}.", "classes")
     return len(labels) if labels == list(range(len(labels))) else labels
 
 
@@ -109,7 +101,7 @@ class Reading:
         self.ignore = scalar(values["ignore"])
         if self.ignore is None and values["ignore"] is not None:
             self.ignore = math.nan
-        if type(self.ignore) not in (type(None), int, float, str):
+        if type(self.ignore) not in (type(None), float) and not is_label(self.ignore):
             raise refuse("ignore", values["ignore"], "one number or string")
         self.pos_label = scalar(values["pos_label"])
         if values["pos_label"] is not None and not is_label(self.pos_label):
@@ -123,11 +115,11 @@ class Reading:
         """The classes. Where none were declared, those of so many score columns."""
         return self.classes if isinstance(self.classes, list) else range(self.classes or columns)
 
-    @cached_property
+    @cached
     def _places(self) -> dict[Label, int]:
         return {label: place for place, label in enumerate(self.labels())}
 
-    @cached_property
+    @cached
     def in_order(self) -> tuple[Array, Array]:
         """Declared integer classes, sorted, and the place of each."""
         labels = np.array(self.labels(), np.int64)

@@ -12,7 +12,7 @@ from .. import kernels
 from .column import Array
 from .convert import unwrapped
 
-_SCORES = 1 << 17
+_SCORES = 1 << 18
 
 
 class Stash:
@@ -27,11 +27,7 @@ class Stash:
         truth, scores = unwrapped(y_true), unwrapped(y_pred)
         if truth is None or scores is None or scores.ndim != 2 or truth.shape != scores.shape[:1]:
             return None
-        if (
-            scores.dtype not in (np.float32, np.float64)
-            or not 0 < scores.size <= _SCORES // 4
-            or scores.shape[1] < 2
-        ):
+        if scores.dtype not in (np.float32, np.float64) or not 0 < scores.size <= _SCORES // 8 or scores.shape[1] < 2:
             return None
         return cls(scores.shape[1], scores.dtype, probabilities)
 

@@ -41,9 +41,7 @@ def read_multilabel(
     if shape != pred.values.shape or not shape:
         raise shapes_differ(shape, pred.values.shape, "Both need a column for each label.")
     if len(shape) > 1 and not -len(shape) <= reading.class_axis < len(shape):
-        raise InputError(
-            f"has shape {shape}, which has no axis {reading.class_axis}. Correct class_axis=.", "y_pred"
-        )
+        raise InputError(f"has shape {shape}, which has no axis {reading.class_axis}. Correct class_axis=.", "y_pred")
     axis = reading.class_axis % len(shape)
     labels, row_shape = shape[axis], shape[:axis] + shape[axis + 1 :]
     for argument, column in (("y_true", truth), ("y_pred", pred)):
@@ -51,15 +49,11 @@ def read_multilabel(
     if truth.header and pred.header and truth.header != pred.header and set(truth.header) == set(pred.header):
         raise InputError("has the columns of y_true in another order. Reorder them.", "y_pred")
     if isinstance(threshold, list) and len(threshold) != labels:
-        raise InputError(
-            f"has {labels} columns, but there are {len(threshold)} thresholds. Give one each.", "y_pred"
-        )
-    truth, pred = (
-        classes_last(side, shape, axis).changed(lambda v: v.reshape(-1, labels)) for side in (truth, pred)
-    )
+        raise InputError(f"has {labels} columns, but there are {len(threshold)} thresholds. Give one each.", "y_pred")
+    truth, pred = (classes_last(side, shape, axis).changed(lambda v: v.reshape(-1, labels)) for side in (truth, pred))
 
     ignored = truth.equal_to(reading.ignore)
-    sieve = Sieve(batch, row_shape, reading, None if ignored is None else ignored.all(1))
+    sieve = Sieve(batch, row_shape, reading, None if ignored is None else np.asarray(ignored.all(1)))
     sieve.drop_missing(_any_in_row(truth.missing()), "y_true")
     sieve.drop_missing(_any_in_row(pred.missing()), "y_pred")
     if reading.from_logits:

@@ -13,9 +13,7 @@ _BLOCK = 512
 
 
 @kernel
-def count_pairs(
-    truth: Array, pred: Array, span: int, skip: bool, ignore: int, all_cells: Array, out: Array
-) -> bool:
+def count_pairs(truth: Array, pred: Array, span: int, skip: bool, ignore: int, all_cells: Array, out: Array) -> bool:
     """Count rows into `out[truth * span + pred]`, and those to skip into `out[span * span]`.
 
     Returns False on a label outside `range(span)`. `all_cells` gets each row's cell if it is long enough,
@@ -28,7 +26,7 @@ def count_pairs(
         for i in range(len(true)):
             t, p = np.int64(true[i]), np.int64(predicted[i])
             skipped = skip & (t == ignore)
-            outside |= ((np.uint64(t) >= limit) | (np.uint64(p) >= limit)) & (not skipped)
+            outside |= bool(((np.uint64(t) >= limit) | (np.uint64(p) >= limit)) & (not skipped))
             cells[i] = span * span if skipped else t * span + p
         if outside:
             return False
@@ -38,9 +36,13 @@ def count_pairs(
 
 
 @kernel
-def order_by(codes: Array, starts: Array, out: Array) -> None:
-    """A counting sort: list in `out` the rows of each code, from `starts[code]` on."""
+def order_by(codes: Array, edges: Array, out: Array) -> None:
+    """A counting sort: list the rows of each code in `out[edges[code]:edges[code + 1]]`. `edges` starts at zero."""
     for row in range(len(codes)):
-        code = np.uint64(codes[row])
-        out[np.uint64(starts[code])] = row
-        starts[code] += 1
+        edges[np.uint64(codes[row])] += 1
+    for code in range(1, len(edges)):
+        edges[code] += edges[code - 1]
+    for row in range(len(codes) - 1, -1, -1):
+        slot = np.uint64(codes[row])
+        edges[slot] -= 1
+        out[np.uint64(edges[slot])] = row

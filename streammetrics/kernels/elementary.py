@@ -16,9 +16,7 @@ _LOG2_E = 1 / math.log(2)
 _EXP_SERIES = tuple(1 / math.factorial(n) for n in range(12, -1, -1))
 _LOG_SERIES = tuple(2 / n for n in range(19, 1, -2))
 # A fit of (2**f - 1) / f on [-1/2, 1/2], good to 2e-7.
-_EXP2_FIT = tuple(
-    np.float32(c) for c in (1.3264727e-3, 9.6715129e-3, 5.5507336e-2, 2.4022242e-1, 6.9314698e-1)
-)
+_EXP2_FIT = tuple(np.float32(c) for c in (1.3264727e-3, 9.6715129e-3, 5.5507336e-2, 2.4022242e-1, 6.9314698e-1))
 _SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
 
 

@@ -10,6 +10,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
 
 from ..threads import FORK_LOCKS
+from .cache import KernelFiles
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -22,9 +23,13 @@ FORK_LOCKS.append(global_compiler_lock)
 def kernel(function: Function) -> Function:
     """Compile a loop that Python calls."""
     try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+        compiled = numba.njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:  # no folder is writable, so each process compiles for itself
         return cast(Function, numba.njit(**_OPTIONS)(function))
+    cache: Any = getattr(compiled, "_cache", None)
+    if hasattr(cache, "_cache_file"):
+        cache._cache_file = KernelFiles(cache.cache_path, function.__name__)
+    return cast(Function, compiled)
 
 
 def helper(function: Function) -> Function:

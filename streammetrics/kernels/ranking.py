@@ -1,5 +1,6 @@
 """Ranking metrics per query. A tie is scored as the mean over all its orders, in closed form."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -42,7 +43,9 @@ def _pop(keys: Array, values: Array, size: int) -> Any:
 
 @helper
 def _gain(grade: float, exponential: bool) -> float:
-    return 2.0**grade - 1 if exponential else grade  # type: ignore[no-any-return]
+    if not exponential:
+        return grade
+    return math.pow(2.0, grade) - 1 if grade >= 1 else math.expm1(grade * math.log(2.0))
 
 
 @helper
@@ -64,10 +67,23 @@ def _score_tie(
     terms[RECALL] += hits * max(min(tied, k - above), 0) / tied
 
 
+@helper
+def _normalise(terms: Array, k: int, relevant: int, retrieved: int, capped_map: bool, fallback: float) -> None:
+    """Turn the sums into metrics. Until now `terms[NDCG]` is the ideal DCG, and `terms[RECALL]` the hits."""
+    if terms[NDCG] == np.inf:
+        terms[DCG] = np.inf  # so that the caller sees the overflow
+    terms[NDCG] = min(terms[DCG] / terms[NDCG], 1.0) if terms[NDCG] > 0 else fallback
+    terms[MAP] /= min(relevant, k) if capped_map and k else relevant
+    terms[PRECISION] = terms[RECALL] / (k or max(retrieved, 1))
+    terms[RECALL] /= relevant
+    for metric in range(MRR, MRR if relevant else HIT_RATE + 1):
+        terms[metric] = fallback
+
+
 @kernel
 def score_queries(
     grades: Array, scores: Array, edges: Array, cutoffs: Array, discounts: Array, min_relevance: float,
-    exponential: bool, capped_map: bool, fallback: float, scratch: Array, out: Array,
+    fallback: float, exponential: bool, capped_map: bool, scratch: Array, out: Array,
 ) -> bool:  # fmt: skip
     """Fill `out[query, cutoff, metric]`, which starts at zero. Query q is `edges[q]:edges[q + 1]`.
 
@@ -125,13 +141,21 @@ def score_queries(
             passes, earlier = passes + 1, earlier + hits
 
         for cut in range(len(cutoffs)):
-            terms, k = out[query, cut], cutoffs[cut]
-            if terms[NDCG] == np.inf:
-                terms[DCG] = np.inf  # so that the caller sees the overflow
-            terms[NDCG] = min(terms[DCG] / terms[NDCG], 1.0) if terms[NDCG] > 0 else fallback
-            terms[MAP] /= min(relevant, k) if capped_map and k else relevant
-            terms[PRECISION] = terms[RECALL] / (k or max(retrieved, 1))
-            terms[RECALL] /= relevant
-            for metric in range(MRR, MRR if relevant else HIT_RATE + 1):
-                terms[metric] = fallback
+            _normalise(out[query, cut], cutoffs[cut], relevant, retrieved, capped_map, fallback)
     return True
+
+
+@kernel
+def score_labels(
+    standings: Array, cutoffs: Array, discounts: Array, min_relevance: float, fallback: float, out: Array
+) -> None:
+    """As `score_queries`, where one document has grade 1 and its (above, tied, retrieved) are known."""
+    relevant = int(min_relevance <= 1)
+    for query in range(len(standings)):
+        above, tied, retrieved = int(standings[query, 0]), int(standings[query, 1]), int(standings[query, 2])
+        for cut in range(len(cutoffs)):
+            terms = out[query, cut]
+            terms[NDCG] = 1.0
+            if tied:
+                _score_tie(terms, cutoffs[cut] or retrieved, discounts, above, tied, 1.0, relevant, 0)
+            _normalise(terms, cutoffs[cut], relevant, retrieved, False, fallback)

@@ -127,7 +127,12 @@ def across_rows(
         for column in range(classes):
             lane, here = block[column * stride :], like(column, coarse)
             for i in range(rows):
-                key, own, peak, top = ordered(bits_of(value(lane[i]))), state[_OWN + i], state[_PEAK + i], state[_TOP + i]
+                key, own, peak, top = (
+                    ordered(bits_of(value(lane[i]))),
+                    state[_OWN + i],
+                    state[_PEAK + i],
+                    state[_TOP + i],
+                )
                 state[_TOP + i] = max(top, here if key > peak else like(0, here))
                 state[_PEAK + i], state[_LEAST + i] = max(peak, key), min(state[_LEAST + i], key)
                 state[_RANK + i] += key > like(own - (here < state[_LABEL + i]), own)

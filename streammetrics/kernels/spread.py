@@ -89,3 +89,16 @@ def log_odds(logits: Array, terms: Array, out: Array) -> None:
             rest += exp64(row[column] - second) if column != top else 0.0
         if row[top] > -np.inf:
             out[index, top] = (row[top] - second) - log(max(rest, 1.0))
+
+
+@kernel
+def standing(scores: Array, truth: Array, out: Array) -> None:
+    """How many scores are above the truth's, tied with it, and retrieved. A truth out of range skips the row."""
+    for index in range(len(scores)):
+        row, above, tied, retrieved = scores[index], 0, 0, 0
+        own = row[truth[index]] if 0 <= truth[index] < len(row) else np.nan
+        for column in range(len(row)):
+            above += row[column] > own
+            tied += row[column] == own
+            retrieved += row[column] > -np.inf
+        out[index, 0], out[index, 1], out[index, 2] = above, tied if own > -np.inf else 0, retrieved

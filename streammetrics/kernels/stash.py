@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from .jit import kernel, like
@@ -18,7 +17,7 @@ def stash(truth: Array, scores: Array, all_truth: Array, all_scores: Array, at: 
     doubts = 0
     for i in range(rows):
         labels[i] = truth[i]
-        doubts |= np.uint64(truth[i]) >= np.uint64(classes)
+        doubts |= not 0 <= truth[i] < classes
     for i in range(len(source)):
         target[i] = source[i]
         doubts |= not abs(source[i]) < like(1e30, source[i])

@@ -25,7 +25,7 @@ def _parts(x: float) -> tuple[Any, Any]:
 
 
 @helper
-def _add(digits: Array, start: int, whole: int, position: int) -> None:
+def _add(digits: Array, start: int, whole: Any, position: int) -> None:
     """Add `whole * 2**position` to the sum whose digit 0 is `digits[start]`."""
     at, shift = np.uint64(start + (position >> 5)), position & 31
     upper = whole >> (32 - shift)

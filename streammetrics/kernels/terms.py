@@ -5,6 +5,7 @@ fixed grid and added as integers. A row's sum then has the same bits in any orde
 differently always agree, and the compiler is free to vectorise it.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -13,10 +14,12 @@ from numba import types
 from numba.extending import overload
 
 from .elementary import exp32, exp64
-from .jit import bits_of, float_of, helper, like
+from .jit import Function, bits_of, float_of, helper, like
 
 # Each function under this is a stub for kernels to call, followed by the choice of its code by type.
-_chooses_for = partial(overload, strict=False, jit_options={"forceinline": True})
+_chooses_for: Callable[[Any], Callable[[Function], Function]] = partial(
+    overload, strict=False, jit_options={"forceinline": True}
+)
 
 
 def value(bits: Any) -> Any:

@@ -6,12 +6,14 @@ change, which may refuse, then commit them all, which cannot.
 
 import json
 import os
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import repeat
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from ..errors import FormatError, InputError, MergeError
+from ..inputs import device
 from ..inputs.batch import Batch, Form, Rows
 from ..inputs.settings import listed
 from ..inputs.stash import Stash
@@ -38,11 +40,14 @@ def agreed(known: Form, *others: Form) -> Form:
         if not other.items() <= known.items():
             for fact in known.keys() & other.keys():
                 if known[fact] != other[fact]:
-                    raise Conflict(
-                        f"the {fact} is {known[fact]} here and {other[fact]} there. Make them the same."
-                    )
+                    raise Conflict(f"the {fact} is {known[fact]} here and {other[fact]} there. Make them the same.")
             known = known | other
     return known
+
+
+def check_countable(*rows: int) -> None:
+    if max(rows) >= 2**63:
+        raise Conflict("together they have 2**63 rows or more, which cannot be counted.")
 
 
 class Accumulator(Showable, ABC):
@@ -101,9 +106,7 @@ class Accumulator(Showable, ABC):
 
     # Updating
 
-    def update(
-        self, y_true: Any = ABSENT, y_pred: Any = ABSENT, sample_weight: Any = None, **more: Any
-    ) -> Self:
+    def update(self, y_true: Any = ABSENT, y_pred: Any = ABSENT, sample_weight: Any = None, **more: Any) -> Self:
         """Add a batch, or one row given as scalars. If anything in it is refused, nothing is added."""
         plain = sample_weight is None and not more
         if plain and self._stash is not None:
@@ -134,13 +137,15 @@ class Accumulator(Showable, ABC):
         if given.keys() != self._arguments:
             if unknown := given.keys() - self._arguments:
                 takes = ", ".join([*sorted(self._arguments), "sample_weight"])
-                raise TypeError(
-                    f"update() got {min(unknown)}=, but this {type(self).__name__} takes {takes}."
-                )
+                raise TypeError(f"update() got {min(unknown)}=, but this {type(self).__name__} takes {takes}.")
             if lacking := self._arguments - given.keys() - {"group_sizes"}:
                 raise InputError(f"This {type(self).__name__} needs {max(lacking)}= in every update().")
         given["sample_weight"] = sample_weight
-        return Batch(given, self._need_loss)
+        batch = Batch(given, self._need_loss)
+        if "torch" in sys.modules and device.remote_arguments(given):
+            readers = (leaf for leaf in self._leaves() if "y_pred" in leaf._arguments)
+            device.bring_to_host(batch, ((leaf._reading, leaf._reductions) for leaf in readers))
+        return batch
 
     def _states_of(self, rows: list[Rows]) -> list[Any]:
         states = list(self._split(iter(rows)).values())
@@ -191,9 +196,13 @@ class Accumulator(Showable, ABC):
                     self._stash = stash
                     raise
 
+    def _catch_up(self) -> None:
+        """Before a read: add whatever is not in the state yet. The caller holds the lock."""
+        self._settle()
+
     def _snapshot(self) -> Any:
         with LOCK:
-            self._settle()
+            self._catch_up()
             return self._current()
 
     # Merging and copying
@@ -397,9 +406,7 @@ def _refuse_difference(mine: Any, theirs: Any, name: str = "type") -> None:
             if isinstance(one, dict) or len(mine) > 8:
                 _refuse_difference(one, other, f"{name}[{at}]")
     here, there = (_brief(value) for value in (mine, theirs))
-    raise MergeError(
-        f"Cannot combine: {name} is {here} here and {there} there. Create both with the same settings."
-    )
+    raise MergeError(f"Cannot combine: {name} is {here} here and {there} there. Create both with the same settings.")
 
 
 def _brief(value: Any) -> str:

@@ -11,7 +11,7 @@ from ..inputs.column import Array
 from ..inputs.settings import Classes, ReadingSettings, whole
 from ..present import Block, Picture
 from ..state.moments import NO_MOMENTS, moments_of
-from ..state.table import Table
+from ..state.table import Table, weight_digits
 from . import intervals
 from .metric import Metric, Parts, State
 from .per_class import amounts
@@ -35,13 +35,12 @@ class Calibration(Metric):
     """
 
     # Weights under 2 * bin + came true; weighted probabilities under the bin; the Brier term.
-    _empty = (Table.empty(2), Table.empty(2), NO_MOMENTS)
+    _empty = (Table.empty(2), Table.empty(1), NO_MOMENTS)
+    _reductions = frozenset({"calibration"})
     _reads_probabilities = _stashes = True
 
-    def __init__(
-        self, classes: Classes = None, *, bins: int = 15, **reading: Unpack[ReadingSettings]
-    ) -> None:
-        self._bins = whole("bins", bins, 1, 100_000)
+    def __init__(self, classes: Classes = None, *, bins: int = 15, **reading: Unpack[ReadingSettings]) -> None:
+        self._bins = whole("bins", bins, 1, 10_000)
         super().__init__({"classes": classes, **reading}, bins=self._bins)
 
     def _edges(self) -> Array:
@@ -55,20 +54,33 @@ class Calibration(Metric):
         return seen.rows(stated=stated, came_true=came_true, brier=brier)
 
     def _tally(self, rows: Rows) -> Parts:
-        bins = self._edges()[1:-1].searchsorted(rows["stated"])
-        stated = rows["stated"] * (1.0 if rows.weight is None else rows.weight)
-        some = stated > 0
-        return (
-            Table.of_weights(2 * bins + rows["came_true"], rows.weight, 2 * self._bins),
-            Table.of_weights(bins[some], stated[some], self._bins) if some.any() else self._empty[1],
-            moments_of(rows["brier"], rows.weight),
-        )
+        stated, weight, edges = rows["stated"], rows.weight, self._edges()
+        # The product can round across an edge, so the edges themselves have the last word.
+        bins = np.minimum((stated * self._bins).astype(np.int64), self._bins - 1)
+        bins += stated > edges[bins + 1]
+        bins -= (stated <= edges[bins]) & (bins > 0)
+        if weight is None:
+            totals = [self._sums(bins, stated, 0)]
+        else:  # tiny weights are scaled up by 16 digits, so that their products do not underflow
+            tiny = weight < 2.0**-512
+            totals = [
+                self._sums(bins, stated * weight * ~tiny, 0),
+                self._sums(bins, weight * tiny * 2.0**512 * stated, -16),
+            ]
+        outcomes = Table.of_weights(2 * bins + rows["came_true"], weight, 2 * self._bins)
+        return outcomes, Table.total(totals), moments_of(rows["brier"], weight)
+
+    def _sums(self, bins: Array, terms: Array, shift: int) -> Table:
+        if not (some := terms > 0).all():
+            bins, terms = bins[some], terms[some]
+        if not len(terms):
+            return Table.empty(1)
+        digits, low = weight_digits(bins, terms, self._bins, 1)
+        return Table.of(np.arange(self._bins), digits, low + shift)
 
     def _is_consistent(self, state: State) -> bool:
         outcomes, stated, _ = state.parts
-        return bool(
-            outcomes.within(0, 2 * self._bins) and stated.within(0, self._bins) and outcomes.never_negative()
-        )
+        return bool(outcomes.within(0, 2 * self._bins) and stated.within(0, self._bins) and outcomes.never_negative())
 
     def _exact_bins(self) -> tuple[Array, Array, Array, Table]:
         """Each bin's weight, the part that came true and the part that was stated, in units of the table."""
@@ -100,9 +112,7 @@ class Calibration(Metric):
     def mce(self) -> float:
         """The largest gap in any bin."""
         bins = zip(*self._exact_bins()[:3], strict=True)
-        return float(
-            max((abs(true - stated) / weight for weight, true, stated in bins if weight), default=math.nan)
-        )
+        return float(max((abs(true - stated) / weight for weight, true, stated in bins if weight), default=math.nan))
 
     def brier(self) -> float:
         """The mean squared error of the probabilities: 0 to 1 for two classes, and 0 to 2 for more."""

@@ -10,7 +10,8 @@ from ..inputs.batch import Batch, Rows
 from ..inputs.classified import Classified
 from ..inputs.column import Array
 from ..inputs.label_pairs import cells_of, counted_at_once
-from ..inputs.labels import LABEL_TYPE
+from ..inputs.labels import LABEL_TYPE, kind_of
+from ..inputs.repeats import Repeats
 from ..inputs.settings import Classes, Label, ReadingSettings, choice, is_label, real, whole
 from ..present import Block, Picture
 from ..state.cells import Cells
@@ -48,27 +49,24 @@ class ConfusionMatrix(PerClassReads, Metric):
     """
 
     _empty = (Cells.empty(),)  # where classes are declared, its labels are their places
+    _reductions = frozenset()
     _stashes = True
 
     def __init__(
         self, classes: Classes = None, *, threshold: float | None = None, **reading: Unpack[ReadingSettings]
     ) -> None:
-        self._threshold = (
-            None if threshold is None else checked_threshold(threshold, bool(reading.get("from_logits")))
-        )
+        self._threshold = None if threshold is None else checked_threshold(threshold, bool(reading.get("from_logits")))
         super().__init__({"classes": classes, **reading}, threshold=self._threshold)
 
     def update(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Self:  # type: ignore[override]
         """Add a batch, or one row given as scalars. If anything in it is refused, nothing is added."""
-        if type(y_true) in _SCALARS and type(y_pred) in _SCALARS and sample_weight is None:
-            # A pair that was accepted before cannot be refused now, so it only needs counting.
-            pair = y_true, y_pred
-            with LOCK:
-                if pair in self._repeats:
-                    self._repeats[pair] += 1
-                    return self
-                return self._add_new_pair(pair)
-        if self._stash is None and self._threshold is None:
+        if sample_weight is None and type(y_true) in _SCALARS:
+            try:
+                next(self._repeats.counters[y_true][y_pred])
+            except (KeyError, TypeError):
+                return self._add_event(y_true, y_pred)
+            return self
+        if self._stash is None and self._threshold is None and not isinstance(self._reading.pos_label, str):
             counted = counted_at_once(y_true, y_pred, sample_weight, self._reading)
             if counted is not None:
                 count, form, cells = counted
@@ -76,33 +74,32 @@ class ConfusionMatrix(PerClassReads, Metric):
                 return self
         return super().update(y_true, y_pred, sample_weight)
 
-    def _add_new_pair(self, pair: tuple[Any, Any]) -> Self:
-        repeats, self._repeats = self._repeats, {}  # out of sight, or adding would settle them
-        try:
-            rows = self._prepare(self._batch(*pair, None, {}))
+    def _add_event(self, y_true: Any, y_pred: Any) -> Self:
+        rows, reading = self._prepare(self._batch(y_true, y_pred, None, {})), self._reading
+        as_labels = self._threshold is None and not reading.from_logits and not reading.one_hot
+        with LOCK:
             self._add_rows([rows])
-        finally:
-            self._repeats = repeats
-        if rows.size and self._threshold is None and not self._reading.from_logits:
-            repeats[pair] = 0
+            if rows.size and as_labels and type(y_pred) in _SCALARS:
+                self._repeats.remember(y_true, y_pred)
         return self
 
-    def _settle(self) -> None:
-        super()._settle()
-        if repeats := {pair: times for pair, times in self._repeats.items() if times}:
-            true, predicted = (np.array(side, object) for side in zip(*repeats, strict=True))
-            rows, times = self._prepare(self._batch(true, predicted, None, {})), np.array([*repeats.values()])
-            cells = cells_of(rows, self._reading, times)
-            self._repeats = dict.fromkeys(self._repeats, 0)
+    def _catch_up(self) -> None:
+        super()._catch_up()
+        if (events := self._repeats.drained()) is not None:
+            true, predicted, times = events
+            cells = cells_of(self._prepare(self._batch(true, predicted, None, {})), self._reading, times)
             self._add([State((cells,), int(times.sum()))])
 
     def _restore(self, state: State) -> None:
-        self._repeats: dict[tuple[Any, Any], int] = {}
+        self._repeats = Repeats()
         super()._restore(state)
 
     def _prepare(self, batch: Batch) -> Rows:
         seen = Classified.of(batch, self._reading, elementwise=self._threshold is not None)
-        return Rows() if seen is None else seen.labels(self._threshold)
+        rows, positive = Rows() if seen is None else seen.labels(self._threshold), self._reading.pos_label
+        if positive is not None and rows.form.get(LABEL_TYPE, kind_of(positive)) != kind_of(positive):
+            raise InputError(f"is {positive!r}, but the labels are {rows.form[LABEL_TYPE]}. Convert it.", "pos_label")
+        return rows
 
     def _tally(self, rows: Rows) -> Parts:
         return (cells_of(rows, self._reading),)
@@ -110,8 +107,7 @@ class ConfusionMatrix(PerClassReads, Metric):
     def _has_room_for(self, labels: int, state: State) -> bool:
         # A waiting row has at most two new labels, and takes at least two bytes.
         return (
-            self._reading.classes is not None
-            or len(state.parts[0].labels) + state.backlog_bytes + labels <= MAX_LABELS
+            self._reading.classes is not None or len(state.parts[0].labels) + state.backlog_bytes + labels <= MAX_LABELS
         )
 
     def _may_stash(self, classes: int) -> bool:
@@ -130,7 +126,7 @@ class ConfusionMatrix(PerClassReads, Metric):
         if self._reading.ignore is None and state.parts[0].places()[1].min() < 0:
             return False
         if not declared:
-            return bool(state.form.get(LABEL_TYPE) == ("strings" if labels.dtype == object else "integers"))
+            return bool(state.form.get(LABEL_TYPE) == kind_of(labels[0]))
         return bool(labels.dtype != object and 0 <= labels[0] <= labels[-1] < len(declared))
 
     def _margins(self) -> Margins:
@@ -147,12 +143,8 @@ class ConfusionMatrix(PerClassReads, Metric):
     def _can_be_label(self, label: Any) -> bool:
         if self._reading.classes is not None:
             return self._reading.place(label) >= 0 and label != self._reading.ignore
-        kind = "strings" if isinstance(label, str) else "integers"
-        return (
-            is_label(label)
-            and label != self._reading.ignore
-            and self._state.form.get(LABEL_TYPE, kind) == kind
-        )
+        kind = kind_of(label)
+        return is_label(label) and label != self._reading.ignore and self._state.form.get(LABEL_TYPE, kind) == kind
 
     def _axis(self, margins: Margins) -> tuple[Sequence[Any], Array]:
         """The labels of the matrix's rows and columns, and where in them each of the margins' places is."""
@@ -180,20 +172,14 @@ class ConfusionMatrix(PerClassReads, Metric):
         margins = self._margins()
         labels, positions = self._axis(margins)
         if len(labels) > MAX_DENSE_LABELS:
-            raise InputError(
-                f"A matrix of {len(labels):,} labels is too large. Read most_confused() or counts()."
-            )
+            raise InputError(f"A matrix of {len(labels):,} labels is too large. Read most_confused() or counts().")
         sums = margins.table.integers()[:, 0]
         wholes = {
             "true": margins.rows[margins.true],
             "pred": margins.columns[margins.predicted],
             "all": margins.total,
         }
-        values = (
-            amounts(sums, margins.table.unit)
-            if normalize is None
-            else (sums / wholes[normalize]).astype(float)
-        )
+        values = amounts(sums, margins.table.unit) if normalize is None else (sums / wholes[normalize]).astype(float)
         matrix = np.zeros((len(labels), len(labels)), values.dtype)
         matrix[positions[margins.true], positions[margins.predicted]] = values
         return matrix
@@ -227,10 +213,8 @@ class ConfusionMatrix(PerClassReads, Metric):
         margins = self._margins()
         labels, table = [*margins.labels, self._reading.ignore], margins.table
         wrong = np.flatnonzero(margins.true != margins.predicted)
-        cells = wrong[np.argsort(-table.shares()[wrong, 0], kind="stable")[: whole("n", n, 0)]]
-        counts = amounts(
-            Table(table.keys[cells], table.digits[cells], table.low).integers()[:, 0], table.unit
-        )
+        cells = wrong[np.lexsort([wrong, *-table.digits[wrong, 0].T.astype(np.int64)])[: whole("n", n, 0)]]
+        counts = amounts(Table(table.keys[cells], table.digits[cells], table.low).integers()[:, 0], table.unit)
         pairs = zip(margins.true[cells], margins.predicted[cells], counts.tolist(), strict=True)
         return [Confusion(labels[true], labels[predicted], count) for true, predicted, count in pairs]
 
@@ -253,9 +237,7 @@ class ConfusionMatrix(PerClassReads, Metric):
         }
         if self._positive is not None:
             positive = counts.of([self._positive])
-            values |= {
-                name: positive.average(formula, "micro", zero_division) for name, formula in HEADLINE.items()
-            }
+            values |= {name: positive.average(formula, "micro", zero_division) for name, formula in HEADLINE.items()}
         return values
 
     def _interval(self, key: str, level: float) -> Interval | None:

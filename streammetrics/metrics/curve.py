@@ -1,13 +1,13 @@
 """One class against the rest: areas, their bounds and operating points, from a sketch's bins."""
 
 import math
-from functools import cached_property
 
 import numpy as np
 
 from ..inputs.classified import logit
 from ..inputs.column import Array
 from ..state.sketch import Sketch
+from ..threads import cached
 
 _ROUNDING = 1e-12  # bounds are widened by this, so that they also hold for another order of float additions
 
@@ -18,9 +18,7 @@ class Curve:
     def __init__(self, sketch: Sketch, from_logits: bool) -> None:
         self._sketch, self._from_logits = sketch, from_logits
         self.negatives, self.positives = sketch.table.shares()[::-1].T
-        self.fp, self.tp = (
-            np.concatenate(([0.0], side.cumsum())) for side in (self.negatives, self.positives)
-        )
+        self.fp, self.tp = (np.concatenate(([0.0], side.cumsum())) for side in (self.negatives, self.positives))
         with np.errstate(invalid="ignore"):
             self.fpr, self.tpr = self.fp / self.fp[-1], self.tp / self.tp[-1]
             self.precision = self.tp / (self.tp + self.fp)
@@ -77,11 +75,11 @@ class Curve:
             best = np.nan_to_num(self.tp[1:] / (self.tp[1:] + self.fp[:-1]))
         return float(np.minimum(self._mean(best, self._positive_shares) + _ROUNDING, 1))
 
-    @cached_property
+    @cached
     def _edges(self) -> Array:
         return np.append(self._sketch.upper_edges()[::-1], -math.inf)
 
-    @cached_property
+    @cached
     def thresholds(self) -> Array:
         """For each point, a value that just the scores in its positive bins exceed."""
         if not self._from_logits:
@@ -91,9 +89,7 @@ class Curve:
         # The way back to a logit must not land below the edge, so step up until it does not.
         for doubling in range(16):
             short = logit(probabilities) < self._edges
-            probabilities[short] = np.minimum(probabilities + np.spacing(probabilities) * 2**doubling, 1)[
-                short
-            ]
+            probabilities[short] = np.minimum(probabilities + np.spacing(probabilities) * 2**doubling, 1)[short]
         return np.asarray(probabilities)
 
     def reachable(self) -> Array:

@@ -64,9 +64,7 @@ class Curves(Metric):
     ) -> None:
         self._max_bins = None if max_bins is None else whole("max_bins", max_bins, 2, 2**26)
         self._multilabel = choice("multilabel", multilabel, False, True)
-        super().__init__(
-            {"classes": classes, **reading}, max_bins=self._max_bins, multilabel=self._multilabel
-        )
+        super().__init__({"classes": classes, **reading}, max_bins=self._max_bins, multilabel=self._multilabel)
 
     def _prepare(self, batch: Batch) -> Rows:
         if self._multilabel:
@@ -78,10 +76,10 @@ class Curves(Metric):
 
     def _tally(self, rows: Rows) -> Parts:
         max_bins = self._max_bins or default_bins(rows["score"].shape[1])
-        columns = zip(rows["score"].T, rows["positive"].T, strict=True)
         sketches = (
-            Sketch.of(*map(np.ascontiguousarray, column), rows.weight, max_bins) for column in columns
-        )  # type: ignore[call-arg]
+            Sketch.of(np.ascontiguousarray(scores), np.ascontiguousarray(positive), rows.weight, max_bins)
+            for scores, positive in zip(rows["score"].T, rows["positive"].T, strict=True)
+        )
         if rows.weight is None:
             weights = Table.of_counts(np.zeros(1, np.int64), np.array([rows.size]))
         else:
@@ -90,10 +88,7 @@ class Curves(Metric):
 
     def _is_consistent(self, state: State) -> bool:
         sketches, columns = state.parts[0], state.form[LABEL_COLUMNS if self._multilabel else SCORE_COLUMNS]
-        fits = (
-            len(sketches.columns) == columns == len(self._labels(int(columns)))
-            and len(state.parts[1].keys) == 1
-        )
+        fits = len(sketches.columns) == columns == len(self._labels(int(columns))) and len(state.parts[1].keys) == 1
         return bool(fits and sketches.max_bins == (self._max_bins or default_bins(int(columns))))
 
     def _labels(self, columns: int) -> Sequence[Label]:
@@ -139,9 +134,7 @@ class Curves(Metric):
         shares = (np.array(support) / sum(support)).astype(float)
         return math.fsum(shares * np.array([*defined.values()])) / math.fsum(shares)
 
-    def _bounds(
-        self, low: Callable[[Curve], float], high: Callable[[Curve], float], average: Average
-    ) -> Score:
+    def _bounds(self, low: Callable[[Curve], float], high: Callable[[Curve], float], average: Average) -> Score:
         same = self.copy()
         lows, highs = same._averaged(low, average), same._averaged(high, average)
         return {label: (lows[label], highs[label]) for label in lows} if average is None else (lows, highs)
@@ -201,9 +194,7 @@ class Curves(Metric):
         if (beta is not None and by != "fbeta") or (priced and by != "cost"):
             raise InputError('beta= goes with by="fbeta", and fp_cost= and fn_cost= with by="cost".')
         given = {"beta": beta, "fp_cost": fp_cost, "fn_cost": fn_cost}
-        beta, fp_cost, fn_cost = (
-            1.0 if value is None else real(name, value, 0, 1e100) for name, value in given.items()
-        )
+        beta, fp_cost, fn_cost = (1.0 if value is None else real(name, value, 0, 1e30) for name, value in given.items())
         curve = self._curve(label)
         if not curve.has_both_classes:
             return math.nan
@@ -224,9 +215,7 @@ class Curves(Metric):
     def recall_at_precision(self, precision: float, label: Any = None) -> float:
         """The highest recall of any threshold with at least this precision, and 0 if there is none."""
         curve = self.pr_curve(label)
-        reached = np.where(
-            curve.precision >= real("precision", precision, 0, 1), curve.recall, 0 * curve.recall
-        )
+        reached = np.where(curve.precision >= real("precision", precision, 0, 1), curve.recall, 0 * curve.recall)
         return float(reached.max()) if len(reached) else math.nan
 
     def _compute(self, zero_division: float) -> dict[str, float]:

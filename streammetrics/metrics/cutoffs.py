@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..errors import InputError
+from ..inputs.convert import to_lists
 from ..inputs.settings import refuse, whole
 from .accumulator import ABSENT
 
 
 def cutoffs(k: Any, *, whole_list: bool) -> list[Any]:
     """In rising order, with None (the whole list) last."""
+    k = to_lists(k)
     given = list(k) if isinstance(k, Sequence) and not isinstance(k, str) else [k]
     if not given:
         raise refuse("k", k, "a number, or a tuple of at least one")

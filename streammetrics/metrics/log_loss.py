@@ -17,6 +17,7 @@ class LogLoss(Metric):
     0.3567
     """
 
+    _reductions = frozenset()
     _reads_probabilities = _stashes = True
 
     def __init__(self, classes: Classes = None, **reading: Unpack[ReadingSettings]) -> None:

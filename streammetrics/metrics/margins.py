@@ -58,9 +58,7 @@ class Margins:
             # Each gap between neighbours is crossed by the pairs that have one label on either side of it.
             order = positions.argsort()
             rows, columns = rows[order].cumsum()[:-1], columns[order].cumsum()[:-1]
-            expected = sum(
-                np.diff(at[order]) * (rows * (self.total - columns) + columns * (self.total - rows))
-            )
+            expected = sum(np.diff(at[order]) * (rows * (self.total - columns) + columns * (self.total - rows)))
         return self._kappa(observed, expected)
 
     def _kappa(self, observed: int, expected: int) -> float:

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -11,12 +11,13 @@ import numpy as np
 from .. import kernels
 from ..inputs.batch import Batch, Form, Rows
 from ..inputs.classified import SCORE_COLUMNS
+from ..inputs.column import Array
 from ..inputs.routers import combined
 from ..inputs.settings import DEFAULTS, Reading, listed
 from ..state.format import Reader, Writer, check
 from ..state.moments import NO_MOMENTS, Moments
 from ..threads import LOCK, in_parts
-from .accumulator import Accumulator, Commits, Conflict, Route, agreed
+from .accumulator import Accumulator, Commits, Route, agreed, check_countable
 
 Parts = tuple[Any, ...]  # Tables, Cells or Sketches: each can total, write and read itself
 
@@ -45,9 +46,11 @@ class Metric(Accumulator):
     All go by their keywords in the subclass's constructor, which loading calls with them.
     """
 
+    _state: State
     _empty: ClassVar[Parts] = (NO_MOMENTS,)
     _reading_settings: ClassVar[frozenset[str]] = frozenset(DEFAULTS)
     _reads_probabilities: ClassVar[bool] = False
+    _reductions: ClassVar[frozenset[str] | None] = None  # what a GPU must work out; None is every score
     _stashes: ClassVar[bool] = False  # whether finite class scores with labels in range are always accepted
     _block: ClassVar[int] = 1 << 17  # rows that are tallied at a time
 
@@ -114,9 +117,7 @@ class Metric(Accumulator):
         return State(self._total(self._tallies(rows)), rows.size, 0, rows.form)
 
     def _tallies(self, rows: Rows) -> list[Parts]:
-        return in_parts(
-            lambda start, stop: self._tally(rows.part(start, stop)), rows.size, 1 << 15, self._block
-        )
+        return in_parts(lambda start, stop: self._tally(rows.part(start, stop)), rows.size, 1 << 15, self._block)
 
     def _total(self, many: list[Parts]) -> Parts:
         many = [parts for parts in many if parts is not self._empty]
@@ -137,7 +138,9 @@ class Metric(Accumulator):
         return State(self._empty, omitted=next(omitted))
 
     def _plan(self, states: Sequence[State], commits: Commits) -> None:
-        new, parts, backlog = replace(self._state), [self._state.parts], [*self._state.backlog]
+        old = self._state
+        new = State(old.parts, old.count, old.omitted, old.form, old.backlog, old.backlog_bytes, old.patience)
+        parts, backlog = [old.parts], [*old.backlog]
         for state in states:
             new.form = agreed(new.form, state.form)
             new.count += state.count
@@ -146,8 +149,7 @@ class Metric(Accumulator):
             new.patience = state.patience
             parts.append(state.parts)
             backlog += state.backlog
-        if max(new.count, new.omitted) >= 2**63:
-            raise Conflict("together they have 2**63 rows or more, which cannot be counted.")
+        check_countable(new.count, new.omitted)
         new.parts, new.backlog = self._total(parts), tuple(backlog)
         if new.backlog_bytes > new.patience and new.backlog_bytes > self._parts_bytes(new):
             new = self._settled(new)
@@ -165,7 +167,7 @@ class Metric(Accumulator):
 
     def _counts(self) -> tuple[int, int]:
         with LOCK:
-            self._settle()
+            self._catch_up()
             return self._state.count, self._state.omitted
 
     def _write(self, state: State, out: Writer) -> None:
@@ -200,10 +202,15 @@ def _by_route(rows: Rows) -> Iterator[tuple[Route, Rows]]:
         yield routes[0], Rows(rows.size, rows.columns, rows.form, rows.names)
         return
     codes = codes.astype(np.int64, copy=False)
-    sizes = np.bincount(codes, minlength=len(routes))
-    stops, order = sizes.cumsum(), np.empty(rows.size, np.int64)
-    kernels.counts.order_by(codes, stops - sizes, order)
-    for code in np.flatnonzero(sizes).tolist():
-        chosen = order[stops[code] - sizes[code] : stops[code]]
-        columns = {name: column.take(chosen, 0) for name, column in rows.columns.items()}
-        yield routes[code], Rows(len(chosen), columns, rows.form, rows.names)
+
+    def sort(start: int, stop: int) -> tuple[Array, dict[str, Array]]:
+        edges, order = np.zeros(len(routes) + 1, np.int64), np.empty(stop - start, np.int64)
+        kernels.counts.order_by(codes[start:stop], edges, order)
+        return edges, {name: column[start:stop].take(order, 0) for name, column in rows.columns.items()}
+
+    # In blocks, so that the gathering stays in the cache.
+    blocks = in_parts(sort, rows.size, 1 << 17, max(1 << 19, 256 * len(routes)))
+    for code in np.flatnonzero(sum(np.diff(edges) for edges, _ in blocks)).tolist():
+        spans = [(slice(edges[code], edges[code + 1]), columns) for edges, columns in blocks]
+        columns = {name: np.concatenate([held[name][span] for span, held in spans]) for name in rows.columns}
+        yield routes[code], Rows(int(sum(span.stop - span.start for span, _ in spans)), columns, rows.form, rows.names)

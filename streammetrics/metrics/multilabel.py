@@ -77,13 +77,11 @@ class Multilabel(PerClassReads, Metric):
         row = Counts(tp, predicted.sum(1) - tp, true.sum(1) - tp, None)
         with np.errstate(invalid="ignore"):  # 0/0 is a term that the row lacks, and reads fill it in
             ratios = [np.divide(*formula(row)) for formula in HEADLINE.values()]
-        return cells, moments_of(
-            np.stack([row.fp + row.fn == 0, (row.fp + row.fn) / labels, *ratios]).T, weight
-        )
+        return cells, moments_of(np.stack([row.fp + row.fn == 0, (row.fp + row.fn) / labels, *ratios]).T, weight)
 
     def _is_consistent(self, state: State) -> bool:
-        columns, cells = state.form[LABEL_COLUMNS], state.parts[0]
-        fits = len(self._reading.labels(int(columns))) == columns <= len(cells.keys)
+        columns, cells = int(state.form[LABEL_COLUMNS]), state.parts[0]
+        fits = len(self._reading.labels(columns)) == columns <= len(cells.keys)
         return bool(fits and cells.within(0, 4 * columns) and cells.never_negative())
 
     def _class_counts(self) -> ClassCounts:

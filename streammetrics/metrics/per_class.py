@@ -64,16 +64,12 @@ class ClassCounts(NamedTuple):
         place = {label: at for at, label in enumerate(self.labels)}
         chosen = np.array([place.get(label, -1) for label in labels], int)
         unseen = np.array([[0], [0], [0], [self.total]], object)
-        return self._replace(
-            labels=labels, counts=Counts(*np.hstack([np.array(self.counts), unseen])[:, chosen])
-        )
+        return self._replace(labels=labels, counts=Counts(*np.hstack([np.array(self.counts), unseen])[:, chosen]))
 
     def ratios(self, formula: Formula, zero_division: float) -> Array:
         if not self.total:
             return np.full(len(self.labels), math.nan)
-        return np.array(
-            [a / b if b else zero_division for a, b in zip(*formula(self.counts), strict=True)], float
-        )
+        return np.array([a / b if b else zero_division for a, b in zip(*formula(self.counts), strict=True)], float)
 
     def average(self, formula: Formula, average: str, zero_division: float) -> float:
         if not self.total:
@@ -149,9 +145,7 @@ class PerClassReads(ABC):
         rows = amounts(np.array(listed.counts).T, seen.unit).tolist()
         return {label: Counts(*row) for label, row in zip(listed.labels, rows, strict=True)}
 
-    def precision(
-        self, average: Average = None, *, labels: Labels = None, zero_division: float = 0.0
-    ) -> Score:
+    def precision(self, average: Average = None, *, labels: Labels = None, zero_division: float = 0.0) -> Score:
         """Of the rows that were called a class, the share that are of it."""
         return self._ratio(precision, average, labels, zero_division)
 
@@ -175,9 +169,7 @@ class PerClassReads(ABC):
 
         return self._ratio(f1 if beta == 1 else formula, average, labels, zero_division)
 
-    def specificity(
-        self, average: Average = None, *, labels: Labels = None, zero_division: float = 0.0
-    ) -> Score:
+    def specificity(self, average: Average = None, *, labels: Labels = None, zero_division: float = 0.0) -> Score:
         """Of the rows that are not of a class, the share that were not called it."""
         return self._ratio(lambda c: (c.tn, c.tn + c.fp), average, labels, zero_division)
 
@@ -185,8 +177,6 @@ class PerClassReads(ABC):
         """Intersection over union."""
         return self._ratio(jaccard, average, labels, zero_division)
 
-    def class_accuracy(
-        self, average: Average = None, *, labels: Labels = None, zero_division: float = 0.0
-    ) -> Score:
+    def class_accuracy(self, average: Average = None, *, labels: Labels = None, zero_division: float = 0.0) -> Score:
         """The share of rows where "this class or not" was answered rightly."""
         return self._ratio(lambda c: (c.tp + c.tn, sum(c)), average, labels, zero_division)

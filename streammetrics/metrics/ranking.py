@@ -35,6 +35,7 @@ class Ranking(Metric):
 
     _arguments = frozenset({"y_true", "y_pred", "group_sizes"})
     _reading_settings = frozenset(DEFAULTS) - {"pos_label", "one_hot"}
+    _reductions = frozenset({"standing"})
     _stashes = True
 
     def __init__(
@@ -75,9 +76,7 @@ class Ranking(Metric):
         form: Form = {}
         if self._settings["input"] == "ids":
             if batch.arguments.get("group_sizes") is not None:
-                raise InputError(
-                    'does not go with input="ids". Give a list of ids for each query.', "group_sizes"
-                )
+                raise InputError('does not go with input="ids". Give a list of ids for each query.', "group_sizes")
             sieve, terms = self._graded_terms(read_ids(batch, self._reading))
         elif has_label_per_row(batch) and isinstance(seen := Classified.of(batch, self._reading), ManyScores):
             sieve, terms, form = seen.sieve.copy(), self._label_terms(seen), {SCORE_COLUMNS: seen.columns}
@@ -97,9 +96,7 @@ class Ranking(Metric):
         terms = np.zeros((queries.sieve.size, len(self._cutoffs), len(_TERMS)))
 
         def score(start: int, stop: int) -> bool:
-            return self._score(
-                queries.grades, queries.scores, queries.edges[start : stop + 1], terms[start:stop]
-            )
+            return self._score(queries.grades, queries.scores, queries.edges[start : stop + 1], terms[start:stop])
 
         least = (1 << 15) * len(terms) // max(len(queries.scores), 1)
         # The kernel only says that something is amiss. The slow check then drops or refuses it.
@@ -110,28 +107,24 @@ class Ranking(Metric):
         return queries.sieve, terms
 
     def _label_terms(self, seen: ManyScores) -> Array:
-        def score(scores: Array, rows: slice, out: Array) -> None:
-            grades = (seen.truth[rows, None] == np.arange(seen.columns)).astype(np.float64)
-            if seen.sieve.keep is not None:
-                scores = np.where(seen.sieve.keep[rows, None], scores, 0)
-            self._score(grades.ravel(), scores.ravel(), np.arange(0, scores.size + 1, seen.columns), out)
-
-        return seen.scores.mapped(score, len(self._cutoffs), len(_TERMS))
+        terms = np.zeros((seen.sieve.size, len(self._cutoffs), len(_TERMS)))
+        standings = seen.scores.standing(seen.truth).astype(np.float64, copy=False)
+        kernels.ranking.score_labels(standings, *self._rules(seen.columns), terms)
+        return terms
 
     def _score(self, grades: Array, scores: Array, edges: Array, out: Array) -> bool:
-        settings, longest = self._settings, int(np.diff(edges).max(initial=1))
-        return kernels.ranking.score_queries(
-            grades,
-            scores,
-            edges,
+        longest = int(np.diff(edges).max(initial=1))
+        options = self._settings["gain"] == "exponential", self._settings["map_denominator"] == "min_k"
+        scratch = np.empty((4, longest + 1))
+        return kernels.ranking.score_queries(grades, scores, edges, *self._rules(longest), *options, scratch, out)
+
+    def _rules(self, longest: int) -> tuple[Array, Array, float, float]:
+        """Cutoffs, discounts, the least relevant grade, and the score where nothing is relevant."""
+        return (
             np.array([k or 0 for k in self._cutoffs]),
             1 / np.log2(np.arange(2.0, min(self._cutoffs[-1] or longest, longest) + 2)),
-            settings["min_relevance"] or math.ulp(0),
-            settings["gain"] == "exponential",
-            settings["map_denominator"] == "min_k",
-            _NOTHING_RELEVANT[settings["no_relevant"]],
-            np.empty((4, longest + 1)),
-            out,
+            self._settings["min_relevance"] or math.ulp(0),
+            _NOTHING_RELEVANT[self._settings["no_relevant"]],
         )
 
     def _may_stash(self, classes: int) -> bool:

@@ -26,6 +26,7 @@ class TopK(Metric):
     """
 
     _empty = (Table.empty(2),)  # weights, by how many of the cutoffs the truth misses
+    _reductions = frozenset()
     _stashes = True
 
     def __init__(

@@ -74,8 +74,6 @@ class Cells:
         check(strings or all(-(2**63) <= label < 2**63 for label in listed), "labels")
         cells = type(self)(np.array(listed, object if strings else np.int64), self.table.read(source))
         used = np.unique(np.concatenate([*cells.places()]))
-        check(
-            cells.table.within(0, 2**63) and np.array_equal(used[used >= 0], np.arange(len(listed))), "cells"
-        )
+        check(cells.table.within(0, 2**63) and np.array_equal(used[used >= 0], np.arange(len(listed))), "cells")
         check((cells.labels[1:] > cells.labels[:-1]).all() and cells.table.never_negative(), "cells")
         return cells

@@ -6,6 +6,8 @@ rounding up. A sketch is at the lowest level where its keys fit, which depends o
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import and_
 from typing import Any, Self
 
 import numpy as np
@@ -20,11 +22,32 @@ Array = NDArray[Any]
 
 _INFINITY_BITS = 0x7FF0 << 48
 _TOP_LEVEL = 64  # two keys are left
+# float32, float16 and bfloat16: the digits, the exponent of the least normal number, and the largest number.
+_FORMATS = {1: (24, -125, (2**24 - 1) * 2.0**104), 2: (11, -13, 65504.0), 4: (8, -125, 255 * 2.0**120)}
 
 
 def exact_keys(scores: Array) -> Array:
     bits = np.abs(scores, dtype=np.float64).view(np.int64)
     return np.where(scores < 0, -bits, bits)
+
+
+def _floored(scores: Array, formats: int) -> Array:
+    """Rounded down to what the narrow formats in a set of `_FORMATS` bits all hold."""
+    for bit, (digits, least_exponent, largest) in _FORMATS.items():
+        if formats & bit:
+            step = np.ldexp(1.0, np.maximum(np.frexp(scores)[1], least_exponent) - digits)
+            with np.errstate(over="ignore"):
+                floored = np.minimum(np.floor(scores / step) * step, largest)
+            scores = np.where(np.isinf(scores), scores, np.where(floored < -largest, -np.inf, floored))
+    return scores
+
+
+def _formats_holding(scores: Array) -> int:
+    def holds(bit: int, some: Array) -> bool:
+        return bool((_floored(some.astype(np.float64), bit) == some).all())
+
+    known = 1 if scores.dtype == np.float32 else 0
+    return sum(bit for bit in _FORMATS if bit & known or (holds(bit, scores[:16]) and holds(bit, scores)))
 
 
 def _scores_of(exact: Array) -> Array:
@@ -59,6 +82,7 @@ class Sketch:
 
     level: int
     table: Table
+    formats: int = 0  # those that hold every score seen, so that thresholds can be given in them
 
     @classmethod
     def of(cls, scores: Array, positive: Array, weights: Array | None, max_bins: int) -> "Sketch":
@@ -83,13 +107,15 @@ class Sketch:
             places = np.empty(len(table), np.int64)
             places[used] = np.arange(len(used))
             digits, low = weight_digits(2 * places[slots >> 1] + labels, weights, 2 * len(used), 1)
-        return cls(level, Table.of(keys, digits.reshape(len(used), 2, -1), low)).fitted(max_bins)
+        sums = Table.of(keys, digits.reshape(len(used), 2, -1), low)
+        return cls(level, sums, _formats_holding(scores)).fitted(max_bins)
 
     @classmethod
     def pooled(cls, sketches: Sequence["Sketch"]) -> "Sketch":
         """Their sum at the highest of their levels, in however many bins."""
         level = max(sketch.level for sketch in sketches)
-        return cls(level, Table.total([sketch._at(level).table for sketch in sketches]))
+        formats = reduce(and_, (sketch.formats for sketch in sketches))
+        return cls(level, Table.total([sketch._at(level).table for sketch in sketches]), formats)
 
     def fitted(self, max_bins: int) -> "Sketch":
         fits = len(self.table.keys) <= max_bins
@@ -98,7 +124,7 @@ class Sketch:
     def _at(self, level: int) -> "Sketch":
         if level == self.level:
             return self
-        return Sketch(level, self.table.rekeyed(coarser(self.table.keys, self.level, level)))
+        return Sketch(level, self.table.rekeyed(coarser(self.table.keys, self.level, level)), self.formats)
 
     def upper_edges(self) -> Array:
         """The highest score that each bin can hold, which at level 0 is the one score in it."""
@@ -110,7 +136,7 @@ class Sketch:
             room = (_INFINITY_BITS - low).view(np.uint64) >> np.uint64(bit) != 0
             trial = np.where(room, (low.view(np.uint64) + np.uint64(1 << bit)).view(np.int64), low)
             low = np.where(coarser(trial, 0, self.level) <= self.table.keys, trial, low)
-        return _scores_of(low)
+        return _floored(_scores_of(low), self.formats)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -137,13 +163,17 @@ class Sketches:
         for sketch in self.columns:
             out.integers(sketch.level)
             sketch.table.write(out)
+            out.integers(sketch.formats)
 
     def read(self, source: Reader) -> Self:
         max_bins, count = source.integers(2)
         check(count > 0 or (max_bins, count) == (0, 0), "sketch size")
-        columns = tuple(Sketch(source.integers(1)[0], Table.empty(2).read(source)) for _ in range(count))
+        columns = tuple(
+            Sketch(source.integers(1)[0], Table.empty(2).read(source), *source.integers(1)) for _ in range(count)
+        )
         for sketch in columns:
             check(0 <= sketch.level <= _TOP_LEVEL and 0 < len(sketch.table.keys) <= max_bins, "sketch size")
             least, most = coarser(np.array([-_INFINITY_BITS, _INFINITY_BITS]), 0, sketch.level).tolist()
             check(sketch.table.within(least, most + 1) and sketch.table.never_negative(), "sketch")
+            check(0 <= sketch.formats <= sum(_FORMATS), "sketch")
         return type(self)(max_bins, columns)

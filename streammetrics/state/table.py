@@ -108,10 +108,10 @@ class Table:
         return _integers(self.digits)
 
     def shares(self) -> Array:
-        """The sums, (keys, sums), as floats that are all scaled by one power of two, so none overflows."""
+        """The sums, (keys, sums), as floats that are all scaled by one power of two, so that they fit."""
         sums = np.zeros(self.digits.shape[:2])
         for plane in range(self.digits.shape[2]):
-            sums = sums * 2.0**-32 + self.digits[..., plane]
+            sums = sums * 2.0**-32 + self.digits[..., plane] * 2.0**600
         return sums
 
     def sums_by(self, groups: Array, size: int) -> Array:
@@ -166,7 +166,7 @@ def _integers(digits: Array) -> Array:
 
 def _run_totals(digits: Array, firsts: Array) -> Array:
     # Differences of a running total: reduceat is slow on short runs, and wrapping round does no harm.
-    running = digits.cumsum(0).take(np.append(firsts[1:], len(digits)) - 1, 0)
+    running: Array = digits.cumsum(0).take(np.append(firsts[1:], len(digits)) - 1, 0)
     running[1:] -= running[:-1].copy()
     return running
 
