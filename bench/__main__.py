@@ -14,16 +14,12 @@ SUITES = ("labels", "scores", "ranking", "startup", "scaling", "files", "cluster
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m bench")
-    parser.add_argument(
-        "suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}; all by default"
-    )
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}; all by default")
     chosen = parser.parse_args().suites or SUITES
     if unknown := set(chosen) - set(SUITES):
         parser.error(f"there is no suite {min(unknown)!r}")
     libraries = ", ".join(f"{name} {version(name)}" for name in ("numpy", "numba", "scikit-learn", "torch"))
-    print(
-        f"{platform.machine()}, {sm.get_num_threads()} threads, Python {platform.python_version()}, {libraries}\n"
-    )
+    print(f"{platform.machine()}, {sm.get_num_threads()} threads, Python {platform.python_version()}, {libraries}\n")
     print(HEADER)
     for suite in chosen:
         for row in import_module(f"bench.{suite}").run():

@@ -19,9 +19,7 @@ class Row:
 
     def __str__(self):
         ratio = self.theirs / self.ours if self.theirs else None
-        verdict = (
-            "" if self.target is None else f"{self.target:g}x{'' if ratio >= self.target else ' MISSED'}"
-        )
+        verdict = "" if self.target is None else f"{self.target:g}x{'' if ratio >= self.target else ' MISSED'}"
         cells = [
             self.work,
             duration(self.ours),
@@ -38,9 +36,7 @@ HEADER = "| work | ours | fastest peer | speed-up | aim | over a plain read | no
 
 
 def duration(seconds):
-    unit, scale = next(
-        pair for pair in (("s", 1), ("ms", 1e-3), ("us", 1e-6), ("ns", 0)) if seconds >= pair[1]
-    )
+    unit, scale = next(pair for pair in (("s", 1), ("ms", 1e-3), ("us", 1e-6), ("ns", 0)) if seconds >= pair[1])
     return f"{seconds / (scale or 1e-9):.3g} {unit}"
 
 
@@ -65,9 +61,7 @@ def race(work, ours, peers, target=None, *, read=None, tolerance=1e-9, per=1, no
     times = {}
     for name, peer in peers.items():
         times[name], theirs = best_time(peer)
-        np.testing.assert_allclose(
-            answer, theirs, rtol=tolerance, atol=tolerance, err_msg=f"{work}: {name} disagrees"
-        )
+        np.testing.assert_allclose(answer, theirs, rtol=tolerance, atol=tolerance, err_msg=f"{work}: {name} disagrees")
     fastest = min(times, key=times.get)
     others = [f"{name} {duration(seconds / per)}" for name, seconds in times.items() if name != fastest]
     plain = best_time(read)[0] / per if read else None

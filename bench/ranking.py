@@ -1,0 +1,36 @@
+"""NDCG."""
+
+import math
+
+import numpy as np
+from sklearn.metrics import ndcg_score
+
+import streammetrics as sm
+
+from .harness import Row, best_time, race
+from .plain_read import plain_read
+
+
+def run():
+    rng = np.random.default_rng(0)
+    shape = 20_000, 100
+    grades, scores = rng.integers(1, 4, shape) * (rng.random(shape) < 0.1), rng.normal(size=shape)
+    yield race(
+        "NDCG@10 a query, 20,000 x 100, a tenth relevant",
+        lambda: sm.Ranking(10).update(grades, scores).ndcg(),
+        {"scikit-learn": lambda: ndcg_score(grades, scores, k=10, ignore_ties=True)},
+        20,
+        read=plain_read(grades, scores),
+        per=len(grades),
+    )
+
+    def per_query(documents):
+        grades, scores = (
+            rng.integers(1, 4, (10**6 // documents, documents)),
+            rng.normal(size=(10**6 // documents, documents)),
+        )
+        return best_time(lambda: sm.Ranking((10, None)).update(grades, scores).ndcg(None))[0] / len(grades)
+
+    small, large = per_query(1000), per_query(10_000)
+    growth = f"{large / small:.1f}x the time for 1,000 documents; n log n is {10 * math.log(10_000, 1000):.1f}x"
+    yield Row("whole-list NDCG a query, all of 10,000 relevant", large, note=growth)
