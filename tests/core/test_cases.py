@@ -116,6 +116,13 @@ def test_a_predicted_ignore_is_a_miss_but_no_class():
     assert (matrix.recall(), matrix.accuracy()) == ({0: 0.5, 2: 1}, 2 / 3)
 
 
+@pytest.mark.parametrize("classes", [None, [0, 2], [0, 1, 2]])
+def test_a_predicted_ignore_counts_in_agreement_as_any_label(classes):
+    rows = [0, 0, 0, 2, 2], [0, 1, 2, 2, 1]
+    ours, plain = ConfusionMatrix(classes, ignore=1).update(*rows), ConfusionMatrix().update(*rows)
+    assert (ours.mcc(), ours.kappa()) == (plain.mcc(), plain.kappa())
+
+
 def test_similar_members_are_not_fused():
     members = {"low": ConfusionMatrix(threshold=0.3), "high": ConfusionMatrix(threshold=0.7)}
     both = sm.Collection(members).update([0, 1], [0.1, 0.9]).update([1, 1], [0.5, 0.5])

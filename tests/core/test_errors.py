@@ -16,7 +16,15 @@ from streammetrics import ConfusionMatrix as Matrix
 NAN, INF, EVEN, BIG = math.nan, math.inf, [0.5, 0.5], 2**60
 # Rows that each accumulator takes first, so that there is a state to keep.
 LABELS, SCORES, BINARY, GRID = ([0], [1]), ([0], [EVEN]), ([0], [0.5]), ([[0, 1]], [[1, 0]])
+SWAPPED = pd.DataFrame([[1, 0]], columns=["a", "b"]), pd.DataFrame([[0, 1]], columns=["b", "a"])
 BATCHES = [
+    *(
+        (template, GRID, SWAPPED, "order")
+        for template in (LogLoss(one_hot=True), Matrix(threshold=0.5), Multilabel(), Ranking(), sm.Regression())
+    ),
+    (Matrix(from_logits=True), SCORES, ([0, 1], [-3, 2]), "threshold="),
+    (Mean(), ([1],), (pd.DataFrame({"a": pd.to_datetime(["2020"]), "b": [1.0]}),), "values"),
+    (Mean(), ([1],), (pd.Series([1, 2]).groupby([0, 1]),), "values"),
     (Matrix(), LABELS, ([0, 1], [0, 1, 1]), r"\(2,\).*\(3,\)"),
     (Matrix(), LABELS, ([0], []), r"\(1,\).*\(0,\)"),
     (Matrix(), LABELS, ([0, 1], [[0, 1], [1]]), "different lengths"),

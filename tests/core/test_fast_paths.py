@@ -88,7 +88,7 @@ def test_scalar_pairs(settings, pairs):
     assert fast.reset().update(1, 1, 0) == general.empty()
 
 
-@pytest.mark.parametrize("settings", SETTINGS[:8], ids=str)
+@pytest.mark.parametrize("settings", SETTINGS[:10], ids=str)
 @pytest.mark.parametrize("dtype", ["i8", "u1"])
 @pytest.mark.parametrize("weight", [None, 0.3, 0, -1, math.nan])
 def test_large_batches_of_labels(settings, dtype, weight):

@@ -1,5 +1,6 @@
 """Rolling is exactly the last so many rows."""
 
+import copy
 import math
 import pickle
 import tracemalloc
@@ -58,6 +59,13 @@ def test_a_batch_of_another_form_is_refused():
     with pytest.raises(sm.InputError, match="score columns"):
         rolling.update(0, [1, 2, 3])
     assert rolling.compute() == {"accuracy@1": 1}
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])
+def test_copies_share_nothing(duplicate):
+    rolling = Rolling(Mean(), 2).update(1)
+    assert duplicate(rolling).update(3).compute() == {"mean": 2}
+    assert rolling.compute() == {"mean": 1}
 
 
 def test_old_rows_are_let_go():

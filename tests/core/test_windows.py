@@ -3,6 +3,7 @@
 import datetime as dt
 import math
 import time
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -110,6 +111,12 @@ def test_bad_times_evict_nothing(moment, message):
     with pytest.raises(sm.InputError, match=f"time row 1 .*{message}"):
         window.update([2, 3], time=[9000, moment])
     assert window == window.empty().update(1, time=0)
+
+
+def test_the_hour_that_repeats_when_clocks_go_back():
+    twice = [dt.datetime(2024, 10, 27, 2, 30, fold=fold, tzinfo=ZoneInfo("Europe/Berlin")) for fold in (0, 1)]
+    history = Window(Mean(), "1h").update([1, 2], time=twice).history()
+    assert [(start.hour, mean.mean()) for start, _, mean in history] == [(0, 1), (1, 2)]
 
 
 def test_the_future_is_allowed_where_nothing_is_evicted():
