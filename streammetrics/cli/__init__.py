@@ -1,6 +1,8 @@
 """The `streammetrics` command. Each module in `_COMMANDS` has `add_parser(subparsers)`, which sets `run`."""
 
 import argparse
+import atexit
+import gc
 import io
 import os
 import re
@@ -9,11 +11,11 @@ from collections.abc import Sequence
 
 from .. import __version__
 from ..errors import FormatError, InputError, MergeError
-from . import evaluate, merge, show, trec
+from . import evaluate, merge, serve, show, trec
 
 __all__ = ["main"]
 
-_COMMANDS = (evaluate, trec, merge, show)
+_COMMANDS = (evaluate, trec, merge, show, serve)
 _KEYWORD = re.compile(r"""(?<= )(classes|threshold|pos_label|nan_policy|ignore|time_format|query)=("?\w+"?|'%.*?')?""")
 
 
@@ -25,6 +27,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     for command in _COMMANDS:
         command.add_parser(subparsers)
     args = parser.parse_args(argv)
+    atexit.register(gc.freeze)  # Spares the exit a sweep of numba's objects, which takes longer than most files.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A label may not exist in the terminal's encoding.
     try:

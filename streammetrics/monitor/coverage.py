@@ -8,6 +8,9 @@ from sqlite3 import Connection
 from typing import Any, NamedTuple
 
 from ..compose.window import Window
+from ..inputs.routers import SECOND
+from .join import Cell
+from .pairs import Pairs
 
 
 class Coverage(NamedTuple):
@@ -26,10 +29,21 @@ class Coverage(NamedTuple):
         return self.labelled / self.predictions if self.predictions else math.nan
 
 
-def record(db: Connection, predictions: Mapping[int, int], delays: Mapping[int, list[float]], oldest: float) -> None:
-    """Add new predictions and the delays of new rows, both by pane."""
-    changes = [(pane, count, 0, 0.0, 0.0) for pane, count in predictions.items()]
-    changes += [(pane, 0, len(some), sum(some), max(some)) for pane, some in delays.items()]
+def add_predictions(db: Connection, counts: Mapping[Cell, int], oldest: float) -> None:
+    _add(db, [(cell.pane, count, 0, 0.0, 0.0) for cell, count in counts.items()], oldest)
+
+
+def add_labels(db: Connection, matches: list[Pairs], now: int | None, oldest: float) -> None:
+    """`now` is None if the labels came first, and so had no delay."""
+    changes = []
+    for pairs in matches:
+        count, logged = len(pairs.logged), pairs.logged
+        delays = (0, 0) if now is None else (now * count - sum(logged), now - min(logged))
+        changes.append((pairs.pane, 0, count, *(max(delay, 0) / SECOND for delay in delays)))
+    _add(db, changes, oldest)
+
+
+def _add(db: Connection, changes: Sequence[tuple[Any, ...]], oldest: float) -> None:
     db.executemany(
         """INSERT INTO coverage VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT (pane) DO UPDATE SET
         predictions = predictions + ?2, labelled = labelled + ?3,

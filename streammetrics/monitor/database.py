@@ -22,9 +22,7 @@ _CHECKED_BYTES = 1 << 28  # a larger file would take too long to check at every 
 # Times are microseconds since 1970. A column with no type keeps 1 and "1" apart.
 _SCHEMA = """
 CREATE TABLE facts (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
-CREATE TABLE halves (
-    id PRIMARY KEY, logged INTEGER, pred_type TEXT, pred, slice TEXT, weight, time INTEGER, label_type TEXT, label
-) WITHOUT ROWID;
+CREATE TABLE halves (id PRIMARY KEY, logged INTEGER, cell TEXT, pred, weight, label_type TEXT, label) WITHOUT ROWID;
 CREATE TABLE waiting (tick INTEGER, side TEXT, halves INTEGER, PRIMARY KEY (tick, side)) WITHOUT ROWID;
 CREATE TABLE coverage (
     pane INTEGER PRIMARY KEY, predictions INTEGER, labelled INTEGER, total_delay REAL, max_delay REAL
@@ -175,11 +173,13 @@ def one(db: sqlite3.Connection, query: str, *parameters: Any) -> Any:
     return next(iter(db.execute(query, parameters).fetchone() or ()), None)
 
 
-def among(db: sqlite3.Connection, query: str, values: Sequence[Any]) -> Iterator[Any]:
+def among(db: sqlite3.Connection, query: str, values: Sequence[Any]) -> list[Any]:
     """The rows of a query that ends with IN, for more values than one statement can take."""
+    rows = []
     for start in range(0, len(values), 500):
         some = values[start : start + 500]
-        yield from db.execute(f"{query} (?{',?' * (len(some) - 1)})", some).fetchall()
+        rows += db.execute(f"{query} (?{',?' * (len(some) - 1)})", some).fetchall()
+    return rows
 
 
 def get_fact(db: sqlite3.Connection, name: str) -> Any:

@@ -14,9 +14,10 @@ from ..inputs.batch import Batch, Form, Rows, Sieve
 from ..inputs.classified import SCORE_COLUMNS
 from ..inputs.column import Array, Column
 from ..inputs.convert import Ragged, to_column, to_lists
-from ..inputs.routers import DAY, ByKey, microseconds
+from ..inputs.labels import factorized
+from ..inputs.routers import DAY, ByKey, combined, microseconds
 from ..inputs.settings import Reading, is_label, scalar
-from ..metrics.accumulator import Conflict, agreed
+from ..metrics.accumulator import ABSENT, Conflict, agreed
 from ..metrics.mean import Mean
 from ..metrics.ranking import Ranking
 from .values import Values
@@ -82,7 +83,7 @@ class Call:
         if given is not None:
             self.weights = self._sieve.floats(self._per_row(given, "sample_weight"), "sample_weight")
 
-    def read_times(self, given: Any, now: int) -> Array:
+    def _times(self, given: Any, now: int) -> Array:
         if given is None:
             return np.full(self.size, now)
         column = self._per_row(given, "time")
@@ -94,17 +95,21 @@ class Call:
             self._sieve.refuse(times > now + DAY, "time", column, problem)
         return times
 
-    def read_groups(self, given: Any) -> list[str]:
-        """Each row's key, as JSON."""
+    def read_cells(self, time: Any, by: Any, now: int) -> tuple[Array, list[tuple[Any, ...]]]:
+        """A code for each row, and for each code a pane and a group's key as JSON."""
+        codes, panes = factorized(self._times(time, now) // self._window._step)
+        return combined([(codes, panes.tolist()), self._groups(by)])
+
+    def _groups(self, given: Any) -> tuple[Array, list[str]]:
         if "by" not in self._window._arguments:
-            if given is not None:
+            if given is not ABSENT and given is not None:
                 raise InputError("is given, but this monitor has no GroupBy. Leave it out.", "by")
-            return [""] * self.size
-        if given is None and self.size > 1:
+            return np.zeros(self.size, np.int64), [""]
+        if given is ABSENT:
             raise InputError("This monitor has a GroupBy, so it needs by= with its predictions.")
         codes, keys = ByKey(given).keys(self._sieve)
         self._group_form = _ANY_GROUPS._form_of(keys)
-        return np.array([*map(json.dumps, keys)], object)[codes].tolist()  # type: ignore[no-any-return]
+        return codes, [*map(json.dumps, keys)]
 
     def check(self, known: Form) -> Form:
         """Refuse values that no other half could complete. The result is `known`, and what they add to it."""

@@ -4,25 +4,26 @@ import json
 import math
 import os
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from itertools import repeat
 from sqlite3 import Connection
 from typing import Any, Self
 
-from ..compose.keyed import MAX_MEMBERS
+import numpy as np
+
 from ..compose.window import Duration, Window
 from ..errors import FormatError, InputError, MergeError
+from ..inputs.batch import Form
 from ..inputs.routers import SECOND, duration, duration_text
-from ..metrics.accumulator import Conflict, _refuse_difference, rebuilt
+from ..metrics.accumulator import ABSENT, _refuse_difference, rebuilt
 from . import coverage
 from .cells import Cells, total
 from .coverage import Coverage
 from .database import Database, set_fact
 from .halves import Call
-from .join import LABELS, PREDICTIONS, Half, Join, Ledger, Side
+from .join import LABELS, PREDICTIONS, Cell, Join, Ledger
 from .values import encoded
 
 
@@ -59,53 +60,49 @@ class Monitor:
             ) from None
 
     def log_predictions(
-        self, ids: Any, y_pred: Any, sample_weight: Any = None, *, time: Any = None, by: Any = None
+        self, ids: Any, y_pred: Any, sample_weight: Any = None, *, time: Any = None, by: Any = ABSENT
     ) -> None:
         """Store a batch, or one row given as scalars. If anything in it is refused, nothing is stored."""
         call = Call(self._window, ids, "y_pred", y_pred)
         if call.size:
             call.read_weights(sample_weight)
-            times = call.read_times(time, _now()).tolist()
-            try:
-                groups = call.read_groups(by)
-            except Conflict as conflict:
-                raise InputError(str(conflict)) from None
-            # A retry that leaves the time to the clock is no conflict.
-            self._log(call, PREDICTIONS, [groups, call.weights.tolist(), times], 4 if time is None else 5)
+            codes, keys = call.read_cells(time, by, _now())
+            form, checked_against = self._check(call)
+            type_, preds = encoded(call.values)
+            texts = np.array([str(Cell(pane, type_, group)) for pane, group in keys], object)[codes].tolist()
+            weights = [1] * call.size if sample_weight is None else call.weights.tolist()
+            with self._writing() as (db, ledger, join, cells):
+                form = form if ledger.form == checked_against else call.check(ledger.form)
+                (taken, *_), matches = join.add(PREDICTIONS, call.ids, [texts, preds, weights], time is not None)
+                if taken:
+                    ledger.form = form  # the model sets the form, so that a stray label cannot
+                    counts = {Cell.parse(text): count for text, count in Counter(taken).items()}
+                    cells.expect(counts)
+                    coverage.add_predictions(db, counts, cells.oldest)
+                if matches:
+                    coverage.add_labels(db, cells.add(matches), None, cells.oldest)
 
     def log_labels(self, ids: Any, y_true: Any) -> None:
         """Store the truth for some ids, before or after their predictions."""
         call = Call(self._window, ids, "y_true", y_true)
         if call.size:
-            self._log(call, LABELS, [], 2)
+            self._check(call)
+            type_, labels = encoded(call.values)
+            with self._writing() as (db, _, join, cells):
+                if matches := join.add(LABELS, call.ids, [[type_] * call.size, labels], False)[1]:
+                    coverage.add_labels(db, cells.add(matches), join.now, cells.oldest)
 
-    def _log(self, call: Call, side: Side, more: list[list[Any]], compared: int) -> None:
-        # Checking comes first, so that other writers need not wait for it.
+    def _check(self, call: Call) -> tuple[Form, Form]:
+        """The file's form with the call's values and without. Other writers need not wait for this."""
         with self._opened() as (_, ledger, _):
             known = ledger.form
-        form = call.check(known)
-        type_, items = encoded(call.values)
-        halves = list(zip(repeat(type_), items, *more))
-        with self._opened(write=True) as (db, ledger, join):
-            form = form if ledger.form == known else call.check(ledger.form)
-            cells, step, now = Cells(db, ledger, self._window), self._window._step, join.now
-            taken, matches = join.add(side, call.ids, halves, compared)
-            panes: Counter[int] = Counter()
-            if side is PREDICTIONS and taken:  # the model sets the form, so that a stray label cannot
-                ledger.form, panes = form, Counter(half[4] // step for half in taken)
-                self._admit(cells, taken, panes)
-            delays = defaultdict(list)
-            for match in cells.add(matches) if matches else ():
-                delays[match[4] // step].append(max(now - match[-1], 0) / SECOND if side is LABELS else 0.0)
-            coverage.record(db, panes, delays, cells.oldest)
-            set_fact(db, "ledger", json.dumps(vars(ledger)))
+        return call.check(known), known
 
-    def _admit(self, cells: Cells, predictions: list[Half], panes: Counter[int]) -> None:
-        keep, step = self._window._keep, self._window._step
-        if "by" in self._window._arguments:
-            cells.admit("groups", {half[2] for half in predictions}, max(panes))
-        if keep is None or keep > MAX_MEMBERS * step:
-            cells.admit("panes", panes, max(panes))
+    @contextmanager
+    def _writing(self) -> Iterator[tuple[Connection, Ledger, Join, Cells]]:
+        with self._opened(write=True) as (db, ledger, join):
+            yield db, ledger, join, Cells(db, ledger, self._window)
+            set_fact(db, "ledger", json.dumps(vars(ledger)))
 
     @contextmanager
     def _opened(self, *, write: bool = False) -> Iterator[tuple[Connection, Ledger, Join]]:
@@ -123,10 +120,11 @@ class Monitor:
         """A new Window with every joined row: the same bytes as one that was updated with them directly."""
         return self._recent(math.inf)[0]
 
-    def _recent(self, windows: float) -> tuple[Window, list[Any]]:
-        """So many windows' worth of panes up to the newest with rows, and the coverage from the first on."""
+    def _recent(self, ends: float) -> tuple[Window, list[Any]]:
+        """The panes of the last `ends` windows up to the newest with rows, and the coverage from the first on."""
         with self._opened() as (db, ledger, _):
-            first = (ledger.newest or 0) + 1 - windows * (self._window._size // self._window._step)
+            newest = -math.inf if ledger.newest is None else ledger.newest
+            first = newest + 2 - ends - self._window._size // self._window._step
             pieces, panes = Cells(db, ledger, self._window).pieces(first), coverage.stored(db, first)
         try:
             return total(self._window, pieces), panes

@@ -30,8 +30,12 @@ def encoded(values: Values) -> tuple[str, list[Any]]:
             array = np.array([*map(_storable, values.names)], object)[array]
         elif array.dtype == np.uint64:
             array = np.array([*map(_storable, array.tolist())], object)
-        items = (array.astype(np.int8) if array.dtype == bool else array).tolist()
-        return PLAIN, items if values.masked is None else np.where(values.masked, None, items).tolist()
+        elif array.dtype == bool:
+            array = array.astype(np.int8)
+        if values.masked is not None:
+            array = array.astype(object)
+            array[values.masked] = None
+        return PLAIN, array.tolist()
     if values.names is not None or (values.masked is not None and array.dtype.kind != "f"):
         array = values.floats()
     elif values.masked is not None:

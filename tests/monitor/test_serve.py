@@ -1,0 +1,65 @@
+import shutil
+from urllib.error import HTTPError
+from urllib.request import Request
+
+import pytest
+
+from streammetrics.cli import main
+from streammetrics.monitor import Monitor
+
+from .streams import START, fetch, label, predict, serving, stream, template
+
+MARKUP = '<b id="bold">"a"</b>\n'
+
+
+def test_the_page_in_a_browser(path):
+    playwright = pytest.importorskip("playwright.sync_api")
+    chromium = shutil.which("chromium") or pytest.skip("needs chromium")
+    monitor, rows = Monitor(path, template()), stream(3000)
+    with (
+        serving(path, "--alert", "accuracy<0.5", "--alert", "log_loss>3", "--refresh", 1) as address,
+        playwright.sync_playwright() as driver,
+    ):
+        assert "No prediction has met its label yet" in fetch(address)
+        page = driver.chromium.launch(executable_path=chromium).new_page()
+        page.set_default_timeout(90_000)
+        page.goto(address)
+        predict(monitor, rows)
+        monitor.log_predictions(range(-50, 0), [0.9] * 50, by=MARKUP, time=START + 9000)
+        monitor.log_labels([*range(-50, 0), *rows.ids[::4]], [0] * 50 + [*rows.labels[::4]])
+        page.get_by_text("accuracy<0.5 is firing").wait_for()  # by its own reloading
+        text, bold, pictures = page.evaluate(
+            "[document.body.innerText, !!document.getElementById('bold'), [...document.images].map(i => i.alt)]"
+        )
+    covered = monitor.coverage()[-1]
+    assert f"{covered.predictions:,} predictions, {covered.labelled} have a label" in text
+    assert "log_loss>3.0 is quiet" in text and "by group, worst first" in text
+    assert f"In group {MARKUP!r}, accuracy is 0" in text and not bold
+    assert {"accuracy", "log_loss", "Label coverage"} <= set(pictures)
+
+
+def test_it_only_reads_and_only_answers_to_local_names(path):
+    with Monitor(path, template()) as monitor:
+        predict(monitor, stream(100))
+        label(monitor, stream(100))
+    before = path.read_bytes()
+    with serving(path) as address:
+        assert address.startswith("http://127.0.0.1:")
+        assert "streammetrics_joined_rows_total 100.0" in fetch(f"{address}metrics?x=1")
+        for request, status in [
+            (Request(f"{address}monitor.db"), 404),
+            (Request(address, b"", method="POST"), 501),
+            (Request(address, headers={"Host": "example.org"}), 403),
+        ]:
+            with pytest.raises(HTTPError, match=str(status)):
+                fetch(request)
+        assert main(["serve", str(path), "--port", address.split(":")[-1][:-1]]) == 2
+    assert path.read_bytes() == before
+
+
+def test_mistakes_are_refused_at_the_start(path, capsys):
+    assert main(["serve", str(path)]) == 2 and not path.exists()
+    assert "no such monitor" in capsys.readouterr().err
+    Monitor(path, template())
+    assert main(["serve", str(path), "--alert", "acuracy<0.9"]) == 2
+    assert "'acuracy' is not a key" in capsys.readouterr().err
