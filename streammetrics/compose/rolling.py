@@ -117,5 +117,23 @@ class Rolling:
         """The number of rows that `nan_policy="omit"` has dropped since the start."""
         return self._omitted
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Plain values only, so that a pickle does not depend on the private classes here."""
+        with LOCK:
+            batches = [
+                [(rows.size, rows.columns, rows.form, rows.names, rows.route) for rows in batch]
+                for block in self._blocks
+                for batch in block.batches
+            ]
+            forms, omitted = list(self._forms), self._omitted
+        return {"template": self._template, "rows": self._rows, "batches": batches, "forms": forms, "omitted": omitted}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._template, self._rows = state["template"], state["rows"]
+        self.reset()
+        self._forms, self._omitted = state["forms"], state["omitted"]
+        for batch in state["batches"]:
+            self._append([Rows(*rows) for rows in batch])
+
     def __repr__(self) -> str:
         return f"<Rolling({type(self._template).__name__}): {self.count:,} of {self._rows:,} rows>"

@@ -91,7 +91,14 @@ class Batch:
     def column(self, argument: str) -> Column:
         if argument not in self._columns:
             self._columns[argument] = to_column(self.arguments[argument], argument)
+            if self._columns[argument].header is not None:
+                self._check_headers()
         return self._columns[argument]
+
+    def _check_headers(self) -> None:
+        truth, pred = (getattr(self._columns.get(argument), "header", None) for argument in ("y_true", "y_pred"))
+        if truth and pred and truth != pred and set(truth) == set(pred):
+            raise InputError("has the columns of y_true in another order. Reorder them.", "y_pred")
 
     def shared(self, key: Hashable, make: Callable[[], Result]) -> Result:
         if key not in self._shared:

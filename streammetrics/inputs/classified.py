@@ -124,7 +124,7 @@ class OneValue(Classified):
         if threshold is not None:
             place, called = reading.positive(), above(self._scores, self._dtype, threshold, reading)
             return self._label_rows((self._positive == place).view(np.int8), (called == place).view(np.int8))
-        if reading.from_logits and self.pred.values.dtype.kind in "fV":
+        if reading.from_logits:
             problem = "a single logit, which needs threshold= (a probability, such as 0.5) to become a label."
             sieve.refuse(np.ones(sieve.size, bool), "y_pred", self.pred, problem)
         if reading.classes is None:

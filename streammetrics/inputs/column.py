@@ -14,7 +14,7 @@ Array = NDArray[Any]
 # NumPy has no bfloat16, so its bits travel under a dtype that says what they are.
 BFLOAT16 = np.dtype([("bfloat16", np.uint16)])
 
-NOT_A_NUMBER = "which is not a number that float64 holds exactly. Convert it to a float, or subtract an offset."
+NOT_A_NUMBER = "which is not a number that float64 holds exactly. Give numbers, and huge integers as floats."
 
 
 def plain(value: Any) -> Any:

@@ -28,15 +28,27 @@ class Ragged(InputError):
 
 
 def to_column(value: Any, argument: str) -> Column:
-    if isinstance(value, np.ndarray):
-        return _from_numpy(value, argument)
     if type(value) is float:
         return Column(np.array(value))
+    try:
+        return _converter(value)(value, argument)
+    except InputError:
+        raise
+    except (TypeError, ValueError, AttributeError, RuntimeError, KeyError) as error:
+        problem = f"is a {type(value).__name__} that cannot be read ({error}). Give an array of numbers or strings."
+        raise InputError(problem, argument) from error
+
+
+def _converter(value: Any) -> Callable[[Any, str], Column]:
+    if isinstance(value, np.ndarray):
+        return _from_numpy
     if isinstance(value, list | tuple):
-        return _from_list(value, argument)
-    for kind in type(value).__mro__:
-        if convert := _CONVERTERS.get(kind.__module__.partition(".")[0]):
-            return convert(value, argument)
+        return _from_list
+    libraries = (kind.__module__.partition(".")[0] for kind in type(value).__mro__)
+    return next((_CONVERTERS[name] for name in libraries if name in _CONVERTERS), _from_other)
+
+
+def _from_other(value: Any, argument: str) -> Column:
     return _from_numpy(np.asarray(value), argument)
 
 
@@ -58,6 +70,8 @@ def to_lists(value: Any) -> Any:
     for method in ("to_pylist", "to_list", "tolist"):
         if hasattr(value, method):
             return getattr(value, method)()
+    if isinstance(value, range):
+        return list(value)
     return value.to_numpy().tolist() if hasattr(value, "to_numpy") else value
 
 
@@ -102,6 +116,8 @@ def _from_objects(items: Any, shape: tuple[int, ...], argument: str) -> Column:
     places: defaultdict[Any, int] = defaultdict(count().__next__)
     with suppress(TypeError):  # lists and arrays have no hash
         codes = np.fromiter(map(places.__getitem__, items), np.int64, len(items))
+        if any(getattr(item, "tzinfo", None) for item in places):  # an hour that repeats equals its twin
+            return Column(np.arange(len(items)).reshape(shape), [plain(item) for item in items])
         if not any(isinstance(item, tuple) for item in places):
             return Column(codes.reshape(shape), [plain(item) for item in places])
     nested = [item for item in items if isinstance(item, list | tuple | np.ndarray)]
@@ -216,9 +232,13 @@ def _from_polars(series: Any, argument: str) -> Column:
         return _from_frame(series.columns, series.get_columns(), argument)
     if not isinstance(series, pl.Series):
         raise InputError(f"is a polars {type(series).__name__}. Give a Series or a DataFrame.", argument)
-    if series.dtype.is_float() or series.dtype.is_temporal() or (series.dtype.is_integer() and not series.has_nulls()):
+    if (
+        series.dtype.is_float()
+        or series.dtype.is_temporal()
+        or (series.dtype in (pl.Int64, pl.Int32) and not series.has_nulls())
+    ):
         return _from_numpy(series.to_numpy(), argument)
-    if series.dtype != pl.Object and find_spec("pyarrow"):
+    if series.dtype not in (pl.Object, getattr(pl, "Int128", pl.Object)) and find_spec("pyarrow"):
         return _from_arrow(series.to_arrow(), argument)
     return _from_objects(series.to_list(), (len(series),), argument)
 

@@ -52,7 +52,12 @@ def counted_at_once(y_true: Any, y_pred: Any, weights: Any, reading: Reading) ->
     truth, pred, weight = unwrapped(y_true), unwrapped(y_pred), unwrapped(weights)
     if truth is None or pred is None or truth.size < _LARGE or isinstance(reading.classes, list):
         return None
-    if truth.shape != pred.shape or reading.one_hot or (truth.ndim > 1 and reading.one_hot is None):
+    if (
+        truth.shape != pred.shape
+        or reading.from_logits
+        or reading.one_hot
+        or (truth.ndim > 1 and reading.one_hot is None)
+    ):
         return None
     if not all(
         side.dtype.char in "?bBhHiIlq" and side.dtype.isnative and side.flags.c_contiguous for side in (truth, pred)

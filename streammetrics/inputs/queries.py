@@ -34,7 +34,9 @@ class Queries(NamedTuple):
             grades, scores = (np.where(sieve.keep[query], values, 0) for values in (grades, scores))
         if (bad := (grades < 0) | np.isinf(grades)).any():
             at = int(bad.argmax())
-            problem = "but grades must be finite and not negative. Clip them at 0, or pass padding as ignore=."
+            problem = (
+                "but grades must be finite and not negative. Clip them at 0. Padding among grades goes in ignore=."
+            )
             raise InputError(f"holds the grade {grades[at]:g}, {problem}", "y_true", int(query[at]))
         return Queries(sieve, grades, scores, edges)
 

@@ -23,7 +23,7 @@ _FURTHEST = 4 * 10**10 * SECOND
 
 
 def group_key(value: Any) -> Any:
-    """A key in its canonical form. Dates and times become their ISO text."""
+    """A key in its canonical form. Dates, times and intervals become their text."""
     if isinstance(value, tuple):
         return tuple(map(group_key, value))
     value = scalar(value)
@@ -32,6 +32,8 @@ def group_key(value: Any) -> Any:
     if isinstance(value, dt.datetime):
         value = value.astimezone(dt.UTC).replace(tzinfo=None) if value.tzinfo else value
         value = value.date() if value.time() == dt.time() else value
+    if type(value).__name__ in ("Interval", "Period"):  # what pandas.cut and to_period give
+        return str(value)
     return value.isoformat() if isinstance(value, dt.date) else value
 
 

@@ -46,8 +46,6 @@ def read_multilabel(
     labels, row_shape = shape[axis], shape[:axis] + shape[axis + 1 :]
     for argument, column in (("y_true", truth), ("y_pred", pred)):
         check_columns(labels, column.header, reading, argument)
-    if truth.header and pred.header and truth.header != pred.header and set(truth.header) == set(pred.header):
-        raise InputError("has the columns of y_true in another order. Reorder them.", "y_pred")
     if isinstance(threshold, list) and len(threshold) != labels:
         raise InputError(f"has {labels} columns, but there are {len(threshold)} thresholds. Give one each.", "y_pred")
     truth, pred = (classes_last(side, shape, axis).changed(lambda v: v.reshape(-1, labels)) for side in (truth, pred))

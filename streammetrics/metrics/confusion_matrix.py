@@ -76,7 +76,7 @@ class ConfusionMatrix(PerClassReads, Metric):
 
     def _add_event(self, y_true: Any, y_pred: Any) -> Self:
         rows, reading = self._prepare(self._batch(y_true, y_pred, None, {})), self._reading
-        as_labels = self._threshold is None and not reading.from_logits and not reading.one_hot
+        as_labels = self._threshold is None and not reading.one_hot
         with LOCK:
             self._add_rows([rows])
             if rows.size and as_labels and type(y_pred) in _SCALARS:

@@ -88,7 +88,9 @@ class Curves(Metric):
 
     def _is_consistent(self, state: State) -> bool:
         sketches, columns = state.parts[0], state.form[LABEL_COLUMNS if self._multilabel else SCORE_COLUMNS]
-        fits = len(sketches.columns) == columns == len(self._labels(int(columns))) and len(state.parts[1].keys) == 1
+        fits = len(sketches.columns) == columns == len(self._labels(int(columns))) and state.parts[1].keys.tolist() == [
+            0
+        ]
         return bool(fits and sketches.max_bins == (self._max_bins or default_bins(int(columns))))
 
     def _labels(self, columns: int) -> Sequence[Label]:
@@ -204,7 +206,13 @@ class Curves(Metric):
             merit = -fp_cost * curve.fp - fn_cost * (curve.tp[-1] - curve.tp)
         else:
             merit = curve.tp / np.maximum(beta**2 * curve.tp[-1] + curve.tp + curve.fp, math.ulp(0))
-        return float(curve.thresholds[np.where(curve.reachable(), merit, -math.inf).argmax()])
+        best = np.where(curve.reachable(), merit, -math.inf).argmax()
+        if self._reading.from_logits and merit[best] < merit.max():
+            raise InputError(
+                "The best cut lies between logits so extreme that no probability tells them apart. "
+                "Leave from_logits= out, here and in ConfusionMatrix, to get and use it as a logit."
+            )
+        return float(curve.thresholds[best])
 
     def precision_at_recall(self, recall: float, label: Any = None) -> float:
         """The highest precision of any threshold with at least this recall."""

@@ -1,0 +1,87 @@
+"""The polynomials and the scans, against references in higher precision. CI also runs these with bounds checks."""
+
+import math
+
+import numba
+import numpy as np
+import pytest
+
+import streammetrics as sm
+from streammetrics.inputs.class_scores import ClassScores
+from streammetrics.inputs.column import BFLOAT16, Column
+from streammetrics.kernels import elementary, limits
+
+
+def mapped(function, values):
+    @numba.njit
+    def each(values, out):
+        for i in range(len(values)):
+            out[i] = function(values[i])
+
+    each(values, out := np.empty(len(values)))
+    return out
+
+
+@pytest.mark.parametrize(
+    ("function", "reference", "values", "tolerance"),
+    [
+        (elementary.exp32, math.exp, np.linspace(-20, 0, 5001, dtype="f4"), 6e-7),
+        (elementary.exp64, math.exp, np.linspace(-700, 0, 5001), 1e-15),
+        (elementary.log, math.log, np.append(np.geomspace(1e-300, 1e300, 5001), np.linspace(0.5, 2, 5001)), 1e-15),
+        (elementary.log1p, math.log1p, np.geomspace(1e-30, 1e6, 5001), 1e-15),
+    ],
+)
+def test_polynomials(function, reference, values, tolerance):
+    np.testing.assert_allclose(mapped(function, values), [reference(float(x)) for x in values], rtol=tolerance)
+
+
+def stored_as(scores, dtype):
+    return (scores.astype("f4").view("u4") >> 16).astype("u2").view(BFLOAT16) if dtype == "bf16" else scores.astype(dtype)
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", "f2", "bf16"])
+@pytest.mark.parametrize("classes", [2, 10, 63, 64, 512, 513, 1500])
+def test_both_scans_agree_with_numpy_and_with_each_other(dtype, classes):
+    rng = np.random.default_rng(classes)
+    raw = rng.normal(0, 4, (600, classes))
+    raw[::2] = raw[::2].round()  # ties, and zeros of both signs
+    raw[rng.random(raw.shape) < 0.05] = -np.inf
+    raw[:, 0] = rng.normal(size=600).round()
+    scores, truth = stored_as(raw, dtype), rng.integers(classes, size=600)
+    exact = Column(scores).floats().astype(np.longdouble)
+
+    by_rows = ClassScores(Column(scores), "y_pred").scan(truth, limits.LOGITS)
+    by_columns = ClassScores(Column(np.asfortranarray(scores)), "y_pred").scan(truth, limits.LOGITS)
+    for one, other in zip(by_rows, by_columns, strict=True):
+        np.testing.assert_array_equal(one, other)
+    np.testing.assert_array_equal(by_rows.top, exact.argmax(1))
+    np.testing.assert_array_equal(by_rows.rank, ((-exact).argsort(1, kind="stable") == truth[:, None]).argmax(1))
+    loss = np.log(np.exp(exact).sum(1)) - exact[np.arange(600), truth]
+    tolerance = 1e-14 if dtype == "f8" else 5e-7
+    np.testing.assert_allclose(by_rows.loss, loss.astype(float), rtol=tolerance, atol=tolerance)
+
+
+@pytest.mark.parametrize(("dtype", "tail", "tolerance"), [("f4", -17.0, 1e-7), ("f4", -25.0, 1e-8), ("f8", -37.0, 1e-16)])
+def test_a_long_tail_of_tiny_terms_is_not_lost(dtype, tail, tolerance):
+    logits = np.full((1, 50_257), tail, dtype)
+    logits[0, 0] = 0
+    loss = sm.LogLoss(from_logits=True).update([0], logits).mean()
+    assert loss == pytest.approx(math.log1p(50_256 * math.exp(tail)), rel=0, abs=tolerance)
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", "f2", "bf16"])
+@pytest.mark.parametrize("classes", [3, 700])
+@pytest.mark.parametrize("bad", [np.nan, -np.nan, np.inf])
+def test_a_missing_logit_is_found_in_any_column(dtype, classes, bad):
+    scores = np.zeros((classes, classes))
+    np.fill_diagonal(scores, bad)
+    scan = ClassScores(Column(stored_as(scores, dtype)), "y_pred").scan(np.ones(classes, np.int64), limits.LOGITS)
+    assert (scan.top == limits.MISSING).all()
+
+
+def test_sums_reach_the_ends_of_float64():
+    least, most = 5e-324, 1.7976931348623157e308
+    assert sm.Mean().update([most, least, -most]).total() == least
+    assert sm.Mean().update([least, least], [least, least]).mean() == least
+    assert sm.Mean().update([1.0, -1.0], [most, most]).std() == 1
+    assert sm.ConfusionMatrix().update([0, 1], [0, 1], [least, most]).matrix().tolist() == [[least, 0], [0, most]]

@@ -1,0 +1,59 @@
+"""The examples in the manual, the docstrings and the quickstart all run."""
+
+import doctest
+import inspect
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import streammetrics as sm
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+ENGINES = ("torch", "lightning", "transformers", "dask", "pyspark")
+
+
+def code_of(page):
+    return "\n".join(re.findall(r"^```python\n(.*?)^```", page.read_text(), re.S | re.M))
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if code_of(page)], ids=lambda page: page.name)
+def test_the_examples_run(page, tmp_path):
+    code = code_of(page)
+    for engine in ENGINES:
+        if re.search(rf"^\s*(import|from) (streammetrics\.integrations\.)?{engine}\b", code, re.M):
+            pytest.importorskip(engine)
+    (tmp_path / "page.py").write_text(code)
+    done = subprocess.run([sys.executable, "page.py"], cwd=tmp_path, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_readme_lists_every_page():
+    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in PAGES[0].read_text()] == []
+
+
+def test_the_reference_names_everything_public():
+    classes = [kind for kind in vars(sm).values() if inspect.isclass(kind) and not issubclass(kind, Exception)]
+    names = {*sm.__all__, *(name for kind in classes for name in dir(kind) if not name.startswith("_"))}
+    assert names - set(re.findall(r"\w+", (ROOT / "docs" / "api.md").read_text())) == set()
+
+
+@pytest.mark.parametrize("name", [name for name in sm.__all__ if ">>>" in (getattr(sm, name).__doc__ or "")])
+def test_docstrings(name):
+    results = doctest.testmod(inspect.getmodule(getattr(sm, name)))
+    assert results.attempted and not results.failed
+
+
+def test_quickstart():
+    output = subprocess.check_output([sys.executable, ROOT / "examples" / "quickstart.py"], text=True, timeout=300)
+    assert "Confusion matrix" in output
+    assert output.endswith("same bytes as a single pass: True\n")
