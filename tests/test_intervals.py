@@ -69,7 +69,8 @@ def test_a_perfect_or_hopeless_model_is_still_uncertain(right):
 
 def test_a_class_that_is_never_predicted_could_have_any_precision():
     lazy = sm.ConfusionMatrix().update(["A"] * 90 + ["B"] * 10, ["A"] * 100)
-    assert lazy.interval("precision_macro")[1] > 0.95
+    low, high = lazy.interval("precision_macro")
+    assert low > 0.4 and high > 0.95
     assert lazy.interval("mcc") == lazy.interval("kappa") == (-1, 1)
 
 

@@ -98,9 +98,9 @@ class Slopes:
             # A class of one row shows no spread at all, nor does one that is all right or all wrong.
             z, flat = normal_quantile(level), (ratios == 0) | (ratios == 1)
             if average == "macro":
-                variance += np.sum(weights[sizes < 1.5] ** 2) * estimate * (1 - estimate)
+                variance += np.sum(weights[defined & (sizes < 1.5)] ** 2) * estimate * (1 - estimate)
             variance += np.max(flat * defined * weights * z / (sizes + z * z) / 2) ** 2
-        rows = 1 / max(np.sum(weights**2 / sizes), 1e-300)
+        rows = 1 / max(np.sum(defined * weights**2 / sizes), 1e-300)
         low, high = bounded(estimate, math.sqrt(variance), rows, level)
         unknown = np.sum(weights[~defined])  # 0/0 was counted as 0, and could be anything
         return min(max(low - bias, 0.0), estimate), max(min(high - bias + unknown, 1.0), estimate)
