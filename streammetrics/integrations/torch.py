@@ -1,0 +1,104 @@
+"""PyTorch's distributed training: merging over ranks, and a sampler that repeats no row."""
+
+from collections.abc import Iterator, Sized
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ..compose.templates import checked_template
+from ..errors import InputError, MergeError, require
+from ..inputs.settings import whole
+from ..metrics.accumulator import Accumulator, from_bytes
+
+__all__ = ["EvalSampler", "sync"]
+
+torch = require("torch", "torch")
+dist = torch.distributed
+DistributedSampler: Any = torch.utils.data.DistributedSampler
+
+A = TypeVar("A", bound=Accumulator)
+
+
+def sync(acc: A, group: Any = None) -> A:
+    """A new accumulator with the rows of every rank of `group`, which must all call this.
+
+    `acc` stays as it is. With no process group, the result is a copy.
+    """
+    checked_template(acc)
+    if not _in_process_group():
+        return acc.copy()
+    if dist.get_rank(group) < 0:
+        raise InputError(f"does not include rank {dist.get_rank()}. Call sync() on its members only.", "group")
+    # Nothing is judged until all the talking is done, so a rank that raises leaves no other waiting.
+    states = _exchange(acc.to_bytes(), group)
+    total = acc.empty()
+    for rank, state in enumerate(states):
+        try:
+            total.merge(from_bytes(state))
+        except MergeError as error:
+            raise MergeError(f"Rank {rank}'s accumulator does not fit. {error}") from None
+    return total
+
+
+def _in_process_group() -> bool:
+    return bool(dist.is_available() and dist.is_initialized())
+
+
+def _exchange(data: bytes, group: Any) -> list[bytes]:
+    """Every rank's `data`. A collective takes tensors of one size, so the sizes go first."""
+    sizes = _all_gather(np.array([len(data)], np.int64), group)[:, 0]
+    padded = np.frombuffer(bytearray(data).ljust(sizes.max(), b"\0"), np.uint8)
+    return [row[:size].tobytes() for row, size in zip(_all_gather(padded, group), sizes, strict=True)]
+
+
+def _all_gather(array: Any, group: Any) -> Any:
+    # gloo writes from a thread of its own, which may not touch tensors made in inference mode.
+    with torch.inference_mode(False):
+        mine = torch.from_numpy(array).to(_device(group))
+        everyone = mine.new_empty((dist.get_world_size(group), len(mine)))
+        dist.all_gather(list(everyone), mine, group)
+        return everyone.cpu().numpy()
+
+
+def _device(group: Any) -> Any:
+    """The CPU if the backend serves it. NCCL does not, and needs this rank's own GPU."""
+    kinds = [pair.partition(":")[0] for pair in dist.get_backend_config(group).split(",")]
+    return "cpu" if "cpu" in kinds else (group or dist.group.WORLD).bound_device_id or kinds[0]
+
+
+class EvalSampler(DistributedSampler):  # type: ignore[misc]
+    """Gives each row of `dataset` to exactly one rank, in order. Ranks may differ by a row, or have none.
+
+    `num_replicas` and `rank` default to those of the process group at the time of use, or to a single rank.
+    It is a `DistributedSampler` only so that Lightning does not replace it with one.
+
+    >>> [list(EvalSampler("abcde", 4, rank)) for rank in range(4)]
+    [[0, 4], [1], [2], [3]]
+    """
+
+    shuffle = drop_last = False
+    seed = epoch = 0
+
+    def __init__(self, dataset: Sized, num_replicas: int | None = None, rank: int | None = None) -> None:
+        if (num_replicas is None) != (rank is None):
+            raise InputError("Give both num_replicas and rank, or neither.")
+        self.dataset = dataset
+        self._num_replicas = None if num_replicas is None else whole("num_replicas", num_replicas, 1)
+        self._rank = None if rank is None else whole("rank", rank, 0, self.num_replicas - 1)
+
+    @property
+    def num_replicas(self) -> int:
+        return self._num_replicas or (dist.get_world_size() if _in_process_group() else 1)
+
+    @property
+    def rank(self) -> int:
+        return self._rank if self._rank is not None else dist.get_rank() if _in_process_group() else 0
+
+    def _rows(self) -> range:
+        return range(self.rank, len(self.dataset), self.num_replicas)
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._rows())
+
+    def __len__(self) -> int:
+        return len(self._rows())

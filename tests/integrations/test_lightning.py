@@ -1,0 +1,199 @@
+import math
+import warnings
+
+import pytest
+
+import streammetrics as sm
+
+from .rows import example
+
+lightning = pytest.importorskip("lightning")
+
+import torch  # noqa: E402
+from lightning.pytorch.callbacks import Checkpoint, ModelCheckpoint, OnExceptionCheckpoint  # noqa: E402
+
+from streammetrics.integrations.lightning import MetricsCallback  # noqa: E402
+from streammetrics.integrations.torch import EvalSampler  # noqa: E402
+
+pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::UserWarning:lightning")
+
+generator = torch.Generator().manual_seed(0)
+TRUTH, LOGITS = torch.randint(3, (24,), generator=generator), torch.randn(24, 3, generator=generator)
+WEIGHTS = torch.rand(24, generator=generator)
+TEMPLATE = sm.Collection(sm.ConfusionMatrix(), sm.LogLoss(), from_logits=True)
+
+
+def one_pass(rows):
+    return TEMPLATE.empty().update(TRUTH[:rows], LOGITS[:rows], WEIGHTS[:rows])
+
+
+class Model(lightning.LightningModule):
+    """Its outputs never change, so every epoch must give the state of one pass."""
+
+    def __init__(self, fail_at=None):
+        super().__init__()
+        self.unused, self.fail_at = torch.nn.Parameter(torch.zeros(())), fail_at
+        self.logged = []
+
+    def validation_step(self, rows, batch_idx, dataloader_idx=0):
+        return {"y_true": TRUTH[rows], "y_pred": LOGITS[rows], "sample_weight": WEIGHTS[rows], "other": 1}
+
+    test_step = validation_step
+
+    def training_step(self, rows, batch_idx):
+        if batch_idx == self.fail_at:
+            raise RuntimeError("power cut")
+        # By position, as if the loader were resumable: a plain one starts over in a resumed epoch.
+        first = (batch_idx * self.trainer.world_size + self.global_rank) * 2
+        return {"loss": self.unused**2, **self.validation_step(slice(first, first + 2), batch_idx)}
+
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters())
+
+    def log(self, name, value, **options):
+        self.logged.append((name, value))
+        super().log(name, value, **options)
+
+    def history(self, name):
+        return [value for key, value in self.logged if key == name]
+
+
+def loader(rows, exact=True):
+    return torch.utils.data.DataLoader(range(rows), 2, sampler=EvalSampler(range(rows)) if exact else None)
+
+
+def trainer(*callbacks, devices=1, **options):
+    return lightning.Trainer(
+        accelerator="cpu",
+        devices=devices,
+        strategy="ddp" if devices > 1 else "auto",
+        callbacks=list(callbacks),
+        logger=False,
+        enable_checkpointing=any(isinstance(callback, Checkpoint) for callback in callbacks),
+        enable_progress_bar=False,
+        enable_model_summary=False,
+        **{"max_epochs": 2} | options,
+    )
+
+
+def fit(*callbacks, template=TEMPLATE, model=None, checkpoint=None, **options):
+    metrics, model = MetricsCallback(template, ("train", "val")), model or Model()
+    runner = trainer(metrics, *callbacks, **options)
+    runner.fit(model, loader(24), loader(19), ckpt_path=checkpoint, weights_only=True)
+    return metrics, model, runner
+
+
+def assert_whole_epochs(metrics, model):
+    for stage, rows in (("train", 24), ("val", 19)):
+        assert metrics.results[stage].to_bytes() == one_pass(rows).to_bytes()
+        assert set(model.history(f"{stage}_log_loss")) == {one_pass(rows).compute()["log_loss"]}
+
+
+def test_each_epoch_is_logged_alone_and_the_sanity_check_is_not(tmp_path):
+    best = ModelCheckpoint(tmp_path, monitor="val_log_loss")
+    metrics, model, runner = fit(best, num_sanity_val_steps=2)
+    assert_whole_epochs(metrics, model)
+    assert len(model.history("val_accuracy")) == len(model.history("train_accuracy")) == 2
+    expected = one_pass(24).compute(prefix="train_") | one_pass(19).compute(prefix="val_")
+    assert runner.callback_metrics == pytest.approx(expected)
+    assert best.best_model_score == pytest.approx(expected["val_log_loss"])
+
+
+def test_each_data_loader_has_its_own_metrics():
+    metrics = MetricsCallback(TEMPLATE, prefix="mine/")
+    logged, _ = trainer(metrics).test(Model(), [loader(5), loader(19)], verbose=False)
+    assert metrics.results == {"test/dataloader_idx_0": one_pass(5), "test/dataloader_idx_1": one_pass(19)}
+    assert logged["mine/test_log_loss/dataloader_idx_1"] == pytest.approx(one_pass(19).compute()["log_loss"])
+
+
+def resume_from_everywhere(rank, folder, devices):
+    """Checkpoints in mid-epoch, at an epoch's last batch, after validation and at the epoch's end."""
+    every = {"dirpath": folder, "save_top_k": -1}
+    savers = [
+        ModelCheckpoint(filename="batch{step}", every_n_train_steps=6 // devices, **every),
+        ModelCheckpoint(filename="val{step}", save_on_train_epoch_end=False, **every),
+        ModelCheckpoint(filename="end{step}", save_on_train_epoch_end=True, every_n_epochs=1, monitor="step", **every),
+    ]
+    metrics, model, _ = fit(*savers, max_epochs=1, devices=devices)
+    assert_whole_epochs(metrics, model)
+    checkpoints = sorted(folder.glob("*.ckpt"))
+    for checkpoint in checkpoints:
+        metrics, model, _ = fit(checkpoint=checkpoint, devices=devices)
+        assert_whole_epochs(metrics, model)
+        if checkpoint == folder / f"batchstep={6 // devices}.ckpt":
+            assert len(model.history("train_log_loss")) == 2
+    return len(checkpoints)
+
+
+def test_resuming_counts_each_row_once(tmp_path):
+    assert resume_from_everywhere(0, tmp_path, 1) == 4
+
+
+def test_resuming_on_three_ranks_counts_each_row_once(on_ranks, tmp_path):
+    assert on_ranks(resume_from_everywhere, tmp_path, 3) == [4] * 3
+
+
+def interrupted(rank, folder, devices):
+    with pytest.raises(RuntimeError, match="power cut"):
+        fit(OnExceptionCheckpoint(folder), model=Model(fail_at=2), devices=devices)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        metrics, _, _ = fit(checkpoint=folder / "on_exception.ckpt", devices=devices, max_epochs=1)
+    return metrics.results["train"].count, any("only the batches from here on" in str(w.message) for w in caught)
+
+
+def test_a_checkpoint_after_an_exception_keeps_the_rows_or_says_that_it_did_not(on_ranks, tmp_path):
+    assert interrupted(0, tmp_path / "one", 1) == (24, False)
+    assert on_ranks(interrupted, tmp_path / "three", 3) == [(12, True)] * 3
+
+
+def test_a_checkpoint_of_other_metrics_still_resumes(tmp_path):
+    fit(ModelCheckpoint(tmp_path, "half", every_n_train_steps=6), max_steps=6)
+    with pytest.warns(UserWarning, match="only the batches from here on"):
+        metrics, _, _ = fit(template=sm.TopK(2), checkpoint=tmp_path / "half.ckpt", max_epochs=1)
+    assert metrics.results["train"].count == 12
+
+
+def validated(rank, rows, exact):
+    metrics = MetricsCallback(TEMPLATE)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        (logged,) = trainer(metrics, devices=3).validate(Model(), loader(rows, exact), verbose=False)
+    assert math.isclose(logged["val_log_loss"], metrics.results["val"].compute()["log_loss"], rel_tol=1e-6)
+    return metrics.results["val"].count, any("EvalSampler" in str(w.message) for w in caught)
+
+
+def test_a_sampler_that_pads_is_warned_of(on_ranks):
+    assert on_ranks(validated, 19, True) == [(19, False)] * 3
+    assert on_ranks(validated, 18, False) == [(18, False)] * 3
+    assert on_ranks(validated, 19, False) == [(21, True)] * 3
+
+
+def test_a_training_step_may_skip_its_batch():
+    class Skipping(Model):
+        def training_step(self, rows, batch_idx):
+            return super().training_step(rows, batch_idx) if batch_idx < 5 else None
+
+    assert fit(model=Skipping(), max_epochs=1)[0].results["train"] == one_pass(10)
+
+
+@pytest.mark.parametrize("outputs", [None, torch.zeros(2), {"y_true": [1], "pred": [1]}])
+def test_a_step_that_returns_no_rows_is_told_what_to_return(outputs):
+    class Forgetful(Model):
+        def validation_step(self, rows):
+            return outputs
+
+    with pytest.raises(sm.InputError, match=r"validation_step\(\) must return a dict with y_pred, y_true"):
+        trainer(MetricsCallback(TEMPLATE)).validate(Forgetful(), loader(4))
+
+
+def test_bad_settings_are_refused():
+    with pytest.raises(sm.InputError, match="'val'"):
+        MetricsCallback(TEMPLATE, "validation")
+    with pytest.raises(RuntimeError, match="more than one stateful callback"):
+        trainer(MetricsCallback(TEMPLATE), MetricsCallback(sm.TopK()))
+
+
+def test_the_example(capsys):
+    example("lightning_callback", "__main__")
+    assert "250 rows: accuracy 0.9" in capsys.readouterr().out

@@ -1,0 +1,149 @@
+import math
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import streammetrics as sm
+
+from .rows import EXAMPLES, SCORES, one_pass, scored, table
+
+torch = pytest.importorskip("torch")
+dist = torch.distributed
+
+from streammetrics.integrations.torch import EvalSampler, sync  # noqa: E402
+
+
+def uneven_shards(rank):
+    rows = table()
+    mine = [slice(0, 1), slice(0, 0), slice(1, None)][rank]
+    truth, weight = rows["label"][mine], rows["weight"][mine]
+    labels = sm.ConfusionMatrix().update(truth, rows["guess"][mine], weight)
+    scores = scored().update(truth, np.column_stack([rows[name] for name in SCORES])[mine], weight)
+    with torch.inference_mode():
+        return sync(labels).to_bytes(), sync(scores).to_bytes(), labels.count
+
+
+def test_ranks_that_are_empty_uneven_or_saw_other_labels_give_the_bytes_of_one_pass(on_ranks):
+    whole = one_pass("weighted labels").to_bytes(), one_pass("scores").to_bytes()
+    assert on_ranks(uneven_shards) == [(*whole, 1), (*whole, 0), (*whole, 1499)]
+
+
+def sync_update_sync(rank):
+    mean = sm.Mean().update([rank])
+    first = sync(mean)
+    if rank == 0:
+        mean.compute()  # on one rank alone: this would hang if it communicated
+    return first.count, sync(mean.update([10])).total(), sync(sm.Mean()).count
+
+
+def test_syncing_twice_counts_each_row_once(on_ranks):
+    assert on_ranks(sync_update_sync) == [(3, 33, 0)] * 3
+
+
+def mismatched(rank):
+    odd = rank == 1
+    messages = []
+    for accumulator in (
+        sm.TopK(2 if odd else 5),
+        sm.LogLoss() if odd else sm.Mean(),
+        sm.TopK(1) if rank == 0 else sm.TopK(1).update([0], np.ones((1, 3 if odd else 4))),
+    ):
+        with pytest.raises(sm.MergeError) as caught:
+            sync(accumulator)
+        messages.append(str(caught.value))
+    return messages, sync(sm.Mean().update([1])).count
+
+
+def test_a_mismatch_raises_on_every_rank_and_the_group_lives_on(on_ranks):
+    for rank, ((setting, kind, columns), count) in enumerate(on_ranks(mismatched)):
+        assert f"Rank {0 if rank == 1 else 1}" in setting and "2" in setting and "5" in setting
+        assert "LogLoss" in kind and "Mean" in kind
+        assert "3 here and 4 there" in columns
+        assert count == 3
+
+
+def in_a_subgroup(rank):
+    group, mean = dist.new_group([0, 2]), sm.Mean().update([10**rank])
+    try:
+        return sync(mean, group).total()
+    except sm.InputError as error:
+        return str(error)
+
+
+def test_a_subgroup_merges_its_members_only(on_ranks):
+    first, outsider, last = on_ranks(in_a_subgroup)
+    assert first == last == 101
+    assert "does not include rank 1" in outsider
+
+
+class Unpicklable(sm.Mean):
+    def __reduce__(self):
+        raise AssertionError("pickled")
+
+
+def without_pickle(rank):
+    return sync(Unpicklable().update([rank])).total()
+
+
+def test_sync_does_not_pickle(on_ranks):
+    assert on_ranks(without_pickle) == [3] * 3
+
+
+def test_with_no_process_group_sync_copies():
+    mean = sm.Mean().update([1, 2])
+    assert sync(mean) == mean
+    assert (sync(mean).update([3]).count, mean.count) == (3, 2)
+    assert math.isnan(sync(sm.Mean()).mean())
+    with pytest.raises(sm.InputError, match="Rolling"):
+        sync(sm.Rolling(sm.Mean(), 5))
+
+
+@pytest.mark.skipif(not (torch.cuda.is_available() and dist.is_nccl_available()), reason="NCCL needs a GPU")
+def test_sync_on_nccl(tmp_path, monkeypatch):
+    monkeypatch.setenv("NCCL_SOCKET_IFNAME", "lo")
+    torch.multiprocessing.spawn(on_nccl, ((tmp_path / "store").as_uri(),), torch.cuda.device_count())
+
+
+def on_nccl(rank, store):
+    ranks, rows = torch.cuda.device_count(), table()
+    torch.cuda.set_device(rank)
+    dist.init_process_group("nccl", store, world_size=ranks, rank=rank)
+    mine = sm.ConfusionMatrix().update(*(rows[name][rank::ranks] for name in ("label", "guess", "weight")))
+    assert sync(mine) == one_pass("weighted labels")
+    dist.destroy_process_group()
+
+
+@pytest.mark.parametrize("rows", [0, 1, 5, 8, 9])
+def test_the_sampler_gives_each_row_to_one_rank(rows):
+    samplers = [EvalSampler(range(rows), 4, rank) for rank in range(4)]
+    assert sorted(row for sampler in samplers for row in sampler) == list(range(rows))
+    assert [len(sampler) for sampler in samplers] == [len(list(sampler)) for sampler in samplers]
+    assert list(EvalSampler(range(rows))) == list(range(rows))
+
+
+def test_five_rows_on_four_ranks_are_not_padded():
+    rows = list(zip([1, 1, 1, 0, 0], [1] * 5, strict=True))
+    loaders = [torch.utils.data.DataLoader(rows, 2, sampler=EvalSampler(rows, 4, rank)) for rank in range(4)]
+    assert sum(sm.ConfusionMatrix().update(*batch) for loader in loaders for batch in loader).accuracy() == 3 / 5
+
+
+def sampled(rank, sampler):
+    sampler.set_epoch(3)
+    return list(sampler)
+
+
+def test_a_sampler_made_before_the_process_group_still_follows_it(on_ranks):
+    assert on_ranks(sampled, EvalSampler(range(4))) == [[0, 3], [1], [2]]
+
+
+@pytest.mark.parametrize("arguments", [(2, 2), (2, -1), (0, 0), (2, None), (None, 0)])
+def test_the_sampler_refuses_an_impossible_rank(arguments):
+    with pytest.raises(sm.InputError, match=r"rank|num_replicas"):
+        EvalSampler(range(5), *arguments)
+
+
+def test_the_example():
+    done = subprocess.run([sys.executable, EXAMPLES / "torch_ddp.py"], capture_output=True, text=True)
+    assert "1000 rows on 3 ranks: accuracy 0." in done.stdout and done.returncode == 0, done.stderr
