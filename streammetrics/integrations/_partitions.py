@@ -1,0 +1,20 @@
+"""What a worker of any engine does. Neither step changes its arguments, so either can be run again."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from ..errors import InputError
+from ..sources import A, frames
+from ..sources.columns import Columns
+
+
+def accumulate(template: A, tables: Iterable[Any], columns: Columns, partition: int) -> A:
+    try:
+        return frames.feed(template.empty(), tables, columns)
+    except InputError as error:
+        shuffled = f" (after a shuffle by {columns.query[0]!r})" if columns.query else ""
+        raise InputError(f"In partition {partition}{shuffled}: {error}") from None
+
+
+def merged(template: A, *parts: A) -> A:
+    return template.empty().merge(*parts)
