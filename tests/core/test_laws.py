@@ -177,6 +177,7 @@ def test_threads_may_share(name):
 def test_a_child_forked_during_updates_goes_on(name):
     rows, shared, stop = draw(name, 0, 40), filled(name), threading.Event()
     each = shared.count
+    assert shared == filled(name)  # this compiles the kernels, which the child's alarm leaves no time for
 
     def feed():
         while not stop.is_set():

@@ -10,7 +10,6 @@ import pytest
 import streammetrics as sm
 
 approx = partial(pytest.approx, abs=1e-11)
-read = partial(pd.read_csv, float_precision="round_trip")
 CLASSES = ["VF", "F", "M", "L"]
 
 
@@ -32,7 +31,7 @@ def sharded(template, *columns, **more):
 
 
 def test_hpc_cv(data_dir):
-    rows = read(data_dir / "hpc_cv.csv")
+    rows = pd.read_csv(data_dir / "hpc_cv.csv")
     template = sm.Collection(sm.ConfusionMatrix(), sm.LogLoss(), sm.Curves(), classes=CLASSES)
     all_of = sharded(template, rows.obs, rows[CLASSES])
     cells = [[1620, 141, 6, 2], [371, 647, 24, 36], [64, 219, 79, 50], [9, 60, 28, 111]]
@@ -56,7 +55,7 @@ def test_hpc_cv(data_dir):
 
 
 def test_imdb(data_dir):
-    rows = read(data_dir / "imdb_sentiment.csv.gz")
+    rows = pd.read_csv(data_dir / "imdb_sentiment.csv.gz")
     matrix = sharded(sm.ConfusionMatrix(pos_label=1), rows.label, rows[["p_0", "p_1"]])
     assert matrix.matrix().tolist() == [[11156, 1344], [1262, 11238]]
     assert_figures(matrix, accuracy=0.89576, balanced_accuracy=0.89576, mcc=0.791537031527, kappa=0.79152)
@@ -68,7 +67,7 @@ def test_imdb(data_dir):
 
 
 def test_ecg(data_dir):
-    rows = read(data_dir / "ecg_multilabel.csv")
+    rows = pd.read_csv(data_dir / "ecg_multilabel.csv")
     true, pred, score = (rows.filter(like=kind) for kind in ("true_", "pred_", "score_"))
     labels = sharded(sm.Multilabel(threshold=[0.124, 0.07, 0.05, 0.278, 0.390, 0.174]), true, score)
     assert labels.compute() == sm.Multilabel().update(true, pred).compute()
@@ -93,7 +92,7 @@ def test_ecg(data_dir):
 
 @pytest.fixture(scope="module")
 def census(data_dir):
-    return read(data_dir / "census_employment.csv.gz")
+    return pd.read_csv(data_dir / "census_employment.csv.gz")
 
 
 def test_census(census):
@@ -118,11 +117,19 @@ def test_census(census):
     assert not binned.is_exact and low < 0.90403509788 < high < low + 2e-4 and least < 0.884078921792 < most
 
 
+CHUNK_AUCS = [
+    0.9097, 0.9071, 0.8995, 0.8991, 0.8999, 0.8982, 0.8974, 0.8956, 0.9031, 0.9023, 0.9014,
+    0.9057, 0.9105, 0.901, 0.9009, 0.9055, 0.9076, 0.9007, 0.9133, 0.9135, 0.9038, 0.9067,
+    0.906, 0.9003, 0.9035, 0.9011, 0.8992, 0.8035, 0.8642, 0.9042, 0.9093, 0.9073, 0.9021,
+    0.9002, 0.8988, 0.9091, 0.9071, 0.9031, 0.9007, 0.9118, 0.9057, 0.9077,
+]  # fmt: skip
+
+
 def test_the_census_drop(census):
     rows = census[census.year >= 2016]
     chunks = sm.GroupBy(sm.Curves()).update(rows.employed, rows.predicted_probability, by=np.arange(len(rows)) // 5000)
-    worst = [(chunk, round(value, 4)) for chunk, value in chunks.worst("roc_auc", 3)]
-    assert worst == [(27, 0.8035), (28, 0.8642), (7, 0.8956)]
+    assert [round(chunks[chunk].roc_auc(), 4) for chunk in chunks] == CHUNK_AUCS
+    assert [chunk for chunk, _ in chunks.worst("roc_auc", 2)] == [27, 28]
 
 
 NDCG = {"ndcg": 0.389386632932, "ndcg@5": 0.276806632454, "ndcg@10": 0.265633038157, "ndcg@100": 0.357652569496}
@@ -135,8 +142,8 @@ TREC = {
 
 @pytest.mark.parametrize("level", TREC)
 def test_trec(data_dir, level):
-    qrels = read(data_dir / "trec_301_303_graded.qrels", sep=r"\s+", names=["query", "_", "id", "grade"])
-    run = read(data_dir / "trec_301_303.run", sep=r"\s+", names=["query", "_", "id", "rank", "score", "tag"])
+    qrels = pd.read_csv(data_dir / "trec_301_303_graded.qrels", sep=r"\s+", names=["query", "_", "id", "grade"])
+    run = pd.read_csv(data_dir / "trec_301_303.run", sep=r"\s+", names=["query", "_", "id", "rank", "score", "tag"])
     run = run.sort_values(["score", "id"], ascending=False)  # trec_eval's order of ties
     judged = [dict(zip(rows.id, rows.grade.clip(0), strict=True)) for _, rows in qrels.groupby("query")]
     ranking = sm.Ranking((1, 5, 10, 100, None), input="ids", min_relevance=level)
