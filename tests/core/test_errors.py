@@ -108,6 +108,12 @@ def test_integer_scores_that_float64_would_tie(template, true, key, right):
         assert "y_pred" in str(error)
 
 
+def test_tensors_with_a_graph_deep_in_a_list():
+    tensor = pytest.importorskip("torch").tensor(1.0, requires_grad=True)
+    with pytest.raises(sm.InputError, match=r"values.*detach"):
+        Mean().update([[tensor]])
+
+
 @pytest.mark.parametrize("sizes", [[1, 1], [4, -1], [1.5, 1.5], [3, NAN]])
 def test_bad_group_sizes(sizes):
     with pytest.raises(sm.InputError, match="group_sizes"):

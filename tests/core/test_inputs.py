@@ -83,7 +83,6 @@ MATRICES = {  # with the dtype that it amounts to
     "arrow table": (lambda m: pa.table(list(m.T), names=list("xyz")), "f8"),
     "arrow lists": (lambda m: pa.array([[9.0], *m.tolist()])[1:], "f8"),
     "torch": (torch, "f8"),
-    "torch scalars": (lambda m: [list(row) for row in torch(m)], "f8"),
     "torch rows": (lambda m: list(torch(m, "float32")), "f4"),
     "torch transposed": (lambda m: torch(m.T.copy(), "float32").T, "f4"),
     "torch float16": (lambda m: torch(m, "float16"), "f4"),
