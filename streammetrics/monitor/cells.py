@@ -6,6 +6,7 @@ room as it does. Adding is exact, so a snapshot cannot tell when that happened.
 
 from collections.abc import Collection, Sequence
 from functools import partial
+from itertools import repeat
 from sqlite3 import Connection
 from typing import Any
 
@@ -115,6 +116,7 @@ class Cells:
         if old:
             window = self._window
             states = states_of(window, [piece for cell in old for piece in self._take(cell)] + self._expired())
+            states.append(window._blank(repeat(0)))  # every row may have been ignored
             rest = KeyedState(
                 tuple(map(sum, zip(*(state.omitted for state in states), strict=True))),
                 agreed(*(state.form for state in states)),

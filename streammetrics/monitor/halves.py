@@ -142,7 +142,7 @@ class Call:
         labels = [next((label for label in classes if label != reading.ignore), "a" if strings else zero), zero]
         width = int(known.get(SCORE_COLUMNS, 0))
         if self.argument == "y_pred":
-            alike = [(shape, 1 / shape[-1] if reading.one_hot else zero)] * (len(shape) > 1)
+            alike = [(shape, 1 / max(shape[-1], 1) if reading.one_hot else zero)] * (len(shape) > 1)
             per_row = [(shape[:1], label) for label in labels] * (not reading.one_hot or not alike)
             for filling in alike + per_row if self._ranks and not width else per_row + alike:
                 yield _filled(*filling), values

@@ -101,6 +101,17 @@ def test_read_only(path):
     assert monitor.snapshot().count == 1000 and path.read_bytes() == before
 
 
+def test_a_writer_that_gets_no_turn_times_out_and_can_try_again(path, monkeypatch):
+    monkeypatch.setattr("streammetrics.monitor.database._PATIENCE", 0.05)
+    monitor = Monitor(path, template())
+    with closing(sqlite3.connect(path)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        with pytest.raises(TimeoutError, match="stored nothing"):
+            monitor.log_labels(1, 1)
+    monitor.log_labels(1, 1)
+    assert counts(monitor) == {"pending_labels": 1}
+
+
 def test_a_file_of_schema_version_1_opens_and_goes_on(path, clock):
     """It has folded and unfolded cells, expired rows, and halves of both sides that wait."""
     shutil.copy(Path(__file__).with_name("version_1.db"), path)

@@ -260,6 +260,19 @@ def test_halves_that_do_not_fit_are_counted_and_block_nothing(path, metric, stra
     assert monitor.coverage()[0][2:4] == (6, 5)
 
 
+def test_a_pane_of_ignored_rows_expires_without_a_trace(path):
+    window = plain(sm.ConfusionMatrix(ignore=-1), keep="1h")
+    monitor = Monitor(path, window)
+    monitor.log_predictions(range(3), [1] * 3, time=[0, 7200, START])
+    monitor.log_labels(range(3), [-1, 1, -1])
+    assert monitor.snapshot() == window.update(1, 1, time=7200)
+
+
+def test_rows_with_no_scores_are_refused(path):
+    with pytest.raises(sm.InputError, match="shape"):
+        Monitor(path, plain(sm.LogLoss(one_hot=True))).log_predictions([1, 2], [[], []])
+
+
 def test_the_limits_of_a_state_never_wedge_the_file(path, monkeypatch):
     monkeypatch.setattr(cells, "_LIMITS", dict.fromkeys(cells._LIMITS, (3, "")))
     monitor = Monitor(path, plain(sm.GroupBy(sm.ConfusionMatrix())))
