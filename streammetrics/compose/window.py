@@ -104,11 +104,25 @@ class Window(Keyed):
         panes, width = sorted(self._members), self._size // self._step
         spans = pairwise([*panes, panes[-1] + 1] if panes else [])
         lasts = (last for pane, following in spans for last in range(pane, min(pane + width, following)))
-        entries = []
+        entries, arrived = [], 0
+        # A queue of two stacks, so that each pane is added a few times however many windows hold it.
+        older: list[tuple[int, Accumulator]] = []  # oldest last, each with the total from it to the newest here
+        newer: list[int] = []
+        newer_total = self._template.empty()
         for last in deque(lasts, most):
-            inside = panes[bisect_left(panes, last - width + 1) : bisect_right(panes, last)]
-            total = self._total_of([self._members[held] for held in inside])
-            entries.append((self._start_of(last - width + 1), self._start_of(last + 1), total))
+            first, start, arrived = last - width + 1, arrived, bisect_right(panes, last)
+            joining = panes[max(start, bisect_left(panes, first)) : arrived]
+            newer += joining
+            newer_total = self._total_of([newer_total, *(self._members[pane] for pane in joining)])
+            if newer and newer[0] < first:
+                older, running = [], self._template.empty()
+                for pane in reversed(newer):
+                    older.append((pane, running := self._total_of([running, self._members[pane]])))
+                newer, newer_total = [], self._template.empty()
+            while older and older[-1][0] < first:
+                older.pop()
+            total = self._total_of([newer_total, *(held for _, held in older[-1:])])
+            entries.append((self._start_of(first), self._start_of(last + 1), total))
         return entries
 
     def _start_of(self, pane: int) -> dt.datetime:
