@@ -8,7 +8,8 @@ from typing import Any, Self, TypeVar, overload
 from ..errors import InputError
 from ..inputs.batch import Batch, Form, Rows
 from ..inputs.settings import DEFAULTS, SHARED, Reading, listed
-from ..metrics.accumulator import Accumulator, Commits, Route, agreed, rebuilt
+from ..metrics.accumulator import Accumulator, Commits, Route, rebuilt
+from ..metrics.conflicts import agreed
 from ..metrics.intervals import Interval
 from ..metrics.metric import Metric
 from ..present import Block, Picture

@@ -8,7 +8,8 @@ from ..errors import InputError, require
 from ..inputs.batch import Batch, Form, Router
 from ..inputs.routers import ByKey, group_key, key_kind
 from ..inputs.settings import listed, whole
-from ..metrics.accumulator import Accumulator, agreed, rebuilt
+from ..metrics.accumulator import Accumulator, rebuilt
+from ..metrics.conflicts import agreed
 from ..metrics.intervals import Interval
 from ..present import Block, Picture
 from ..state.format import check

@@ -9,7 +9,8 @@ from typing import Any, ClassVar
 
 from ..errors import MergeError
 from ..inputs.batch import Batch, Form, Router, Rows
-from ..metrics.accumulator import Accumulator, Commits, Conflict, Route, agreed, check_countable
+from ..metrics.accumulator import Accumulator, Commits, Route
+from ..metrics.conflicts import Conflict, agreed, check_countable
 from ..metrics.metric import Metric, read_form
 from ..present import Picture, draw
 from ..state.format import Reader, Writer, check

@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from ..errors import InputError
+from ..inputs.arguments import ABSENT
 from ..inputs.batch import Rows
 from ..inputs.settings import whole
-from ..metrics.accumulator import ABSENT, Accumulator, Conflict, agreed
+from ..metrics.accumulator import Accumulator
+from ..metrics.conflicts import Conflict, agreed
 from ..threads import LOCK
 from .templates import checked_template
 

@@ -4,7 +4,6 @@ An update makes a state of its own and merges it, so there is one way in which a
 change, which may refuse, then commit them all, which cannot.
 """
 
-import json
 import os
 import sys
 from abc import ABC, abstractmethod
@@ -14,11 +13,13 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from ..errors import FormatError, InputError, MergeError
 from ..inputs import device
+from ..inputs.arguments import ABSENT, named_arguments
 from ..inputs.batch import Batch, Form, Rows
 from ..inputs.settings import listed
 from ..inputs.stash import Stash
 from ..state.format import Reader, Writer, check, read_file, write_file
 from ..threads import LOCK
+from .conflicts import Conflict, as_text, refuse_difference
 from .showing import Showable, checked_level
 
 if TYPE_CHECKING:
@@ -27,27 +28,7 @@ if TYPE_CHECKING:
 Commits = list[Callable[[], object]]
 Route = tuple[Any, ...]  # a key for each container on the way in
 
-ABSENT: Any = type("Absent", (), {"__repr__": lambda _: "..."})()  # None is a value: a missing one
 _STATE_KEY = "streammetrics"
-
-
-class Conflict(Exception):
-    """Two states cannot be added. It reaches the user as an InputError or a MergeError."""
-
-
-def agreed(known: Form, *others: Form) -> Form:
-    for other in others:
-        if not other.items() <= known.items():
-            for fact in known.keys() & other.keys():
-                if known[fact] != other[fact]:
-                    raise Conflict(f"the {fact} is {known[fact]} here and {other[fact]} there. Make them the same.")
-            known = known | other
-    return known
-
-
-def check_countable(*rows: int) -> None:
-    if max(rows) >= 2**63:
-        raise Conflict("together they have 2**63 rows or more, which cannot be counted.")
 
 
 class Accumulator(Showable, ABC):
@@ -124,23 +105,7 @@ class Accumulator(Showable, ABC):
         return self._arguments - {"y_true", "y_pred"}
 
     def _batch(self, y_true: Any, y_pred: Any, sample_weight: Any, more: dict[str, Any]) -> Batch:
-        given = {"y_true": y_true, "y_pred": y_pred, **more}
-        if "y_true" not in self._arguments:  # only means inside, so this is update(values, sample_weight)
-            if y_true is not ABSENT and "values" not in more:
-                given["values"] = given.pop("y_true")
-            if sample_weight is None or y_pred is None:
-                sample_weight, given["y_pred"] = (
-                    sample_weight if y_pred is ABSENT or y_pred is None else y_pred,
-                    ABSENT,
-                )
-        given = {name: value for name, value in given.items() if value is not ABSENT}
-        if given.keys() != self._arguments:
-            if unknown := given.keys() - self._arguments:
-                takes = ", ".join([*sorted(self._arguments), "sample_weight"])
-                raise TypeError(f"update() got {min(unknown)}=, but this {type(self).__name__} takes {takes}.")
-            if lacking := self._arguments - given.keys() - {"group_sizes"}:
-                raise InputError(f"This {type(self).__name__} needs {max(lacking)}= in every update().")
-        given["sample_weight"] = sample_weight
+        given = named_arguments(type(self).__name__, self._arguments, y_true, y_pred, sample_weight, more)
         batch = Batch(given, self._need_loss)
         if "torch" in sys.modules and device.remote_arguments(given):
             readers = (leaf for leaf in self._leaves() if "y_pred" in leaf._arguments)
@@ -214,7 +179,7 @@ class Accumulator(Showable, ABC):
             if not isinstance(other, Accumulator):
                 hint = " Unpack it: merge(*shards)." if isinstance(other, list | tuple) else ""
                 raise MergeError(f"Cannot merge a {type(other).__name__} into a {type(self).__name__}.{hint}")
-            _refuse_difference(mine, other._description())
+            refuse_difference(mine, other._description())
         try:
             self._add([other._snapshot() for other in others])
         except Conflict as conflict:
@@ -328,7 +293,7 @@ class Accumulator(Showable, ABC):
         if not isinstance(state_dict, Mapping) or _STATE_KEY not in state_dict:
             raise FormatError(f"This is not what state_dict() returns: it has no key {_STATE_KEY!r}.")
         saved = from_bytes(state_dict[_STATE_KEY])
-        _refuse_difference(self._description(), saved._description())
+        refuse_difference(self._description(), saved._description())
         return self._replace(saved._snapshot())
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -367,19 +332,11 @@ def from_bytes(data: bytes | bytearray | memoryview) -> Accumulator:
     description = source.json()
     try:
         accumulator = rebuilt(description)
-        check(_text(accumulator._description()) == _text(description), "settings")
+        check(as_text(accumulator._description()) == as_text(description), "settings")
         accumulator._restore(accumulator._parse(source))
     except FormatError:
         raise
-    except (
-        ValueError,
-        TypeError,
-        LookupError,
-        AttributeError,
-        OverflowError,
-        RecursionError,
-        Conflict,
-    ) as error:
+    except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError, Conflict) as error:
         raise FormatError(f"The saved state is damaged, or from a later version: {error}") from None
     source.finish()
     return accumulator
@@ -388,28 +345,3 @@ def from_bytes(data: bytes | bytearray | memoryview) -> Accumulator:
 def load(path: str | os.PathLike[str]) -> Accumulator:
     """The accumulator that `save(path)` was called on."""
     return from_bytes(read_file(path))
-
-
-def _text(value: Any) -> str:
-    return json.dumps(value, sort_keys=True)
-
-
-def _refuse_difference(mine: Any, theirs: Any, name: str = "type") -> None:
-    """Name the innermost setting in which two descriptions differ."""
-    if mine == theirs or _text(mine) == _text(theirs):  # the second for NaN
-        return
-    if isinstance(mine, dict) and isinstance(theirs, dict) and mine.keys() == theirs.keys():
-        for key in mine:
-            _refuse_difference(mine[key], theirs[key], key)
-    if isinstance(mine, list) and isinstance(theirs, list) and len(mine) == len(theirs):
-        for at, (one, other) in enumerate(zip(mine, theirs, strict=True)):
-            if isinstance(one, dict) or len(mine) > 8:
-                _refuse_difference(one, other, f"{name}[{at}]")
-    here, there = (_brief(value) for value in (mine, theirs))
-    raise MergeError(f"Cannot combine: {name} is {here} here and {there} there. Create both with the same settings.")
-
-
-def _brief(value: Any) -> str:
-    if isinstance(value, list):
-        return listed([item["type"] if isinstance(item, dict) else item for item in value])
-    return repr(value)

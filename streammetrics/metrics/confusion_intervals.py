@@ -10,7 +10,7 @@ import numpy as np
 
 from ..inputs.column import Array
 from ..inputs.settings import Label
-from .intervals import UNKNOWN, Interval, bounded, normal_quantile
+from .intervals import UNKNOWN, Interval, bounded, normal_quantile, student_quantile
 from .margins import Margins
 from .per_class import HEADLINE, Counts, Formula, jaccard, recall
 
@@ -94,9 +94,13 @@ class Slopes:
             bias = -np.sum(each * (bottom / possible) * squares)
             if average == "weighted":  # a class's weight moves with its ratio
                 bias += np.sum((each * squares)[::2] / np.where(weights > 0, weights, 1))
-            variance += np.sum(np.sum(each**2 * squares, 0) / np.maximum(sizes - 1, 1))
+            z, own, freedom = normal_quantile(level), np.sum(each**2 * squares, 0), np.maximum(sizes - 1, 1)
+            variance += np.sum(own / freedom)
+            if variance > 0:  # Satterthwaite's degrees of freedom, since small classes rule the variance
+                doubt = max(np.sum((own / variance) ** 2 / freedom), 1e-9)
+                variance *= (student_quantile(level, math.ceil(1 / doubt)) / z) ** 2
             # A class of one row shows no spread at all, nor does one that is all right or all wrong.
-            z, flat = normal_quantile(level), (ratios == 0) | (ratios == 1)
+            flat = (ratios == 0) | (ratios == 1)
             if average == "macro":
                 variance += np.sum(weights[defined & (sizes < 1.5)] ** 2) * estimate * (1 - estimate)
             variance += np.max(flat * defined * weights * z / (sizes + z * z) / 2) ** 2

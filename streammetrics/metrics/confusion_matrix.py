@@ -17,8 +17,8 @@ from ..present import Block, Picture
 from ..state.cells import Cells
 from ..state.table import Table
 from ..threads import LOCK
-from .accumulator import Conflict
 from .class_views import confusion_details, confusion_picture
+from .conflicts import Conflict
 from .confusion_intervals import Slopes
 from .intervals import Interval
 from .margins import Margins

@@ -17,7 +17,8 @@ from ..inputs.settings import DEFAULTS, Reading, listed
 from ..state.format import Reader, Writer, check
 from ..state.moments import NO_MOMENTS, Moments
 from ..threads import LOCK, in_parts
-from .accumulator import Accumulator, Commits, Route, agreed, check_countable
+from .accumulator import Accumulator, Commits, Route
+from .conflicts import agreed, check_countable
 
 Parts = tuple[Any, ...]  # Tables, Cells or Sketches: each can total, write and read itself
 

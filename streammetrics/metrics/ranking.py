@@ -8,6 +8,7 @@ import numpy as np
 
 from .. import kernels
 from ..errors import InputError
+from ..inputs.arguments import ABSENT
 from ..inputs.batch import Batch, Form, Rows, Sieve
 from ..inputs.classified import SCORE_COLUMNS, Classified, ManyScores
 from ..inputs.column import Array
@@ -17,7 +18,6 @@ from ..present import Picture
 from ..state.moments import moments_of
 from ..threads import in_parts
 from . import intervals
-from .accumulator import ABSENT
 from .cutoffs import cutoffs, place_of
 from .metric import Metric, Parts
 from .score_views import against_k

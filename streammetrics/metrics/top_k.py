@@ -5,6 +5,7 @@ from typing import Unpack
 
 import numpy as np
 
+from ..inputs.arguments import ABSENT
 from ..inputs.batch import Batch, Rows
 from ..inputs.classified import Classified
 from ..inputs.settings import Classes, ReadingSettings
@@ -12,7 +13,6 @@ from ..present import Picture
 from ..state.moments import Moments
 from ..state.table import Table
 from . import intervals
-from .accumulator import ABSENT
 from .cutoffs import cutoffs, place_of
 from .metric import Metric, Parts, State
 from .score_views import against_k

@@ -18,7 +18,7 @@ from ..errors import InputError
 from ..inputs.batch import Rows
 from ..inputs.classified import SCORE_COLUMNS
 from ..inputs.labels import LABEL_TYPE
-from ..metrics.accumulator import agreed
+from ..metrics.conflicts import agreed
 from ..metrics.confusion_matrix import MAX_LABELS
 from ..state.format import Reader, Writer
 from .database import among, get_fact, set_fact

@@ -10,6 +10,7 @@ import numpy as np
 from ..compose.group_by import GroupBy
 from ..compose.window import Window
 from ..errors import InputError
+from ..inputs.arguments import ABSENT
 from ..inputs.batch import Batch, Form, Rows, Sieve
 from ..inputs.classified import SCORE_COLUMNS
 from ..inputs.column import Array, Column
@@ -17,7 +18,7 @@ from ..inputs.convert import Ragged, to_column, to_lists
 from ..inputs.labels import factorized
 from ..inputs.routers import DAY, ByKey, combined, microseconds
 from ..inputs.settings import Reading, is_label, scalar
-from ..metrics.accumulator import ABSENT, Conflict, agreed
+from ..metrics.conflicts import Conflict, agreed
 from ..metrics.mean import Mean
 from ..metrics.ranking import Ranking
 from .values import Values

@@ -15,9 +15,11 @@ import numpy as np
 
 from ..compose.window import Duration, Window
 from ..errors import FormatError, InputError, MergeError
+from ..inputs.arguments import ABSENT
 from ..inputs.batch import Form
 from ..inputs.routers import SECOND, duration, duration_text
-from ..metrics.accumulator import ABSENT, _refuse_difference, rebuilt
+from ..metrics.accumulator import rebuilt
+from ..metrics.conflicts import refuse_difference
 from . import coverage
 from .cells import Cells, total
 from .coverage import Coverage
@@ -52,7 +54,7 @@ class Monitor:
         except (InputError, LookupError, TypeError, AttributeError) as error:
             raise self._database.damaged(f"bad settings: {error}") from None
         try:
-            _refuse_difference(json.loads(json.dumps(given)), {name: stored[name] for name in given})
+            refuse_difference(json.loads(json.dumps(given)), {name: stored[name] for name in given})
         except MergeError as error:
             raise MergeError(
                 f"{self._database.path} was made with other settings. {error} "

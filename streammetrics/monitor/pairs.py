@@ -12,7 +12,7 @@ from ..compose.window import Window
 from ..errors import InputError
 from ..inputs.batch import Rows
 from ..inputs.routers import ByKey
-from ..metrics.accumulator import Conflict
+from ..metrics.conflicts import Conflict
 from ..state.format import Reader, Writer
 from .halves import batch_of
 from .values import decoded
