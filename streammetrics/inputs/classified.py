@@ -133,7 +133,8 @@ class OneValue(Classified):
             places(self.truth, sieve, "y_true", reading),
             places(self.pred, sieve, "y_pred", reading),
         )
-        return sieve.rows(None, (), true=true, predicted=predicted)
+        narrow = np.min_scalar_type(-len(reading.labels()))  # there is less to move when rows are sorted into groups
+        return sieve.rows(None, (), true=true.astype(narrow), predicted=predicted.astype(narrow))
 
     @property
     def _dtype(self) -> np.dtype[Any]:

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .jit import bits_of, helper, kernel
+from .jit import bits_of, float_of, helper, kernel
 
 Array = NDArray[Any]
 
 _FRACTION = (1 << 52) - 1
+_BITS_OF_2_TO_52 = (1023 + 52) << 52
 _DIGIT = (1 << 32) - 1
 
 
@@ -104,3 +105,28 @@ def add_weights(slots: Array, weights: Array, zero: int, out: Array) -> None:
         if sums == 2:
             w, power = _square(w, power)
             _add(digits, start + stride, w, power)
+
+
+@kernel
+def add_weights_by_power(slots: Array, weights: Array, least: int, buckets: Array, zero: int, out: Array) -> None:
+    """As `add_weights`, twice as fast for many rows in few slots: weights of one power add with no shifting.
+
+    Weights are normal numbers from `2**least`. `buckets` is zeroed scratch, (slots, powers, 4).
+    """
+    powers, stride = buckets.shape[1], out.shape[2]
+    halves, digits = buckets.reshape(buckets.size), out.reshape(out.size)
+    for row in range(len(slots)):
+        bits = bits_of(weights[row])
+        w = (bits & _FRACTION) | (1 << 52)
+        square = bits_of(float_of(w | _BITS_OF_2_TO_52) ** 2)
+        square = ((square & _FRACTION) | (1 << 52)) << ((square >> 52) - (1023 + 104))
+        at = np.uint64(4 * (slots[row] * powers + (bits >> 52) - 1023 - least))
+        halves[at] += w & _DIGIT
+        halves[at + np.uint64(1)] += w >> 32
+        halves[at + np.uint64(2)] += square & _DIGIT
+        halves[at + np.uint64(3)] += square >> 32
+    for slot in range(len(buckets)):
+        for power in range(powers):
+            for half in range(2 * out.shape[1]):
+                position = (half // 2 + 1) * (least + power) - 52 + half % 2 * 32
+                _add(digits, (slot * out.shape[1] + half // 2) * stride + zero, buckets[slot, power, half], position)

@@ -212,6 +212,6 @@ def _by_route(rows: Rows) -> Iterator[tuple[Route, Rows]]:
     # In blocks, so that the gathering stays in the cache.
     blocks = in_parts(sort, rows.size, 1 << 17, max(1 << 19, 256 * len(routes)))
     for code in np.flatnonzero(sum(np.diff(edges) for edges, _ in blocks)).tolist():
-        spans = [(slice(edges[code], edges[code + 1]), columns) for edges, columns in blocks]
+        spans = [(slice(*edges[code : code + 2].tolist()), columns) for edges, columns in blocks]
         columns = {name: np.concatenate([held[name][span] for span, held in spans]) for name in rows.columns}
-        yield routes[code], Rows(int(sum(span.stop - span.start for span, _ in spans)), columns, rows.form, rows.names)
+        yield routes[code], Rows(sum(span.stop - span.start for span, _ in spans), columns, rows.form, rows.names)

@@ -151,9 +151,14 @@ def weight_digits(slots: Array, weights: Array, size: int, sums: int, ends: Any 
     """
     least, most = (int(np.frexp(end)[1]) for end in ends or (weights.min(), weights.max()))
     low = (min(least, sums * least) - 56 * sums) // 32 - 1
-    high = (max(most, sums * most, -1020) - 48) // 32 + 3
+    high = (max(most, sums * most, -1020) - 16) // 32 + 3
     digits = np.zeros((size, sums, high - low), np.int64)
-    kernels.sums.add_weights(slots.astype(np.uint32, copy=False), weights, -low, digits)
+    slots, powers = slots.astype(np.uint32, copy=False), most - least + 1
+    if least > -1022 and 16 * size * powers <= len(weights):
+        buckets = np.zeros((size, powers, 4), np.int64)
+        kernels.sums.add_weights_by_power(slots, weights, least - 1, buckets, -low, digits)
+    else:
+        kernels.sums.add_weights(slots, weights, -low, digits)
     return digits, low
 
 

@@ -85,3 +85,12 @@ def test_sums_reach_the_ends_of_float64():
     assert sm.Mean().update([least, least], [least, least]).mean() == least
     assert sm.Mean().update([1.0, -1.0], [most, most]).std() == 1
     assert sm.ConfusionMatrix().update([0, 1], [0, 1], [least, most]).matrix().tolist() == [[least, 0], [0, most]]
+
+
+@pytest.mark.parametrize("scale", [1e-307, 1e-100, 1e-3, 1.0, 3e9, 1e300])
+@pytest.mark.parametrize("template", [sm.ConfusionMatrix(2), sm.Curves()], ids=["with squares", "without"])
+def test_many_weights_at_once_have_the_bits_of_a_few_at_a_time(scale, template):
+    rng = np.random.default_rng(0)
+    rows = rng.integers(2, size=40_000), rng.integers(2, size=40_000), rng.uniform(0.3, 9, 40_000) * scale
+    shards = (template.empty().update(*(column[at : at + 100] for column in rows)) for at in range(0, 40_000, 100))
+    assert template.empty().update(*rows) == sum(shards)
