@@ -135,7 +135,7 @@ def spark(rows):
         def contest(work, target, note, weight=None):
             names = {"y_true": "label", "y_pred": "prediction", "sample_weight": weight}
             # The evaluator runs MulticlassMetrics wholly inside the JVM, which a Python RDD would not.
-            evaluator = MulticlassClassificationEvaluator(weightCol=weight)
+            evaluator = MulticlassClassificationEvaluator(weightCol=weight or "")
             return race(
                 f"Spark local[2], F1 of {rows:,} {work}",
                 lambda: sm.evaluate(frame, sm.ConfusionMatrix(), **names).f1("weighted"),

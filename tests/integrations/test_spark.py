@@ -41,6 +41,12 @@ def test_plain_labels_are_counted_in_the_jvm_to_the_same_bytes(spark, monkeypatc
     assert sm.evaluate(rows.limit(0), template, **columns) == template
 
 
+def test_labels_that_are_not_whole_are_neither_rounded_nor_omitted(spark):
+    rows = spark.range(0, 2, numPartitions=1).selectExpr("id AS label", "id / 2 AS guess")
+    with pytest.raises(sm.InputError, match="threshold="):
+        sm.evaluate(rows, sm.ConfusionMatrix(nan_policy="omit"), **LABELS)
+
+
 def test_too_many_distinct_labels_go_by_the_workers(frame, monkeypatch):
     monkeypatch.setattr(integration, "_MOST_CELLS", 5)
     assert sm.evaluate(frame, sm.ConfusionMatrix(), **LABELS) == one_pass("labels")
