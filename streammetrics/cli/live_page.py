@@ -6,6 +6,7 @@ from typing import Any
 
 from ..compose.slice_views import _series, window_span
 from ..compose.window import Window
+from ..errors import InputError
 from ..metrics.showing import sections
 from ..monitor import Alert, Coverage, Monitor
 from ..monitor.coverage import by_window
@@ -21,10 +22,9 @@ def blocks(monitor: Monitor, alerts: Mapping[str, Alert]) -> list[Block]:
     found: list[Block] = [Note(f"As of {now:%Y-%m-%d %H:%M:%S} UTC.")]
     current, covered = window.current(), by_window(window, panes, sorted(window._members)[-1:])
     found += [_summary(covered[0])] if covered else [Note("No prediction has met its label yet.")]
-    if alerts:
-        verdicts = {rule: alert.check(current) for rule, alert in alerts.items()}
-        found += [Note(f"{rule} is firing. {verdict}", warning=True) for rule, verdict in verdicts.items() if verdict]
-        found += [Note(f"{rule} is quiet. {verdict}") for rule, verdict in verdicts.items() if not verdict]
+    found += sorted(
+        (_judged(rule, alert, current) for rule, alert in alerts.items()), key=lambda note: not note.warning
+    )
     if window.count:
         found += [Heading("Over time"), *_over_time(window, [alert._key for alert in alerts.values()])]
     found.append(Heading("Labels"))
@@ -35,6 +35,14 @@ def blocks(monitor: Monitor, alerts: Mapping[str, Alert]) -> list[Block]:
     if window.count:
         found += [Heading("The current window"), *sections(current, _LEVEL)[1:]]
     return found
+
+
+def _judged(rule: str, alert: Alert, current: Any) -> Note:
+    try:
+        verdict = alert.check(current)
+    except InputError as error:  # rows can take a key's interval away, as unequal weights do for ROC-AUC
+        return Note(f"{rule} cannot be judged. {error}", warning=True)
+    return Note(f"{rule} is {'firing' if verdict else 'quiet'}. {verdict}", warning=bool(verdict))
 
 
 def _first_point(window: Window) -> float:

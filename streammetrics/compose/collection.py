@@ -65,6 +65,11 @@ class Collection(Accumulator):
         prefixes = repeat("") if self._names is None else (f"{name}/" for name in self._names)
         return zip(prefixes, self._members, strict=False)
 
+    def _owner_of(self, key: str) -> tuple[Accumulator, str] | None:
+        """The member that has a key of `compute()`, and its own name for it."""
+        owners = ((member, key.removeprefix(prefix)) for prefix, member in self._prefixed() if key.startswith(prefix))
+        return next(((member, own) for member, own in owners if own in member.compute()), None)
+
     @overload
     def __getitem__(self, key: type[Member]) -> Member: ...
 
@@ -149,12 +154,8 @@ class Collection(Accumulator):
         }
 
     def _interval(self, key: str, level: float) -> Interval | None:
-        found = (
-            member._interval(key.removeprefix(prefix), level)
-            for prefix, member in self._prefixed()
-            if key.startswith(prefix)
-        )
-        return next((interval for interval in found if interval is not None), None)
+        owner = self._owner_of(key)
+        return None if owner is None else owner[0]._interval(owner[1], level)
 
     def _intervals(self, keys: Iterable[str], level: float) -> dict[str, Interval | None]:
         found: dict[str, Interval | None] = dict.fromkeys(keys)

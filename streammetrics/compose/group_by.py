@@ -1,6 +1,7 @@
 """An accumulator for each slice of the data."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any, Self
 
@@ -124,9 +125,10 @@ class GroupBy(Keyed):
 
     def _prefixed(self) -> dict[str, Accumulator]:
         members = self._sorted_members()
-        prefixed = {"/".join(map(str, _parts(key))) + "/": member for key, member in members}
-        # Keys such as None and "None" would share a prefix.
-        return prefixed if len(prefixed) == len(members) else {f"{key!r}/": member for key, member in members}
+        names = ["/".join(map(str, _parts(key))) for key, _ in members]
+        uses = Counter(names)  # keys such as None and "None" would share a name
+        pairs = zip(names, members, strict=True)
+        return {f"{name if uses[name] == 1 else repr(key)}/": member for name, (key, member) in pairs}
 
     def _compute(self, zero_division: float) -> dict[str, float]:
         values: dict[str, float] = self.total()._compute(zero_division)

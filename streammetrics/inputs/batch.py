@@ -15,6 +15,7 @@ from .settings import Reading
 
 Result = TypeVar("Result")
 # What the input has shown that later input must match, such as the number of score columns.
+# Its keys and values are saved, so their wording is part of the byte format.
 Form = dict[str, int | str]
 
 

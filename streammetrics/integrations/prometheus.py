@@ -83,7 +83,7 @@ class Collector:
 
 
 def _metrics(accumulator: Accumulator) -> Iterator[Sample]:
-    yield "rows", "The rows behind the metrics.", {}, accumulator.count
+    yield "rows", "The rows behind the metrics.", {}, accumulator._overall().count
     undefined = accumulator.compute(zero_division=math.nan)
     for key, value in accumulator.compute().items():
         member, _, metric = key.rpartition("/")

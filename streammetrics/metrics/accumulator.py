@@ -267,7 +267,8 @@ class Accumulator(Showable, ABC):
             return float(found[0]), float(found[1])
         if key not in (keys := list(self.compute())):
             raise InputError(f"{key!r} is not a key of compute(). Choose from {listed(keys, 30)}.")
-        raise InputError(f"{key!r} has no sound interval from this state. Bootstrap the raw rows for one.")
+        cause = ": that needs two classes and equal weights" * key.endswith("roc_auc")
+        raise InputError(f"{key!r} has no sound interval from this state{cause}. Bootstrap the raw rows for one.")
 
     # Saving
 

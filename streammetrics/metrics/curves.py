@@ -71,6 +71,8 @@ class Curves(Metric):
             return read_multilabel(batch, self._reading, None, raw=True)
         if (seen := Classified.of(batch, self._reading)) is None:
             return Rows()
+        if seen.columns == 2 and self._reading.pos_label is not None:
+            self._reading.positive()  # refuses one that is neither column's
         score, positive = seen.against_rest()
         return seen.rows(score=score, positive=positive)
 
@@ -88,10 +90,9 @@ class Curves(Metric):
 
     def _is_consistent(self, state: State) -> bool:
         sketches, columns = state.parts[0], state.form[LABEL_COLUMNS if self._multilabel else SCORE_COLUMNS]
-        fits = len(sketches.columns) == columns == len(self._labels(int(columns))) and state.parts[1].keys.tolist() == [
-            0
-        ]
-        return bool(fits and sketches.max_bins == (self._max_bins or default_bins(int(columns))))
+        fits = len(sketches.columns) == columns == len(self._labels(int(columns)))
+        one_total = state.parts[1].keys.tolist() == [0]
+        return bool(fits and one_total and sketches.max_bins == (self._max_bins or default_bins(int(columns))))
 
     def _labels(self, columns: int) -> Sequence[Label]:
         if columns == 1 and not self._multilabel:
@@ -101,8 +102,11 @@ class Curves(Metric):
     def _sketches(self) -> dict[Label, Sketch]:
         columns = self._parts()[0].columns
         pairs = zip(self._labels(len(columns)), columns, strict=False)
-        lone = len(columns) == 1 or self._multilabel
-        return {label: sketch for label, sketch in pairs if lone or label != self._reading.ignore}
+        if len(columns) == 1 or self._multilabel:
+            return dict(pairs)
+        if len(columns) == 2 and self._reading.pos_label is not None:  # a binary problem, given with both columns
+            return {label: sketch for label, sketch in pairs if label == self._labels(1)[0]}
+        return {label: sketch for label, sketch in pairs if label != self._reading.ignore}
 
     def _curve_of(self, sketch: Sketch) -> Curve:
         return Curve(sketch, self._reading.from_logits)
@@ -111,6 +115,7 @@ class Curves(Metric):
         sketches = self._sketches()
         if not sketches:
             return self._curve_of(Sketch(0, Table.empty(2)))
+        label = self._reading.pos_label if label is None else label
         if label is None and len(sketches) == 1:
             label = next(iter(sketches))
         elif label is None and len(self._parts()[0].columns) == 2 and not self._multilabel:

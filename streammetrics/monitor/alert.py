@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from ..compose.collection import Collection
 from ..compose.group_by import GroupBy, lower_is_better
 from ..compose.rolling import Rolling
 from ..compose.window import Window
@@ -89,7 +90,7 @@ class Alert:
 
     def check(self, accumulator: Accumulator | Rolling | Monitor) -> Verdict:
         """Judge an accumulator, or the current window of a Window, Rolling or Monitor."""
-        overall, key = current(accumulator), self._key
+        overall, key = _narrowed(current(accumulator), self._key)
         groups = {}
         if isinstance(overall, GroupBy):
             keys = overall._template.compute()
@@ -121,8 +122,8 @@ class Alert:
 
     def _doubt(self, accumulator: Accumulator, key: str) -> str:
         """Why there is nothing to judge, if that is so."""
-        if accumulator.count < max(self._min_rows, 1):
-            return f"has too few rows to judge ({accumulator.count:,})"
+        if (rows := accumulator._overall().count) < max(self._min_rows, 1):
+            return f"has too few rows to judge ({rows:,})"
         if math.isnan(accumulator.compute(zero_division=math.nan)[key]):
             return "is undefined for these rows"
         matrices = (leaf for leaf in accumulator._leaves() if isinstance(leaf, ConfusionMatrix))
@@ -137,9 +138,10 @@ class Alert:
         reference = self._reference
         if not isinstance(reference, Accumulator):
             return None if reference is None else _Estimate(reference, reference, reference)
+        reference, key = _narrowed(reference, self._key)
         if group and isinstance(reference, GroupBy) and group[0] in reference:
             reference = reference[group[0]]
-        return _estimate(reference, self._key, level)
+        return _estimate(reference, key, level)
 
     def _fault(self, estimate: _Estimate, baseline: _Estimate | None) -> str:
         found, margin = f"{self._key} is {estimate},", f" by over {self._tolerance:g}" * bool(self._tolerance)
@@ -170,6 +172,16 @@ def current(source: Any) -> Any:
     if not isinstance(source, Accumulator | Rolling):
         raise InputError(f"Expected an accumulator or a Monitor, not a {type(source).__name__}.")
     return source.current() if isinstance(source, Window | Rolling) else source.copy()
+
+
+def _narrowed(accumulator: Any, key: str) -> tuple[Any, str]:
+    """The member of a collection that has the key, so that its groups are judged if it has any."""
+    while isinstance(accumulator, Collection) and (owner := accumulator._owner_of(key)):
+        member, inner = current(owner[0]), owner[1]
+        if not isinstance(member, Collection | GroupBy):
+            break
+        accumulator, key = member, inner
+    return accumulator, key
 
 
 def _estimate(accumulator: Accumulator, key: str, level: float) -> _Estimate:

@@ -144,3 +144,28 @@ def test_a_tensors_graph_is_freed():
         del weights
         assert reference() is None or (gc.collect() and reference() is None)
     assert loss.mean() == approx(math.log(3))
+
+
+def test_two_columns_with_a_positive_class_are_a_binary_curve():
+    truth, scores = [0, 1, 1, 0, 0], np.array([[0.6, 0.4], [0.3, 0.7], [0.8, 0.2], [0.9, 0.1], [0.1, 0.9]])
+    assert Curves(pos_label=1).update(truth, scores).compute() == Curves().update(truth, scores[:, 1]).compute()
+    assert Curves(pos_label=1).update(truth, scores).average_precision() == 0.5
+    with pytest.raises(sm.InputError, match="pos_label"):
+        Curves(pos_label=7).update(truth, scores)
+
+
+def test_a_cut_between_saturated_logits_is_refused_and_found_without_them():
+    rows = [0, 0, 1, 1], [40, 45, 50, 55]
+    with pytest.raises(sm.InputError, match="from_logits"):
+        Curves(from_logits=True).update(*rows).best_threshold()
+    assert Curves().update(*rows).best_threshold() == 45
+
+
+def test_only_group_names_that_clash_are_quoted():
+    groups = sm.GroupBy(sm.Mean()).update([1, 2, 3], by=["None", None, "x"])
+    assert groups.compute() == {"mean": 2, "'None'/mean": 1, "None/mean": 2, "x/mean": 3}
+
+
+def test_ranges_and_arrays_stand_for_lists():
+    ranking = Ranking(np.array([2, 1]), input="ids").update(range(2), [[0, 1], [0, 1]])
+    assert (ranking.hit_rate(1), ranking.hit_rate(2)) == (0.5, 1)
