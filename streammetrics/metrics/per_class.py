@@ -119,7 +119,7 @@ class PerClassReads(ABC):
     def _can_be_label(self, label: Any) -> bool: ...
 
     def _ratio(self, formula: Formula, average: Average, labels: Labels, zero_division: float) -> Score:
-        if isinstance(average, str) and average == "binary":
+        if str(average) == "binary":
             raise InputError('has no "binary". Leave it out and pick the positive class, as in f1()[1].', "average")
         choice("average", average, None, *AVERAGES)
         zero_division, counts = checked_zero_division(zero_division), self._class_counts()

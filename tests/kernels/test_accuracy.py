@@ -36,7 +36,9 @@ def test_polynomials(function, reference, values, tolerance):
 
 
 def stored_as(scores, dtype):
-    return (scores.astype("f4").view("u4") >> 16).astype("u2").view(BFLOAT16) if dtype == "bf16" else scores.astype(dtype)
+    return (
+        (scores.astype("f4").view("u4") >> 16).astype("u2").view(BFLOAT16) if dtype == "bf16" else scores.astype(dtype)
+    )
 
 
 @pytest.mark.parametrize("dtype", ["f8", "f4", "f2", "bf16"])
@@ -61,7 +63,9 @@ def test_both_scans_agree_with_numpy_and_with_each_other(dtype, classes):
     np.testing.assert_allclose(by_rows.loss, loss.astype(float), rtol=tolerance, atol=tolerance)
 
 
-@pytest.mark.parametrize(("dtype", "tail", "tolerance"), [("f4", -17.0, 1e-7), ("f4", -25.0, 1e-8), ("f8", -37.0, 1e-16)])
+@pytest.mark.parametrize(
+    ("dtype", "tail", "tolerance"), [("f4", -17.0, 1e-7), ("f4", -25.0, 1e-8), ("f8", -37.0, 1e-16)]
+)
 def test_a_long_tail_of_tiny_terms_is_not_lost(dtype, tail, tolerance):
     logits = np.full((1, 50_257), tail, dtype)
     logits[0, 0] = 0

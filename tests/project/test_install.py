@@ -88,7 +88,7 @@ def test_loading_merging_and_reading_do_not_import_numba(tmp_path):
         ("sm.GroupBy(sm.Mean()).to_frame()", "pandas"),
         ("sm.evaluate('pyproject.toml', sm.ConfusionMatrix(), y_true='a', y_pred='b')", "files"),
         ("import streammetrics.integrations.torch", "torch"),
-        ("__import__('streammetrics.integrations.prometheus').integrations.prometheus.Collector(sm.Mean()).collect()", "prometheus"),
+        ("from streammetrics.integrations.prometheus import Collector; Collector(sm.Mean())", "prometheus"),
     ],
 )
 def test_a_missing_extra_is_named(call, extra):

@@ -34,7 +34,9 @@ def test_it_opens_whole_and_goes_on(path):
 
 def test_every_type_has_a_file():
     kinds = {kind for kind in vars(sm).values() if isinstance(kind, type) and issubclass(kind, sm.Accumulator)}
-    assert kinds - {type(sm.load(path)) for path in FILES if path.parent.name == f"version_{VERSION}"} == {sm.Accumulator}
+    assert kinds - {type(sm.load(path)) for path in FILES if path.parent.name == f"version_{VERSION}"} == {
+        sm.Accumulator
+    }
 
 
 def test_pickles_open():
