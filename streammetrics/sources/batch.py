@@ -20,6 +20,12 @@ def numbered(prefix: str, numbers: Any) -> Where:
     return lambda row: f"{prefix} {numbers[row]}"
 
 
+def in_source(where: Where, subject: str) -> str:
+    """For a fault that is of no one row: the subject, after the name of the file if there is one."""
+    source = where(0).rpartition(" ")[0].rpartition(" ")[0]
+    return f"{source}: {subject}" if source else subject
+
+
 @dataclass(frozen=True)
 class Batch:
     arrays: list[Any]
@@ -59,6 +65,10 @@ class Cells:
     array: Any
     name: str
     where: Where
+
+    @property
+    def column(self) -> str:
+        return in_source(self.where, f"column {self.name!r}")
 
     def place(self, row: int) -> str:
         return f"{self.where(row)}, column {self.name!r}"

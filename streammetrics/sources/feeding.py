@@ -10,7 +10,7 @@ import pyarrow as pa
 from ..errors import InputError
 from ..inputs.convert import to_lists
 from . import A, queries
-from .batch import Batch, is_nested
+from .batch import Batch, in_source, is_nested
 from .columns import ROLES, Columns, listed
 from .reading import setting
 
@@ -21,6 +21,8 @@ def check_fit(template: Any, columns: Columns) -> None:
     """Refuse columns that do not suit the template, before anything is read."""
     if isinstance(template, type) or not hasattr(template, "merge"):
         raise InputError(f"must be an accumulator, such as ConfusionMatrix(), but is {template!r}.", "template")
+    if {"values", "y_true"} <= template._arguments:
+        raise InputError("The template has a Mean beside metrics that compare two columns. Evaluate the Mean apart.")
     if not columns.y_true:
         raise InputError("must name a column.", "y_true")
     if bool(columns.y_pred) != ("y_pred" in template._arguments):
@@ -51,20 +53,24 @@ def _add_batch(accumulator: Any, batch: Batch, columns: Columns, sizes: Any = No
     if (error := _refusal(accumulator, batch, columns, sizes)) is None:
         return
     role = "y_true" if error.argument == "values" else error.argument
+    is_first = not (accumulator.count or accumulator.omitted)
     if role not in ROLES:
-        raise InputError(str(error), f"{batch.where(0)} onwards:")
-    rows, row = np.arange(len(batch)), error.row
+        raise InputError(in_source(batch.where, str(error)) if is_first else f"{batch.where(0)} onwards: {error}")
+    rows, row, names = np.arange(len(batch)), error.row, getattr(columns, role)
     if sizes is not None:
         # That row is a whole query. As queries of one document each, its rows show which is at fault.
         rows = rows[sizes[: row or 0].sum() :][: sizes[row or 0]]
         alone = _refusal(accumulator.empty(), batch.take(rows), columns, np.ones_like(rows))
         row = rows[(alone.row or 0) if alone else 0]
     elif row is None:
+        ends = (_refusal(accumulator.empty(), batch.take(end), columns) for end in (rows[:1], rows[-1:]))
+        if is_first and all(alone and alone.problem == error.problem for alone in ends):
+            # The fault is in the choice of columns, and not in any row.
+            raise InputError(error.problem, in_source(batch.where, role if names[1:] else f"column {names[0]!r}"))
         # No row is named where, say, lists differ in length. It is the first that spoils those before it.
         row = bisect_left(
             rows, True, key=lambda n: bool(_refusal(accumulator.empty(), batch.take(rows[: n + 1]), columns))
         )
-    names = getattr(columns, role)
     raise InputError(error.problem, f"{batch.where(row % len(batch))}, column{'s' * (len(names) > 1)} {listed(names)}")
 
 

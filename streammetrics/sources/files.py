@@ -136,7 +136,7 @@ def _parquet(file: File, names: Sequence[str]) -> Iterator[Batch]:
             width = sum(row.nbytes for row in islice(parquet.iter_batches(1, columns=wanted), 1))
             for rows in parquet.iter_batches(frames.rows_per_batch(width), columns=wanted):
                 where = numbered(f"{file.name} row", range(done + 1, done + 1 + len(rows)))
-                yield Batch([frames.plain(rows[key]) for key in keys], where)
+                yield Batch([frames.plain(frames.column_of(rows, key)) for key in keys], where)
                 done += len(rows)
                 file.progress(size * done // parquet.metadata.num_rows)
     except (pa.ArrowException, OSError) as error:

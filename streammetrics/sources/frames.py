@@ -10,6 +10,7 @@ from ..errors import InputError
 from . import A, feeding
 from .batch import Batch, numbered
 from .columns import Columns, find
+from .extensions import as_declared
 from .reading import Reading
 
 _SOURCE = "The table"
@@ -46,7 +47,7 @@ def _pieces(table: Any, names: Sequence[str]) -> Iterator[list[Any]]:
     if hasattr(table, "iloc") and hasattr(table, "columns"):
         yield [_from_pandas(table.iloc[:, position]) for position in find(names, list(table.columns), _SOURCE)]
     elif isinstance(table, pa.Table | pa.RecordBatch):
-        yield [table.column(position) for position in find(names, table.schema.names, _SOURCE)]
+        yield [column_of(table, position) for position in find(names, table.schema.names, _SOURCE)]
     elif hasattr(table, "collect_schema"):
         header = table.collect_schema().names()
         keys = [header[position] for position in find(names, header, _SOURCE)]
@@ -57,13 +58,17 @@ def _pieces(table: Any, names: Sequence[str]) -> Iterator[list[Any]]:
         stream = pa.RecordBatchReader.from_stream(table)
         positions = find(names, stream.schema.names, _SOURCE)
         for part in stream:
-            yield [part.column(position) for position in positions]
+            yield [column_of(part, position) for position in positions]
     else:
         raise InputError(
             f"is a {type(table).__name__}, but must be a path, a glob, a list of paths, or a table of "
             "pandas, polars, Arrow, Dask or Spark. Arrays go straight into update().",
             "source",
         )
+
+
+def column_of(table: Any, key: int | str) -> Any:
+    return as_declared(table.column(key), table.schema.field(key))
 
 
 def _from_pandas(series: Any) -> Any:

@@ -1,5 +1,6 @@
 """Text to labels. A column is of integers if every label in every file is a whole number, else of text."""
 
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -25,7 +26,7 @@ class Labels:
     def __init__(self, *, text: bool = False, refuse_text: str | None = None, keys: bool = False) -> None:
         """`refuse_text` says why only integers will do. Unlike classes, `keys` may be spelt 0.5."""
         self.text = text
-        self.note: str | None = None
+        self.notes: dict[str, str] = {}
         self._declared, self._refuse_text, self._keys = text, refuse_text, keys
         self._saw_numbers = False
         self._spellings: dict[int, str] = {}
@@ -58,6 +59,9 @@ class Labels:
                     f"and another label is {clash[1]!r}. Among text labels these are two classes. "
                     "Spell them alike, or list all the labels in classes=.",
                 )
+            if "missing" not in self.notes and (word := _spelt_as_missing(words, digits)) is not None:
+                problem = "which is read as a label. If it stands for a missing one, leave the cell empty."
+                self.notes["missing"] = str(cells.error(row_of(word), problem))
             return _text(words, encoded.indices)
         if odd is None and not (self._saw_numbers or self._refuse_text):
             odd = first(pc.not_equal(words, ""))  # With no number beside it, NA is a name.
@@ -66,7 +70,7 @@ class Labels:
         if self._refuse_text:
             raise cells.error(row_of(odd), self._refuse_text)
         if self._saw_numbers and not self._keys:
-            self.note = f"{cells.error(row_of(odd), 'so the labels that look like numbers are text too.')}"
+            self.notes["text"] = str(cells.error(row_of(odd), "so the labels that look like numbers are text too."))
         self.text = True
         raise ReadAgain
 
@@ -80,7 +84,19 @@ class Labels:
 
 
 def _tidy(words: Any) -> Any:
-    return pc.utf8_normalize(pc.utf8_trim_whitespace(words), "NFC")
+    words = pc.utf8_trim_whitespace(words)
+    if first(accented := pc.invert(pc.string_is_ascii(words))) is None:
+        return words
+    # Not Arrow's utf8_normalize: in older releases its NFC takes accents apart, and leaves them so.
+    composed = [unicodedata.normalize("NFC", word) for word in words.filter(accented).to_pylist()]
+    return pc.replace_with_mask(words, accented, pa.array(composed, words.type))
+
+
+def _spelt_as_missing(words: Any, digits: Any) -> int | None:
+    """A word that would be missing among numbers. NA is let pass, as the code of a country."""
+    if not digits.null_count:
+        return None
+    return first(pc.and_not(pc.is_null(digits), pc.is_in(words, pa.array(["", "NA", "na"]))))
 
 
 def _text(words: Any, indices: Any) -> Any:

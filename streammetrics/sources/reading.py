@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from .batch import Batch, Cells, is_nested, is_text
 from .columns import Columns
+from .extensions import ordinary
 from .labels import Labels
 from .numbers import Numbers
 from .times import Times
@@ -42,7 +43,7 @@ class Reading:
         return cls(columns, {role: labels for role in kinds if "number" not in kinds[role]}, ignore, ids)
 
     def remarks(self) -> set[str]:
-        return {labels.note for labels in self._labels if labels and labels.note}
+        return {note for labels in self._labels if labels for note in labels.notes.values()}
 
     def typed(self, batches: Iterable[Batch]) -> Iterator[Batch]:
         """The batches of one file or table."""
@@ -53,6 +54,7 @@ class Reading:
             # An id must keep the type that it has in the lists of ids beside it.
             as_given = ("y_true",) if self._ids and any(map(is_nested, batch.arrays)) else ()
             for (role, name), labels, array in zip(self.columns.fields, self._labels, batch.arrays, strict=True):
+                array = ordinary(Cells(array, name, batch.where), is_key=role in ("by", "query"))
                 if is_nested(array) or role in as_given:
                     pass
                 elif labels:

@@ -145,7 +145,9 @@ def test_feed_takes_a_pickled_record_and_mixed_tables(frame):
         (sm.Mean, {"y_true": "w"}, "must be an accumulator"),
         (sm.Mean(), {"y_true": "w", "by": "site"}, "needs a GroupBy"),
         (sm.Window(sm.Mean(), "1h"), {"y_true": "w"}, "time="),
-        (sm.LogLoss(CLASSES), {"y_true": "y", "y_pred": CLASSES[::-1]}, "Reorder"),
+        (sm.LogLoss(CLASSES), {"y_true": "y", "y_pred": CLASSES[::-1]}, "^y_pred has the columns .*Reorder"),
+        (sm.ConfusionMatrix(pos_label=1), {"y_true": "y", "y_pred": "y"}, "^pos_label is 1"),
+        (sm.Collection(sm.Regression(), sm.Mean()), {"y_true": "w", "y_pred": "w"}, "Evaluate the Mean apart"),
         (sm.Ranking(), {"y_true": "grade", "y_pred": "w"}, "query="),
         (sm.Ranking(), {"y_true": "grade", "y_pred": "w", "query": "site"}, "column 'site' .*no query"),
         (
@@ -170,6 +172,11 @@ def test_a_refusal_points_at_the_source(frame, tmp_path, name, place, column):
     source = SOURCES[name](frame, tmp_path)
     with pytest.raises(sm.InputError, match=f"{place}, column '{column}'"):
         sm.evaluate(source, sm.Ranking(), y_true="grade", y_pred="w", sample_weight="query_weight", query="query")
+
+
+def test_a_fault_of_the_whole_call_names_the_file_and_no_line(write):
+    with pytest.raises(sm.InputError, match=r"my rows\.csv: y_pred has 2 columns, but there are 3"):
+        sm.evaluate(write("y,a,b\n0,1,0\n1,0,1\n", "my rows.csv"), sm.LogLoss(3), y_true="y", y_pred=["a", "b"])
 
 
 def test_paths(write, tmp_path):
