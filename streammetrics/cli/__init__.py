@@ -26,7 +26,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for command in _COMMANDS:
         command.add_parser(subparsers)
-    args = parser.parse_args(argv)
+    args = parser.parse_args(_with_negatives_attached(sys.argv[1:] if argv is None else argv))
     atexit.register(gc.freeze)  # Spares the exit a sweep of numba's objects, which takes longer than most files.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A label may not exist in the terminal's encoding.
@@ -39,6 +39,17 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise
         print(f"streammetrics: {_explain(error)}", file=sys.stderr)
         return 2
+
+
+def _with_negatives_attached(argv: Sequence[str]) -> list[str]:
+    """argparse would take the value in `--classes -1,1` for a flag."""
+    words: list[str] = []
+    for word in argv:
+        if words and words[-1] in ("--classes", "--threshold", "--ignore", "--pos-label") and re.match(r"-\.?\d", word):
+            words[-1] += f"={word}"
+        else:
+            words.append(word)
+    return words
 
 
 def _explain(error: Exception) -> str:

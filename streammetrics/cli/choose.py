@@ -12,7 +12,7 @@ from ..sources.columns import Columns, listed
 from ..sources.files import log
 from ..sources.labels import parse_labels
 from ..sources.text import File
-from .classes import Sample, class_names, stems, two_classes
+from .classes import Sample, check_score_name, class_names, compare_labels, stems, two_classes
 
 _MEANINGLESS = {
     "classification": ("query",),
@@ -31,8 +31,9 @@ def choose(args: argparse.Namespace, files: Sequence[File], columns: Columns) ->
             raise InputError(f"--{flag.replace('_', '-')} has no meaning for {task}.")
     if task != "multilabel" and max(len(args.true), len(args.pred or ()), len(args.threshold or ())) > 1:
         raise InputError("Only multilabel takes several of --true, --pred or --threshold. Class scores are --proba.")
-    if not args.pred and not all(0 <= threshold <= 1 for threshold in args.threshold or ()):
-        raise InputError("--threshold is a probability, from 0 to 1, even with --logits.")
+    if not args.pred and (outside := [x for x in args.threshold or () if not 0 <= x <= 1]):
+        even = ", even with --logits" if args.logits else ""
+        raise InputError(f"--threshold is {outside[0]:.15g}, but must be a probability, from 0 to 1{even}.")
 
     settings = {"nan_policy": args.nan_policy, "ignore": sample.ignore}
     if task == "regression":
@@ -108,10 +109,13 @@ def _one_column(args: argparse.Namespace, sample: Sample) -> list[Any]:
     if args.k:
         raise InputError("--k needs a score for each class, or --query.")
     if args.pred and not (args.threshold or args.pos_label):
+        if not sample.classes:
+            compare_labels(sample)
         return [sm.ConfusionMatrix(sample.classes)]
     binary = two_classes(sample, args.pos_label)
     if args.pred and not args.threshold:
         return [sm.ConfusionMatrix(binary.get("classes"), pos_label=binary.get("pos_label", 1))]
+    check_score_name(sample, binary.get("classes", [0, 1]), binary.get("pos_label", 1), bool(args.pos_label))
     counts = sm.ConfusionMatrix(threshold=args.threshold[0] if args.threshold else 0.5, **binary)
     others = [sm.Curves] if args.pred else [sm.LogLoss, sm.Curves, sm.Calibration]
     return [counts, *(kind(**binary) for kind in others)]
@@ -122,10 +126,11 @@ def _class_scores(args: argparse.Namespace, sample: Sample) -> list[Any]:
     counts: dict[str, Any] = {"classes": classes}
     if args.pos_label or args.threshold:
         counts |= two_classes(sample, args.pos_label) | {"threshold": args.threshold and args.threshold[0]}
+    positive = counts.get("pos_label", 1) if args.pos_label else None
     members = [
         sm.ConfusionMatrix(**counts),
         sm.LogLoss(classes),
-        sm.Curves(classes),
+        sm.Curves(classes, pos_label=positive),
         sm.Calibration(classes),
     ]
     if cutoffs := args.k or tuple(k for k in (2, 3, 5) if k < sample.width):

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -22,7 +23,9 @@ from ..sources.text import File
 
 T = TypeVar("T")
 
-_SCORE_OF = r"^\.?(p|prob|proba|probability|pred|score|logit)[\W_]"
+_SCORE_WORDS = ("p", "prob", "proba", "probability", "pred", "score", "logit")
+_SCORE_OF = rf"^\.?({'|'.join(_SCORE_WORDS)})[\W_]"
+_FILLERS = {*_SCORE_WORDS, "pr", "probs", "prediction", "predicted", "scores", "logits", "class", "label", "is", "y"}
 
 
 @dataclass
@@ -71,6 +74,10 @@ class Sample:
     def labels(self) -> list[Any]:
         return [] if self.truth_is_list else sorted(self._distinct(self._first[0]))
 
+    @property
+    def predicted_labels(self) -> list[Any]:
+        return [] if is_nested(self._first[1]) else sorted(self._distinct(self._first[1]))
+
     def two_labels(self) -> list[Any]:
         """Reads on until a second label shows, since a file may be sorted by label."""
 
@@ -97,7 +104,7 @@ class Sample:
 
     def _distinct(self, array: Any) -> set[Any]:
         labels = {x for x in pc.unique(array).to_pylist() if x is not None and x == x and x != self.ignore}
-        return {x if isinstance(x, str) or x % 1 else int(x) for x in labels}
+        return {int(x) if isinstance(x, int | float | Decimal) and x % 1 == 0 else x for x in labels}
 
 
 def _is_amount(kind: Any) -> bool:
@@ -141,6 +148,43 @@ def class_names(sample: Sample) -> list[Any] | None:
 def _check_order(named: list[Any], classes: list[Any]) -> None:
     if named != classes and set(named) == set(classes):
         raise InputError(f"--classes is in another order than the score columns: {listed(named)}.")
+
+
+def compare_labels(sample: Sample) -> None:
+    """Warn of predictions that are spelt unlike the truth, and so can never be right."""
+    truths, predictions = sample.labels, sample.predicted_labels
+    if not truths or not predictions or sample.has_fractions:
+        return
+    true, pred = sample.columns.y_true[0], sample.columns.y_pred[0]
+    spelt = {fold(label): label for label in truths}
+    if set(truths).isdisjoint(predictions):
+        files.log.warning(
+            "%s",
+            f"The first rows of columns {true!r} and {pred!r} share no label, so all count as wrong: "
+            f"{listed(truths)} against {listed(predictions)}. "
+            + ("Spell them alike." if sample.truth_is_text else "If they are amounts, give --task regression."),
+        )
+    elif twins := sorted(label for label in set(predictions) - set(truths) if fold(label) in spelt):
+        files.log.warning(
+            "%s", f"{spelt[fold(twins[0])]!r} in column {true!r} and {twins[0]!r} in {pred!r} count as two classes."
+        )
+
+
+def check_score_name(sample: Sample, classes: list[Any], positive: Any, chosen: bool) -> None:
+    """One score is that of the positive class, so a name such as p0 or ham_prob must not be the other's."""
+    name, other = sample.columns.y_pred[0], classes[classes[0] == positive]
+    if not _words(name) or _words(name) != _words(other) or _words(other) == _words(positive):
+        return
+    doubt = f"Column {name!r} is named like the score of {other!r}"
+    if not chosen:
+        raise InputError(f"{doubt}, but the positive class would be {positive!r}. Say with --pos-label whose it is.")
+    files.log.warning("%s", f"{doubt}, but is read as that of {positive!r}, the --pos-label.")
+
+
+def _words(name: Any) -> list[str]:
+    """What a name or a label says about the class."""
+    words = re.findall(r"-?\d+(?:\.\d+)?|[^\W\d_]+", fold(name))
+    return [str(label) for word in words if word not in _FILLERS for label in parse_labels([word])]
 
 
 def two_classes(sample: Sample, pos_label: str | None) -> dict[str, Any]:

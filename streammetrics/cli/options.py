@@ -50,7 +50,19 @@ def load(path: str) -> Any:
     try:
         return sm.from_bytes(sys.stdin.buffer.read()) if path == "-" else sm.load(path)
     except FormatError as error:
+        if _is_database(path):
+            raise FormatError(
+                f"{path} is a database, not a saved state. If it is a monitor's, see it with `streammetrics serve`, "
+                "or save its state in Python with Monitor(path).snapshot().save(...)."
+            ) from None
         raise FormatError(str(error) if path in str(error) else f"{path}: {error}") from None
+
+
+def _is_database(path: str) -> bool:
+    if path == "-" or not os.path.isfile(path):  # A pipe cannot be read again.
+        return False
+    with open(path, "rb") as file:
+        return file.read(16) == b"SQLite format 3\0"
 
 
 @contextmanager

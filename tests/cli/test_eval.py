@@ -9,6 +9,7 @@ import streammetrics as sm
 from streammetrics.sources import text
 
 PETS = "y,guess,p_cat,p_dog,w,t\ncat,cat,0.8,0.2,1,2024-01-01\ndog,cat,0.6,0.4,3,2024-01-02\n"
+RARE = "y,p0,p1\n0,.6,.4\n1,.3,.7\n1,.8,.2\n0,.9,.1\n0,.1,.9\n"
 PETS_LOSS = -math.log(0.8 * 0.4) / 2
 
 
@@ -35,6 +36,11 @@ PETS_LOSS = -math.log(0.8 * 0.4) / 2
         ('{"y":0,"p":[0.8,0.2]}\n{"y":1,"p":[0.6,0.4]}', "--proba p", {"log_loss": PETS_LOSS}),
         ("y,p\n-1,0.2\n1,0.4", "--proba p --pos-label 1", {"log_loss": PETS_LOSS}),
         ("y,p\n1,0.2\n0,0.4", "--proba p --pos-label false", {"log_loss": PETS_LOSS}),
+        ("y,p\n-1,0.2\n1,0.4", "--proba p --classes -1,1 --pos-label 1", {"log_loss": PETS_LOSS}),
+        ("y,p\n-1,0.8\n1,0.6", "--proba p --classes -1,1 --pos-label -1", {"log_loss": PETS_LOSS}),
+        ("y,p0\n0,0.8\n1,0.6", "--proba p0 --pos-label 0", {"log_loss": PETS_LOSS}),
+        (RARE, "--proba p0,p1 --pos-label 1", {"average_precision": 0.5}),
+        (RARE, "--proba p0,p1 --pos-label 0", {"average_precision": (1 + 2 / 3 + 3 / 5) / 3}),
         ("y,p\n0,0.2\n1,0.4\n1,", "--proba p --nan-policy omit", {"log_loss": PETS_LOSS}),
         ("y,p\n0,0.2\n1,0.4\n-100,9", "--proba p --ignore=-100", {"log_loss": PETS_LOSS}),
         ("y,z\n0,-3\n1,0.2", "--logits z", {"accuracy": 1}),
@@ -62,6 +68,33 @@ def test_metrics(run, rows, flags, expected):
 def test_flags_take_the_type_of_a_parquet_column(run, labels, flags):
     pd.DataFrame({"y": labels, "p": labels[:1] * 3}).to_parquet("rows")
     assert run(f"eval rows --true y --pred p {flags} --json").metrics["accuracy"] == 0.5
+
+
+@pytest.mark.parametrize(
+    ("rows", "flags", "warning"),
+    [
+        ("y,p\nyes,1\nno,0", "--pred p", "share no label, so all count as wrong: 'no', 'yes' against '0', '1'"),
+        ("y,p\nyes,1\nno,0", "--pred p --task classification", "share no label"),
+        ("y,p\nCat,cat", "--pred p", "share no label"),
+        ("y,p\n100,101\n250,240", "--pred p", "--task regression"),
+        ("y,p\nCat,cat\ndog,dog", "--pred p", "'Cat' in column 'y' and 'cat' in 'p' count as two classes"),
+        ("y,p\na,a\nb,NaN\nb,null", "--pred p", "rows line 3, column 'p' is 'NaN', which is read as a label"),
+        ("y,p\na,a\n#N/A,a", "--pred p", "'#N/A', which is read as a label"),
+        (PETS, "--proba p_cat --pos-label dog", "named like the score of 'cat', but is read as that of 'dog'"),
+        ("y,ham_prob\nham,0\nspam,1", "--proba ham_prob --pos-label spam", "named like the score of 'ham'"),
+        (RARE, "--proba p0 --pos-label 1", "named like the score of 0"),
+        (RARE, "--proba p1", None),
+        (PETS, "--proba p_cat --pos-label cat", None),
+        (PETS, "--pred guess", None),
+        ("y,p\ncat,dog", "--pred p --classes cat,dog", None),
+        ("y,p\nDE,DE\nNA,NA", "--pred p", None),
+        ("y,p\nNone,None\nlow,None", "--pred p --classes None,low", None),
+    ],
+)
+def test_a_likely_slip_gets_one_warning(run, rows, flags, warning):
+    result = run(f"eval rows --true y {flags} --json", rows=rows)
+    assert "accuracy" in result.metrics
+    assert [warning in line for line in result.err.splitlines()] == ([True] if warning else [])
 
 
 def test_the_second_class_may_come_late(run, monkeypatch):
@@ -94,7 +127,12 @@ def test_the_second_class_may_come_late(run, monkeypatch):
         (PETS, "--pred guess --save rows", "already an input"),
         (PETS, "--pred guess --html nowhere/page.html", "no folder nowhere"),
         ("y,p\n0,0.2\n1,", "--proba p", "--nan-policy omit"),
-        ("y,p\n0,0.2", "--proba p --threshold 50", "from 0 to 1"),
+        ("y,p\n0,0.2", "--proba p --threshold 50", "is 50, but must be a probability, from 0 to 1."),
+        (RARE, "--proba p0", "'p0' is named like the score of 0, but the positive class would be 1"),
+        ("y,p_0\n0,0.2", "--logits p_0", "named like the score of 0"),
+        ("y,proba_false\ntrue,0.2", "--proba proba_false", "named like the score of 0"),
+        ("y,Class 0 score\n1,7", "--pred 'Class 0 score' --threshold 5", "named like the score of 0"),
+        ('y,p\n1,"[0.2, 0.8]"', "--proba p", "save lists as JSON Lines or Parquet"),
         ("y,a,b,c\n0,1,0,0", "--proba a,b,c --threshold 0.5", "two classes"),
         ('{"y":1,"p":[0,1]}\n' * 4 + '{"y":1,"p":[1]}', "--proba p", "rows line 5, column 'p'"),
         ("y,p\n0,0.2\n1,3", "--proba p", "--logits"),
