@@ -183,6 +183,8 @@ def _from_arrow(array: Any, argument: str) -> Column:
     if isinstance(array, pa.Scalar):
         return to_column(array.as_py(), argument)
     kind, is_ = array.type, pa.types
+    if isinstance(getattr(kind, "value_type", kind), pa.BaseExtensionType):  # its storage is not what it means
+        raise InputError(f"has the Arrow extension type {kind}. Convert it to numbers, strings or times.", argument)
     if is_.is_string(kind) or is_.is_large_string(kind) or is_.is_string_view(kind):
         array = (array.cast(pa.large_string()) if is_.is_string_view(kind) else array).dictionary_encode()
     if isinstance(array, pa.ChunkedArray):

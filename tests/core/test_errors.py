@@ -220,3 +220,10 @@ def test_200_000_classes_take_a_few_mb(classes):
         assert tracemalloc.get_traced_memory()[1] < 5e6
     finally:
         tracemalloc.stop()
+
+
+def test_an_arrow_extension_type_is_not_read_as_its_storage():
+    pa, pd = pytest.importorskip("pyarrow"), pytest.importorskip("pandas")
+    periods = pa.array(pd.Series(pd.period_range("2024-01-01", periods=2, freq="D")))
+    with pytest.raises(sm.InputError, match="extension type"):
+        sm.Mean().update(periods)
