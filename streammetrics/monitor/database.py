@@ -36,12 +36,34 @@ CREATE INDEX pieces_by_cell ON pieces (pane, slice)
 """
 
 
+class Partners:
+    """What a statement that stores halves reports, through SQL functions, of the rows that were there."""
+
+    def __init__(self) -> None:
+        self.logged: dict[Any, int] = {}  # by id, for each half that was waiting for one of them
+        self.values: list[Any] = []  # in the same order: a cell and a prediction, or a type and a label
+        self.weights: dict[Any, float] = {}  # by id, unless it is 1
+        self.blocking: list[Any] = []  # ids whose rows have this side already, or are past the wait
+
+    def attach(self, db: sqlite3.Connection) -> None:
+        # Built-in methods only: in Python code a signal could raise, and sqlite3 would swallow the exception.
+        db.create_function("partner_logged", 2, self.logged.__setitem__)
+        db.create_function("partner_value", 1, self.values.append)
+        db.create_function("partner_weight", 2, self.weights.__setitem__)
+        db.create_function("blocking", 1, self.blocking.append)
+
+    def clear(self) -> None:
+        for reported in vars(self).values():
+            reported.clear()
+
+
 class Database:
     """One connection, which threads take in turns. It opens on use, so it may be closed at any time."""
 
     def __init__(self, path: str | os.PathLike[str], read_only: bool) -> None:
         self.path, self.read_only = Path(path).absolute(), read_only
         self._connection: sqlite3.Connection | None = None
+        self.partners = Partners()
         self._lock = threading.RLock()
         with _REGISTRY_LOCK:
             _REGISTRY.add(self)
@@ -125,6 +147,8 @@ class Database:
                 db.execute("PRAGMA synchronous = NORMAL")
                 db.execute("PRAGMA cache_size = -32768")
                 db.execute(f"PRAGMA journal_size_limit = {1 << 24}")
+                db.execute("PRAGMA temp_store = MEMORY")
+                self.partners.attach(db)
                 self._connection = db
             db = self._connection
             try:
@@ -132,6 +156,7 @@ class Database:
                 yield db
                 db.execute("COMMIT")
             finally:
+                self.partners.clear()
                 if db.in_transaction:
                     db.rollback()
 

@@ -85,8 +85,6 @@ class Call:
             self.weights = self._sieve.floats(self._per_row(given, "sample_weight"), "sample_weight")
 
     def _times(self, given: Any, now: int) -> Array:
-        if given is None:
-            return np.full(self.size, now)
         column = self._per_row(given, "time")
         if (row := self._sieve.first(column.missing())) is not None:
             raise InputError("is missing. Give every row a time, or leave time= out for now.", "time", row)
@@ -98,6 +96,9 @@ class Call:
 
     def read_cells(self, time: Any, by: Any, now: int) -> tuple[Array, list[tuple[Any, ...]]]:
         """A code for each row, and for each code a pane and a group's key as JSON."""
+        if time is None:
+            codes, groups = self._groups(by)
+            return codes, [(now // self._window._step, group) for group in groups]
         codes, panes = factorized(self._times(time, now) // self._window._step)
         return combined([(codes, panes.tolist()), self._groups(by)])
 
@@ -111,6 +112,13 @@ class Call:
         codes, keys = ByKey(given).keys(self._sieve)
         self._group_form = _ANY_GROUPS._form_of(keys)
         return codes, [*map(json.dumps, keys)]
+
+    def integers(self) -> set[int]:
+        """The distinct values if each row is one integer, and otherwise none."""
+        column = self.values
+        if isinstance(column, list) or column.names is not None or column.masked is not None:
+            return set()
+        return set(column.values.tolist()) if column.values.ndim == 1 and column.values.dtype.kind in "biu" else set()
 
     def check(self, known: Form) -> Form:
         """Refuse values that no other half could complete. The result is `known`, and what they add to it."""

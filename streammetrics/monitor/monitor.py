@@ -6,7 +6,7 @@ import os
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from sqlite3 import Connection
 from typing import Any, Self
@@ -48,6 +48,8 @@ class Monitor:
         if template is not None:
             given["template"] = _checked(template)._description()
         self._database = Database(path, read_only)
+        self._last_form: Form | None = None  # a guess, which each log call confirms once it holds the file
+        self._sound_labels: tuple[Form, set[int]] = {}, set()
         stored = self._database.settings(None if template is None else {"wait": "7d"} | given)
         try:
             self._window, self._wait = _checked(rebuilt(stored["template"])), duration("wait", stored["wait"])
@@ -88,14 +90,23 @@ class Monitor:
         """Store the truth for some ids, before or after their predictions."""
         call = Call(self._window, ids, "y_true", y_true)
         if call.size:
-            self._check(call)
+            # Most calls bring the few integers of the call before, and those need no second check.
+            integers, (checked_against, sound) = call.integers(), self._sound_labels
+            if not (integers and integers <= sound and checked_against == self._last_form):
+                checked_against = self._check(call)[1]
+                self._sound_labels = checked_against, integers
             type_, labels = encoded(call.values)
-            with self._writing() as (db, _, join, cells):
+            with self._writing() as (db, ledger, join, cells):
+                if ledger.form != checked_against:
+                    call.check(ledger.form)
                 if matches := join.add(LABELS, call.ids, [[type_] * call.size, labels], False)[1]:
                     coverage.add_labels(db, cells.add(matches), join.now, cells.oldest)
 
     def _check(self, call: Call) -> tuple[Form, Form]:
         """The file's form with the call's values and without. Other writers need not wait for this."""
+        if (known := self._last_form) is not None:
+            with suppress(InputError):  # the form seldom changes, but only the one in the file may refuse a call
+                return call.check(known), known
         with self._opened() as (_, ledger, _):
             known = ledger.form
         return call.check(known), known
@@ -113,9 +124,10 @@ class Monitor:
                 ledger = Ledger(**self._database.fact(db, "ledger"))
             except TypeError:
                 raise self._database.damaged("bad ledger") from None
-            join = Join(db, ledger, self._wait, _now())
+            join = Join(db, self._database.partners, ledger, self._wait, _now())
             if ledger.newest is None and not join.has_waiting(PREDICTIONS):
                 ledger.form = {}  # the predictions that set it are gone
+            self._last_form = ledger.form
             yield db, ledger, join
 
     def snapshot(self) -> Window:

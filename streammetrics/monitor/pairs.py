@@ -3,7 +3,8 @@
 import json
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain
+from functools import reduce
+from operator import iadd
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -15,7 +16,7 @@ from ..inputs.routers import ByKey
 from ..metrics.conflicts import Conflict
 from ..state.format import Reader, Writer
 from .halves import batch_of
-from .values import decoded
+from .values import decoded, is_constant, packed, unpacked
 
 Result = TypeVar("Result")
 
@@ -40,29 +41,36 @@ class Pairs(NamedTuple):
 
     def to_bytes(self) -> bytes:
         out = Writer()
-        out.json([*self[2:6], None if set(self.weights) == {1} else self.weights])
+        weights = None if _all_ones(self.weights) else self.weights
+        out.json([self.pred_type, self.label_type, packed(self.preds), packed(self.labels), weights])
         return out.sealed()
 
     @staticmethod
     def from_bytes(pane: int, group: str, data: bytes) -> "Pairs":
         pred_type, label_type, preds, labels, weights = Reader(data).json()
+        preds, labels = unpacked(preds), unpacked(labels)
         return Pairs(pane, group, pred_type, label_type, preds, labels, weights or [1] * len(preds))
+
+
+def _all_ones(weights: Sequence[Any]) -> bool:
+    return weights.count(1) == len(weights)
 
 
 def read(window: Window, many: list[Pairs], *, grouped: bool) -> list[Rows]:
     """Pairs of the same two types, checked and reduced as an update would do it."""
     panes, groups, pred_types, label_types, *columns, _ = zip(*many, strict=True)
     sizes = [*map(len, columns[0])]
-    preds, labels, weights = (list(chain.from_iterable(column)) for column in columns)
+    preds, labels, weights = (reduce(iadd, column, list[Any]()) for column in columns)
     by: Any = None
     if grouped and groups[0]:
-        by = np.array([*map(json.loads, groups)], object).repeat(sizes, 0)
-        by = by if by.ndim == 1 else tuple(by.T)
+        keys = np.array([*map(json.loads, groups)], object)
+        by = keys[0] if is_constant(groups) else keys.repeat(sizes, 0)
+        by = np.asarray(by, object) if keys.ndim == 1 else tuple(by.T)
     batch = batch_of(
         window,
         decoded(label_types[0], labels),
         decoded(pred_types[0], preds),
-        sample_weight=None if set(weights) == {1} else np.array(weights, float),
+        sample_weight=None if _all_ones(weights) else np.array(weights, float),
         by=by,
     )
     # The times were checked when they were logged, and what the clock says now must not matter.

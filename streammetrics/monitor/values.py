@@ -4,8 +4,10 @@ The dtype matters: a float32 score meets a threshold, and gives its loss, as flo
 """
 
 import json
+import struct
 from base64 import b64decode, b64encode
 from collections.abc import Mapping, Sequence, Set
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,8 @@ from ..inputs.settings import is_label, scalar
 # The other types are a dtype and a row's shape, such as "f4" (the bits, as an integer) or "f4 10" (base64).
 PLAIN = ""  # an integer, a string or None, as it is
 LISTS = "json"  # the rows of a ranking, whose lengths may differ
+
+_STRUCT_CODES = {1: "b", 2: "h", 4: "i", 8: "q"}
 
 Values = Column | list[Any]
 
@@ -52,11 +56,39 @@ def decoded(type_: str, items: Sequence[Any]) -> Values:
     if type_ == LISTS:
         return [json.loads(item, object_hook=lambda judged: dict(judged["grades"])) for item in items]
     if type_ == PLAIN:
-        return to_column(np.array(items, np.int64 if set(map(type, items)) == {int} else object), "")
+        try:
+            return Column(np.frombuffer(_integers(items, 8), "<i8").astype(np.int64))
+        except struct.error:
+            return to_column(np.array(items, object), "")
     name, *shape = type_.split()
     dtype = BFLOAT16 if name == "bf16" else np.dtype(name)
-    bits = np.frombuffer(b"".join(map(b64decode, items)), f"<i{dtype.itemsize}") if shape else items
+    data = b"".join(map(b64decode, items)) if shape else _integers(items, dtype.itemsize)
+    bits = np.frombuffer(data, f"<i{dtype.itemsize}")
     return Column(np.array(bits, f"i{dtype.itemsize}").view(dtype).reshape(len(items), *map(int, shape)))
+
+
+def _integers(items: Sequence[Any], size: int) -> bytes:
+    """Of so many bytes each, or `struct.error`. NumPy is slower, and would take floats and digits too."""
+    return struct.pack(f"<{len(items)}{_STRUCT_CODES[size]}", *items)
+
+
+def packed(items: Sequence[Any]) -> Sequence[Any]:
+    """Items for JSON. Many integers become one text of their size and base64, since digits are slow."""
+    for size in (1, 4, 8) if len(items) > 32 else ():
+        with suppress(struct.error):
+            return f"{size} {b64encode(_integers(items, size)).decode()}"
+    return items
+
+
+def unpacked(items: Sequence[Any]) -> Sequence[Any]:
+    if isinstance(items, str):
+        size, data = items.split()
+        items = np.frombuffer(b64decode(data), f"<i{size}").tolist()
+    return items
+
+
+def is_constant(items: Sequence[Any]) -> bool:
+    return len(items) > 0 and items.count(items[0]) == len(items)
 
 
 def same(first: Sequence[Any], second: Sequence[Any]) -> bool:

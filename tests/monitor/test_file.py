@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import streammetrics as sm
-from streammetrics.monitor import Monitor, cells
+from streammetrics.monitor import Monitor, cells, values
 
 from .streams import counts, label, one_pass, predict, stream, template
 
@@ -77,7 +77,7 @@ def test_a_file_that_does_not_fit_is_refused_and_left_untouched(path, make, erro
 
 def test_a_changed_byte_in_the_joined_rows_is_noticed(path):
     filled(path)
-    path.write_bytes(path.read_bytes().replace(b"[0,1,", b"[1,1,"))
+    path.write_bytes(path.read_bytes().replace(b'"1 AA', b'"1 AQ'))
     with pytest.raises(sm.FormatError, match=r"monitor\.db is damaged"):
         Monitor(path).snapshot()
 
@@ -123,6 +123,18 @@ def test_a_file_of_schema_version_1_opens_and_goes_on(path, clock):
     label(monitor, version_1_rows())
     assert monitor.snapshot() == version_1_pass(slice(200))
     assert counts(monitor) == {"joined": 200, "duplicates": 380}
+
+
+@pytest.mark.parametrize(
+    ("item", "text"),
+    [
+        (-1, "1 " + "////" * 11),
+        (256, "4 " + "AAEAAAABAAAAAQAA" * 11),
+        (2**32, "8 " + "AAAAAAEAAAAAAAAAAQAAAAAAAAABAAAA" * 11),
+    ],
+)
+def test_the_packed_integers_of_schema_version_1(item, text):
+    assert values.packed([item] * 33) == text and values.unpacked(text) == [item] * 33
 
 
 def version_1_rows():

@@ -141,6 +141,36 @@ def test_the_wait_runs_from_the_moment_of_logging(path, clock):
     assert monitor.snapshot() == plain().update([1, 1], [1, 0], time=0)
 
 
+@pytest.mark.parametrize("labels_first", [False, True])
+def test_one_call_of_new_waiting_repeated_and_expired_ids(path, clock, monkeypatch, labels_first):
+    window, n = plain(sm.Regression()), np.arange(400)
+    ids, weights, monitor = np.array([f"a\0{at}" for at in n], object), 1 + n % 3, Monitor(path, window, wait="1h")
+    first, second = [
+        lambda part: monitor.log_predictions(ids[part], n[part] / 7, weights[part], time=START),
+        lambda part: monitor.log_labels(ids[part], n[part] ** 2),
+    ][:: -1 if labels_first else 1]
+    first(n % 4 == 0)
+    clock.now += 3700
+    monkeypatch.setattr("streammetrics.monitor.join.Join._sweep", lambda *_: None)  # the expired rows must stay
+    second(n % 4 == 1)
+    first(n % 4 == 2)
+    second(n[::-1])
+    assert monitor.snapshot() == window.empty().update(n[2::4] ** 2, n[2::4] / 7, weights[2::4], time=START)
+    first(n % 4 != 2)
+    assert counts(monitor) == {"joined": 400, "unmatched": 100, "duplicates": 100}
+    assert monitor.snapshot() == window.update(n**2, n / 7, weights, time=START)
+
+
+@pytest.mark.parametrize("by", ["a", None, 2**60, ("a", 1), (None, 1.5)])
+def test_a_cell_is_read_in_one_go(path, monkeypatch, by):
+    window, scores = plain(sm.GroupBy(sm.Regression())), np.arange(50) / 7
+    monitor = Monitor(path, window)
+    monitor.log_predictions(range(50), scores, time=START, by=by)
+    monitor.log_labels(range(50), [1] * 50)
+    monkeypatch.delattr("streammetrics.monitor.pairs.Pairs.split")
+    assert monitor.snapshot() == window.update([1] * 50, scores, time=START, by=by)
+
+
 def test_the_file_stays_bounded(path, clock):
     monitor, sizes = Monitor(path, template("2h"), wait="1h"), []
     for hour in range(24):
@@ -235,6 +265,17 @@ def test_a_half_must_fit_the_first_prediction(path, metric, first, call, message
     with pytest.raises(sm.InputError, match=message):
         call(Monitor(path))
     assert counts(Monitor(path)) == {"pending_predictions": 1}
+
+
+def test_a_half_is_judged_by_the_form_that_the_file_has_now(path, clock):
+    monitor = Monitor(path, plain(sm.LogLoss()), wait="1h")
+    monitor.log_labels(1, 2)
+    Monitor(path).log_predictions(2, 0.5)
+    with pytest.raises(sm.InputError, match="y_true row 0 is 2"):
+        monitor.log_labels(3, 2)
+    clock.now += 3700
+    monitor.log_labels(3, 2)
+    assert counts(monitor) == {"pending_labels": 1, "unmatched": 2}
 
 
 def test_a_stray_first_prediction_binds_only_while_it_waits(path, clock):
