@@ -1,6 +1,7 @@
 """`python -m bench [SUITE ...]` prints a Markdown table. Each suite is a module whose `run()` yields rows."""
 
 import argparse
+import compileall
 import platform
 from importlib import import_module
 from importlib.metadata import version
@@ -18,6 +19,7 @@ def main():
     chosen = parser.parse_args().suites or SUITES
     if unknown := set(chosen) - set(SUITES):
         parser.error(f"there is no suite {min(unknown)!r}")
+    compileall.compile_dir(sm.__path__[0], quiet=1)  # as installing does, and has done for the peers
     libraries = ", ".join(f"{name} {version(name)}" for name in ("numpy", "numba", "scikit-learn", "torch"))
     print(f"{platform.machine()}, {sm.get_num_threads()} threads, Python {platform.python_version()}, {libraries}\n")
     print(HEADER)

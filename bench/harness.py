@@ -26,7 +26,7 @@ class Row:
             f"{self.peer}, {duration(self.theirs)}" if self.theirs else "",
             f"{ratio:.3g}x" if ratio else "",
             verdict,
-            f"{self.ours / self.read:.2g}x" if self.read else "",
+            f"{self.ours / self.read:.1f}x" if self.read else "",
             self.note,
         ]
         return "| " + " | ".join(cells) + " |"

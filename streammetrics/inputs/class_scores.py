@@ -90,7 +90,7 @@ class ClassScores:
         bits = flat.view(np.uint16 if flat.dtype == np.float16 else f"i{flat.itemsize}")
         common = (bits, self.classes, mode, truth, order, loss, start, stop)
         if inner == 1 and self.classes >= _LONG_ROW:
-            kernels.scan.along_rows(*common, np.empty(LANES, f"f{max(flat.itemsize, 4)}"))
+            kernels.scan.along_rows(*common, np.zeros(LANES, f"f{max(flat.itemsize, 4)}"))
         else:
             tile = np.empty(self.classes * LANES if inner == 1 else 0, bits.dtype)
             kernels.scan.across_rows(*common, inner, tile, np.empty(8 * LANES, f"i{max(flat.itemsize, 4)}"))

@@ -18,10 +18,14 @@ _LARGE = 1 << 15  # rows. Below this NumPy is as quick, and needs no compiler
 _DENSE_SPAN = 256
 
 
-def cells_of(rows: Rows, reading: Reading, times: Array | None = None) -> Cells:
+def cells_of(rows: Rows, times: Array | None = None) -> Cells:
     """From the rows of `Classified.labels`. Each counts once, by its weight, or so many `times`."""
     true, predicted = rows["true"], rows["predicted"]
     least, most = int(min(true.min(), predicted.min())), int(max(true.max(), predicted.max()))
+    if rows.size >= _LARGE and rows.weight is None and times is None and 0 <= least <= most < _DENSE_SPAN:
+        labels, counts = np.arange(most + 1), np.zeros((most + 1) ** 2 + 1, np.int64)
+        kernels.counts.count_pairs(true, predicted, most + 1, False, 0, np.empty(512, np.uint32), counts)
+        return _named_cells(rows, labels, Table.of_counts(np.arange(len(counts)), counts))
     if most - least < max(1 << 16, rows.size):
         labels = np.arange(most - least + 1) + least
         true, predicted = (
@@ -34,6 +38,11 @@ def cells_of(rows: Rows, reading: Reading, times: Array | None = None) -> Cells:
     true *= len(labels)
     true += predicted
     sums = Table.of_weights(true, rows.weight, len(labels) ** 2) if times is None else Table.of_counts(true, times)
+    return _named_cells(rows, labels, sums)
+
+
+def _named_cells(rows: Rows, labels: Array, sums: Table) -> Cells:
+    """From sums under `true * len(labels) + predicted`, both being places in `labels`."""
     true, predicted = np.divmod(sums.keys, len(labels))
     if rows.names is not None:
         predicted[labels[predicted] < 0] = -1

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .jit import kernel
+from .jit import kernel, prefetch
 
 Array = NDArray[Any]
 
@@ -31,6 +31,9 @@ def count_pairs(truth: Array, pred: Array, span: int, skip: bool, ignore: int, a
         if outside:
             return False
         for i in range(len(true)):
+            if i % 8 == 0:
+                prefetch(true, 2 * _BLOCK + i, 1)
+                prefetch(predicted, 2 * _BLOCK + i, 1)
             out[cells[i]] += 1
     return True
 

@@ -27,9 +27,10 @@ def exp32(x: Any) -> Any:
     # Adding 1.5 * 2**23 rounds to a whole number, and leaves it in the low bits.
     shifted = fma(x, np.float32(_LOG2_E), np.float32(12582912))
     rest = fma(x, np.float32(_LOG2_E), np.float32(12582912) - shifted)
-    series = fma(_EXP2_FIT[0], rest, _EXP2_FIT[1])
-    series = fma(fma(fma(series, rest, _EXP2_FIT[2]), rest, _EXP2_FIT[3]), rest, _EXP2_FIT[4])
-    return float_of(np.int32(bits_of(fma(series, rest, np.float32(1))) + (bits_of(shifted) << 23)))
+    square = rest * rest  # two short chains overlap better than one long one
+    series = fma(fma(_EXP2_FIT[0], rest, _EXP2_FIT[1]), square, fma(_EXP2_FIT[2], rest, _EXP2_FIT[3]))
+    series = fma(series, square, fma(_EXP2_FIT[4], rest, np.float32(1)))
+    return float_of(np.int32(bits_of(series) + (bits_of(shifted) << 23)))
 
 
 @helper

@@ -6,6 +6,7 @@ from typing import Any, TypeVar, cast
 import numba
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
 
@@ -80,3 +81,22 @@ def like(_: Any, value: Any, model: Any) -> Any:
         return context.cast(builder, args[0], value, model)
 
     return model(value, model), generate
+
+
+@_operation
+def _prefetch(_: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        pointer, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [builder.inttoptr(args[0], pointer), flag(0), flag(2), flag(1)])
+
+    return types.void(address), generate
+
+
+@helper
+def prefetch(array: Any, start: int, count: int) -> None:
+    """Ask for part of an array, so that it arrives during other work. It may lie past the end."""
+    first = numba.int64(array.ctypes.data) + start * array.itemsize
+    for address in range(first, first + count * array.itemsize, 64):
+        _prefetch(address)

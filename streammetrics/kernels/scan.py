@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .elementary import log1p, probability_loss
-from .jit import bits_of, float_of, helper, kernel, like
+from .jit import bits_of, float_of, helper, kernel, like, prefetch
 from .limits import IMPROBABLE, LANES, LOGITS, MISSING, ORDER_ONLY, PROBABILITIES, SLACK, SUM_SLACK
 from .terms import exp, less_one, on_grid, ordered, value
 
@@ -37,11 +37,12 @@ def _verdict(top: Any, mode: int, peak: Any, least: Any, excess: float) -> Any:
 
 
 @helper
-def _grid_sum(terms: Array) -> tuple[Any, Any]:
+def _drained(terms: Array) -> tuple[Any, Any]:
+    """The sum of `terms` on the grid. They are left at zero."""
     coarse, fine = on_grid(like(0, terms[0]))
     coarse, fine = like(-len(terms) * coarse, coarse), like(-len(terms) * fine, fine)
     for i in range(len(terms)):
-        steps = on_grid(terms[i])
+        steps, terms[i] = on_grid(terms[i]), 0
         coarse, fine = like(coarse + steps[0], coarse), like(fine + steps[1], fine)
     return coarse, fine
 
@@ -53,7 +54,7 @@ def along_rows(
 ) -> None:  # fmt: skip
     """For long contiguous rows: the lanes run along a row, which the second loop finds in the cache.
 
-    `terms` is scratch: `LANES` float32, or float64 for float64.
+    `terms` is zeroed scratch: `LANES` float32, or float64 for float64.
     """
     for index in range(start, stop):
         row, label = scores[index * classes : (index + 1) * classes], truth[index]
@@ -63,15 +64,14 @@ def along_rows(
         highest, lowest, top, rank = ordered(row[0]), own, 0, 0
         for first in range(0, classes, _CHUNK):
             chunk, high = row[first : first + _CHUNK], highest
-            ahead = tied = like(0, own)
+            # In a tie the lower column wins, so before the truth's column an equal score is ahead too.
+            ahead, bar = like(0, own), like(own - (first + _CHUNK <= label), own)
             for i in range(len(chunk)):
                 key = ordered(chunk[i])
-                high, lowest = max(high, key), min(lowest, key)
-                ahead, tied = like(ahead + (key > own), own), like(tied + (key == own), own)
-            rank += ahead + (tied if first + _CHUNK <= label else 0)
-            if first <= label < first + _CHUNK and tied > 1:
-                for i in range(label - first):
-                    rank += ordered(chunk[i]) == own
+                high, lowest, ahead = max(high, key), min(lowest, key), like(ahead + (key > bar), own)
+            for i in range(label - first if label < first + _CHUNK else 0):
+                ahead = like(ahead + (ordered(chunk[i]) == own), own)
+            rank += ahead
             if high > highest:
                 highest, top = high, first
         chunk, place = row[top : top + _CHUNK], np.int32(_CHUNK)
@@ -81,10 +81,13 @@ def along_rows(
         peak, coarse, fine = value(chunk[place]), 0, 0
         for first in range(0, 0 if mode == ORDER_ONLY else classes, _CHUNK):
             chunk = row[first : first + _CHUNK]
-            for i in range(len(chunk)):  # a loop of its own, since a shorter chain of steps overlaps better
-                terms[i] = exp(value(chunk[i]) - peak) if mode == LOGITS else value(chunk[i])
-            steps = _grid_sum(terms[: len(chunk)])
-            coarse, fine = coarse + steps[0], fine + steps[1]
+            prefetch(row, classes + first, len(chunk))
+            for i in range(len(chunk)):
+                terms[i] += exp(value(chunk[i]) - peak) if mode == LOGITS else value(chunk[i])
+            # Four chunks share a trip to the grid. Rows that long never go to across_rows, so the two still agree.
+            if first % (4 * _CHUNK) == 3 * _CHUNK or first + _CHUNK >= classes:
+                steps = _drained(terms[: min(classes, _CHUNK)])
+                coarse, fine = coarse + steps[0], fine + steps[1]
         excess, score = less_one(coarse, fine, peak), value(row[label])
         loss[index] = _logit_loss(peak, score, excess) if mode == LOGITS else probability_loss(np.float64(score))
         order[0, index] = _verdict(top + place, mode, peak, value(like(ordered(lowest), row[0])), excess)

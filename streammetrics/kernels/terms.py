@@ -67,13 +67,13 @@ def _steps(term: Any) -> Any:
 
 @_chooses_for(_steps)
 def _steps_for(term: Any) -> Any:
-    steps = (2.0**-21, 2.0**-43, 1.5 * 2**23) if term == types.float32 else (2.0**-30, 2.0**-70, 1.5 * 2**52)
+    steps = (2.0**-19, 2.0**-41, 1.5 * 2**23) if term == types.float32 else (2.0**-30, 2.0**-70, 1.5 * 2**52)
     return lambda term: steps
 
 
 @helper
 def on_grid(term: Any) -> tuple[Any, Any]:
-    """A term of about 0 to 1 as counts of the two steps, plus `on_grid(0)`. An int32 can hold 512 of them."""
+    """A term of about 0 to 4 as counts of the two steps, plus `on_grid(0)`. An int32 can hold 512 of them."""
     coarse_step, fine_step, shift = _steps(term)
     coarse = term + like(shift * coarse_step, term)
     fine = (term - (coarse - like(shift * coarse_step, term))) + like(shift * fine_step, term)

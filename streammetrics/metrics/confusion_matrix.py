@@ -87,7 +87,7 @@ class ConfusionMatrix(PerClassReads, Metric):
         super()._catch_up()
         if (events := self._repeats.drained()) is not None:
             true, predicted, times = events
-            cells = cells_of(self._prepare(self._batch(true, predicted, None, {})), self._reading, times)
+            cells = cells_of(self._prepare(self._batch(true, predicted, None, {})), times)
             self._add([State((cells,), int(times.sum()))])
 
     def _restore(self, state: State) -> None:
@@ -102,7 +102,7 @@ class ConfusionMatrix(PerClassReads, Metric):
         return rows
 
     def _tally(self, rows: Rows) -> Parts:
-        return (cells_of(rows, self._reading),)
+        return (cells_of(rows),)
 
     def _has_room_for(self, labels: int, state: State) -> bool:
         # A waiting row has at most two new labels, and takes at least two bytes.

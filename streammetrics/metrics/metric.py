@@ -25,6 +25,7 @@ Parts = tuple[Any, ...]  # Tables, Cells or Sketches: each can total, write and 
 # A tally has a fixed cost, so rows wait until they take this many bytes, or as many as the sums do.
 # There may be very many groups, so theirs get less room.
 _BACKLOG, _ROUTED_BACKLOG, _PIECE_OVERHEAD = 1 << 18, 1 << 13, 1 << 10
+_BYTES_PER_THREAD = 1 << 18  # of rows; fewer do not repay waking one
 
 
 @dataclass(slots=True, eq=False)
@@ -53,7 +54,7 @@ class Metric(Accumulator):
     _reads_probabilities: ClassVar[bool] = False
     _reductions: ClassVar[frozenset[str] | None] = None  # what a GPU must work out; None is every score
     _stashes: ClassVar[bool] = False  # whether finite class scores with labels in range are always accepted
-    _block: ClassVar[int] = 1 << 17  # rows that are tallied at a time
+    _block: ClassVar[int] = 1 << 18  # rows that are tallied at a time
 
     def __init__(self, reading: Mapping[str, Any] | None = None, /, **settings: Any) -> None:
         if unknown := set(reading or {}) - self._reading_settings:
@@ -118,7 +119,8 @@ class Metric(Accumulator):
         return State(self._total(self._tallies(rows)), rows.size, 0, rows.form)
 
     def _tallies(self, rows: Rows) -> list[Parts]:
-        return in_parts(lambda start, stop: self._tally(rows.part(start, stop)), rows.size, 1 << 15, self._block)
+        least = _BYTES_PER_THREAD * rows.size // max(rows.nbytes, 1)
+        return in_parts(lambda start, stop: self._tally(rows.part(start, stop)), rows.size, least, self._block)
 
     def _total(self, many: list[Parts]) -> Parts:
         many = [parts for parts in many if parts is not self._empty]

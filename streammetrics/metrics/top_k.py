@@ -40,6 +40,9 @@ class TopK(Metric):
         return Rows() if seen is None else seen.rows(rank=seen.rank())
 
     def _tally(self, rows: Rows) -> Parts:
+        if rows.weight is None:
+            within = [np.count_nonzero(rows["rank"] < k) for k in self._cutoffs]
+            return (Table.of_counts(np.arange(len(within) + 1), np.diff([0, *within, rows.size])),)
         missed = np.zeros(rows.size, np.int32)
         for k in self._cutoffs:
             missed += rows["rank"] >= k

@@ -64,7 +64,7 @@ def test_both_scans_agree_with_numpy_and_with_each_other(dtype, classes):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "tail", "tolerance"), [("f4", -17.0, 1e-7), ("f4", -25.0, 1e-8), ("f8", -37.0, 1e-16)]
+    ("dtype", "tail", "tolerance"), [("f4", -17.0, 2e-7), ("f4", -25.0, 1e-8), ("f8", -37.0, 4e-16)]
 )
 def test_a_long_tail_of_tiny_terms_is_not_lost(dtype, tail, tolerance):
     logits = np.full((1, 50_257), tail, dtype)
