@@ -22,7 +22,8 @@ def cells_of(rows: Rows, times: Array | None = None) -> Cells:
     """From the rows of `Classified.labels`. Each counts once, by its weight, or so many `times`."""
     true, predicted = rows["true"], rows["predicted"]
     least, most = int(min(true.min(), predicted.min())), int(max(true.max(), predicted.max()))
-    if rows.size >= _LARGE and rows.weight is None and times is None and 0 <= least <= most < _DENSE_SPAN:
+    dense = 0 <= least <= most < _DENSE_SPAN and max(most * most, _LARGE // 4) <= rows.size
+    if dense and rows.weight is None and times is None:
         labels, counts = np.arange(most + 1), np.zeros((most + 1) ** 2 + 1, np.int64)
         kernels.counts.count_pairs(true, predicted, most + 1, False, 0, np.empty(512, np.uint32), counts)
         return _named_cells(rows, labels, Table.of_counts(np.arange(len(counts)), counts))

@@ -67,6 +67,8 @@ class ByKey:
         codes, names = sieve.kept(column.values), column.names
         if names is None:
             codes, distinct = factorized(widened(codes))
+            if distinct.dtype.kind in "iu" and column.masked is None and len(distinct) <= len(codes) // 1024:
+                return codes, distinct.tolist()  # cheaper to keep a few unused keys than to look for them
             names = distinct.tolist() if distinct.dtype.kind in "biu" else list(distinct)
         if column.masked is not None:
             codes, names = (

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .jit import kernel, prefetch
+from .jit import kernel
 
 Array = NDArray[Any]
 
-_BLOCK = 512
+_BLOCK = 64  # short, so that reading the next overlaps with counting this one
 
 
 @kernel
@@ -31,9 +31,6 @@ def count_pairs(truth: Array, pred: Array, span: int, skip: bool, ignore: int, a
         if outside:
             return False
         for i in range(len(true)):
-            if i % 8 == 0:
-                prefetch(true, 2 * _BLOCK + i, 1)
-                prefetch(predicted, 2 * _BLOCK + i, 1)
             out[cells[i]] += 1
     return True
 

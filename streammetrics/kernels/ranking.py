@@ -15,11 +15,13 @@ _SORT_AFTER = 48  # passes over a query's scores, after which sorting them once 
 
 
 @helper
-def _sift(keys: Array, values: Array, at: int, size: int) -> None:
+def _sift(keys: Array, values: Array, start: int, size: int) -> None:
+    # Unsigned indices spare each access a test for a negative one.
+    at, one, last = np.uint64(start), np.uint64(1), np.uint64(max(size, 1) - 1)
     key, value = keys[at], values[at]
-    while 2 * at + 1 < size:
-        child = 2 * at + 1
-        child += (child + 1 < size) & (keys[min(child + 1, size - 1)] > keys[child])
+    while at + at < last:
+        child = at + at + one
+        child += np.uint64(keys[min(child + one, last)] > keys[child])
         if keys[child] <= key:
             break
         keys[at], values[at], at = keys[child], values[child], child

@@ -212,7 +212,9 @@ def _by_route(rows: Rows) -> Iterator[tuple[Route, Rows]]:
         return edges, {name: column[start:stop].take(order, 0) for name, column in rows.columns.items()}
 
     # In blocks, so that the gathering stays in the cache.
-    blocks = in_parts(sort, rows.size, 1 << 17, max(1 << 19, 256 * len(routes)))
+    blocks = in_parts(
+        sort, rows.size, 1 << 17, max((1 << 21) * rows.size // max(rows.nbytes, rows.size), 256 * len(routes))
+    )
     for code in np.flatnonzero(sum(np.diff(edges) for edges, _ in blocks)).tolist():
         spans = [(slice(*edges[code : code + 2].tolist()), columns) for edges, columns in blocks]
         columns = {name: np.concatenate([held[name][span] for span, held in spans]) for name in rows.columns}

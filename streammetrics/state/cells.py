@@ -32,7 +32,10 @@ class Cells:
         """Where row i of `sums` is the cell of `labels[true[i]]` and `labels[predicted[i]]`."""
         used = np.zeros(len(labels) + 1, bool)
         used[true] = used[predicted] = True
-        distinct, places = np.unique(labels[used[:-1]], return_inverse=True)
+        distinct = labels[used[:-1]]
+        places: Array = np.arange(len(distinct))
+        if not (distinct[1:] > distinct[:-1]).all():
+            distinct, places = np.unique(distinct, return_inverse=True)
         moved = np.full(len(used), -1)
         moved[:-1][used[:-1]] = places
         return cls(distinct, sums.rekeyed((moved[true] << 32) + moved[predicted] + 1))

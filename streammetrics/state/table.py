@@ -56,7 +56,11 @@ class Table:
     @classmethod
     def of_counts(cls, keys: Array, counts: Array) -> Self:
         """As `of_weights`, where `counts[i]` rows of weight 1 have `keys[i]`."""
-        return cls.of(keys, np.repeat(counts, 2).reshape(-1, 2, 1))
+        used = counts.nonzero()[0]
+        keys, digits = keys[used].astype(np.int64, copy=False), counts[used].repeat(2).reshape(-1, 2, 1)
+        if len(used) and (keys[1:] > keys[:-1]).all() and counts.max() < 2**31:  # as nearly always: nothing to carry
+            return cls(keys, digits.astype(np.int32))
+        return cls.of(keys, digits)
 
     @classmethod
     def of_weights(cls, keys: Array, weights: Array | None, span: int) -> Self:
