@@ -26,7 +26,7 @@ def timed(work, *arguments, **keywords):
 
 def bare_database(path):
     db = sqlite3.connect(path)
-    for pragma in ("journal_mode = WAL", "synchronous = NORMAL", "cache_size = -32768"):
+    for pragma in ("journal_mode = WAL", "synchronous = NORMAL", "cache_size = -32768", "wal_autocheckpoint = 8000"):
         db.execute(f"PRAGMA {pragma}")
     db.execute("CREATE TABLE rows (id PRIMARY KEY, time, score) WITHOUT ROWID")
     return db

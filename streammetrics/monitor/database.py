@@ -146,7 +146,9 @@ class Database:
                 # A commit reaches the operating system, so it outlives the process, but it does not wait for the disk.
                 db.execute("PRAGMA synchronous = NORMAL")
                 db.execute("PRAGMA cache_size = -32768")
-                db.execute(f"PRAGMA journal_size_limit = {1 << 24}")
+                # Each checkpoint does wait for the disk, so there is one every 32 MB, and not every 4.
+                db.execute("PRAGMA wal_autocheckpoint = 8000")
+                db.execute(f"PRAGMA journal_size_limit = {40 << 20}")
                 db.execute("PRAGMA temp_store = MEMORY")
                 self.partners.attach(db)
                 self._connection = db
