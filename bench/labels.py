@@ -67,12 +67,17 @@ def integers(rng):
 def strings(rng):
     names = np.array([f"class_{i}" for i in range(10)], object)
     truth, pred = (names[side].tolist() for side in labels(10**6, rng))
+
+    def scikit_learn(pair):
+        # It is five times slower on the Python objects that it would make of a column itself.
+        return confusion_matrix(*(np.asarray(side, "U7") for side in pair), labels=names)
+
     for form, convert in {"a list": list, "a pandas column": pd.Series, "an Arrow column": pa.array}.items():
         pair = convert(truth), convert(pred)
         yield race(
             f"1M string labels, {form}",
             lambda pair=pair: sm.ConfusionMatrix().update(*pair).matrix(),
-            {"scikit-learn": lambda pair=pair: confusion_matrix(*pair, labels=names)},
+            {"scikit-learn": lambda pair=pair: scikit_learn(pair)},
             10,
         )
 
