@@ -10,17 +10,32 @@ import os
 import pickle
 import sys
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numba
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
 _BUILD = hashlib.sha256(_SOURCES + repr((sys.version, numba.__version__, numba.config.BOUNDSCHECK)).encode())
 
 
-class KernelFiles:
+def take_over(cache: Any, name: str) -> None:
+    """Change a kernel's cache, unless this numba has other private parts than we know."""
+    if all(hasattr(cache, part) for part in ("_cache_file", "_load_overload")):
+        cache._cache_file = _KernelFiles(cache.cache_path, name)
+        cache.load_overload = partial(_load, cache)
+
+
+def _load(cache: Any, signature: Any, context: Any) -> Any:
+    # numba would first import its whole compiler, and SciPy, for half a second. Machine code needs the runtime alone.
+    rtsys.initialize(context)
+    return cache._load_overload(signature, context)
+
+
+class _KernelFiles:
     """Stands in for numba's `IndexDataCacheFile`."""
 
     def __init__(self, folder: str, name: str) -> None:

@@ -11,7 +11,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
 
 from ..threads import FORK_LOCKS
-from .cache import KernelFiles
+from .cache import take_over
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -27,9 +27,7 @@ def kernel(function: Function) -> Function:
         compiled = numba.njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:  # no folder is writable, so each process compiles for itself
         return cast(Function, numba.njit(**_OPTIONS)(function))
-    cache: Any = getattr(compiled, "_cache", None)
-    if hasattr(cache, "_cache_file"):
-        cache._cache_file = KernelFiles(cache.cache_path, function.__name__)
+    take_over(getattr(compiled, "_cache", None), function.__name__)
     return cast(Function, compiled)
 
 
