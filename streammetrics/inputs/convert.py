@@ -115,7 +115,10 @@ def _from_list(items: Any, argument: str) -> Column:
 def _from_objects(items: Any, shape: tuple[int, ...], argument: str) -> Column:
     places: defaultdict[Any, int] = defaultdict(count().__next__)
     with suppress(TypeError):  # lists and arrays have no hash
-        codes = np.fromiter(map(places.__getitem__, items), np.int64, len(items))
+        try:  # bytes are a third quicker to collect
+            codes = np.frombuffer(bytearray(map(places.__getitem__, items)), np.uint8).astype(np.int64)
+        except ValueError:  # over 256 distinct items
+            codes = np.fromiter(map(places.__getitem__, items), np.int64, len(items))
         if any(getattr(item, "tzinfo", None) for item in places):  # an hour that repeats equals its twin
             return Column(np.arange(len(items)).reshape(shape), [plain(item) for item in items])
         if not any(isinstance(item, tuple) for item in places):

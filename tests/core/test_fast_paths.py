@@ -125,3 +125,11 @@ def test_waiting_rows_of_mixed_kinds():
         waiting.update(*batch)
         shards.append(sm.from_bytes(waiting.empty().update(*batch).to_bytes()))
     assert waiting == waiting.empty().merge(*shards)
+
+
+@pytest.mark.parametrize("distinct", [255, 256, 257, 600])
+def test_string_labels_beyond_what_a_byte_can_number(distinct):
+    codes = np.arange(2 * distinct) % distinct
+    truth = [f"{code:03}" for code in codes]
+    matrix = sm.ConfusionMatrix().update(truth, truth[1:] + truth[:1]).matrix()
+    np.testing.assert_array_equal(matrix, 2 * np.roll(np.eye(distinct), 1, axis=1))
