@@ -7,8 +7,8 @@ from .compose.collection import Collection
 from .compose.group_by import GroupBy
 from .compose.rolling import Rolling
 from .compose.window import Window
-from .errors import FormatError, InputError, MergeError
-from .metrics.accumulator import Accumulator, from_bytes, load
+from .core.accumulator import Accumulator, from_bytes, load
+from .errors import FormatError, InputError, InputWarning, MergeError
 from .metrics.calibration import Calibration
 from .metrics.confusion_matrix import ConfusionMatrix
 from .metrics.curves import Curves
@@ -18,7 +18,7 @@ from .metrics.multilabel import Multilabel
 from .metrics.ranking import Ranking
 from .metrics.regression import Regression
 from .metrics.top_k import TopK
-from .sources import evaluate
+from .sources.evaluation import evaluate
 from .threads import get_num_threads, set_num_threads
 
 __version__ = "0.1.0"
@@ -32,6 +32,7 @@ __all__ = [
     "FormatError",
     "GroupBy",
     "InputError",
+    "InputWarning",
     "LogLoss",
     "Mean",
     "MergeError",

@@ -1,5 +1,7 @@
-"""The errors that the package raises, and imports that name the extra to install."""
+"""The errors and warnings that the package raises, and imports that name the extra to install."""
 
+import sys
+import warnings
 from importlib import import_module
 from typing import Any
 
@@ -26,6 +28,19 @@ class MergeError(ValueError):
 
 class FormatError(ValueError):
     """The bytes are not a saved accumulator that this version can open."""
+
+
+class InputWarning(UserWarning):
+    """Input was accepted, but is probably a slip."""
+
+
+def warn(message: str) -> None:
+    """An InputWarning, pointed at the first caller outside this package."""
+    frame: Any = sys._getframe()
+    level = 1
+    while frame.f_back is not None and frame.f_globals.get("__name__", "").startswith("streammetrics."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, InputWarning, stacklevel=level)
 
 
 def require(module: str, extra: str) -> Any:

@@ -1,8 +1,22 @@
 """What an accumulator of your own is made from. docs/architecture.md shows one."""
 
+from .core.metric import Metric
+from .core.result import Result
 from .inputs.batch import Batch, Rows
+from .inputs.readers import read_class_scores, read_labels, read_sequences
+from .inputs.roles import Role
 from .inputs.values import read_numbers
-from .metrics.metric import Metric
 from .state.moments import moments_of
 
-__all__ = ["Batch", "Metric", "Rows", "moments_of", "read_numbers"]
+__all__ = [
+    "Batch",
+    "Metric",
+    "Result",
+    "Role",
+    "Rows",
+    "moments_of",
+    "read_class_scores",
+    "read_labels",
+    "read_numbers",
+    "read_sequences",
+]

@@ -1,8 +1,9 @@
-"""The threads that large batches run on, and the lock that guards every accumulator's state."""
+"""The threads that large batches run on, and locks that survive a fork."""
 
 import operator
 import os
 import threading
+import weakref
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import pairwise
@@ -12,13 +13,10 @@ from .errors import InputError
 
 Result = TypeVar("Result")
 
-# One lock for all, so that `a += b` beside `b += a` cannot deadlock. Large batches are tallied outside it.
-LOCK = threading.RLock()
-
 # Held while kernels are imported. A child forked in the middle of an import could never finish it.
 LOADING = threading.RLock()
 # Taken in this order across a fork, so that the child sees no half-done work and inherits no held lock.
-FORK_LOCKS: list[Any] = [LOCK, LOADING]
+FORK_LOCKS: list[Any] = [LOADING]
 
 _chosen: int | None = None
 _pool: ThreadPoolExecutor | None = None
@@ -33,8 +31,20 @@ class cached(Generic[Result]):
     def __get__(self, instance: Any, _: Any = None) -> Result:
         if instance is None:
             return self  # type: ignore[return-value]
-        value = instance.__dict__[self._method.__name__] = self._method(instance)
+        # Of threads that race here, all get the first value.
+        value: Result = instance.__dict__.setdefault(self._method.__name__, self._method(instance))
         return value
+
+
+class Guarded:
+    """Has a lock of its own, and a new one in a forked child. So what it guards must change in one assignment."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        _GUARDED[id(self)] = self
+
+
+_GUARDED: "weakref.WeakValueDictionary[int, Guarded]" = weakref.WeakValueDictionary()
 
 
 def set_num_threads(n: int | None) -> None:
@@ -98,6 +108,8 @@ def _after_fork() -> None:
 def _in_child() -> None:
     global _pool
     _pool = None  # its threads stayed in the parent
+    for guarded in list(_GUARDED.values()):
+        guarded._lock = threading.RLock()
     _after_fork()
 
 

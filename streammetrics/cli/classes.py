@@ -15,10 +15,10 @@ import pyarrow.compute as pc
 
 from ..errors import InputError
 from ..sources import files
-from ..sources.batch import Batch, Cells, is_nested
+from ..sources.chunk import Chunk, Field, is_nested
+from ..sources.column_types import ColumnTypes
 from ..sources.columns import Columns, fold, listed
 from ..sources.labels import Labels, parse_labels
-from ..sources.reading import Reading
 from ..sources.text import File
 
 T = TypeVar("T")
@@ -38,11 +38,11 @@ class Sample:
     ignore: Any
     predicts_labels: bool
 
-    def _read(self, consume: Callable[[Iterator[Batch]], T]) -> T:
+    def _read(self, consume: Callable[[Iterator[Chunk]], T]) -> T:
         labels = Labels(text=isinstance((self.classes or [0])[0], str))
         roles = ("y_true", "y_pred") if self.predicts_labels else ("y_true",)
         columns = Columns(self.columns.y_true[:1], self.columns.y_pred[:1])
-        return files.read(self.files, Reading(columns, dict.fromkeys(roles, labels), self.ignore), consume)
+        return files.read(self.files, ColumnTypes(columns, dict.fromkeys(roles, labels), self.ignore), consume)
 
     @cached_property
     def _first(self) -> list[Any]:
@@ -81,7 +81,7 @@ class Sample:
     def two_labels(self) -> list[Any]:
         """Reads on until a second label shows, since a file may be sorted by label."""
 
-        def scan(batches: Iterator[Batch]) -> list[Any]:
+        def scan(batches: Iterator[Chunk]) -> list[Any]:
             seen: set[Any] = set()
             for batch in batches:
                 if len(seen := seen | self._distinct(batch.arrays[0])) > 2:
@@ -92,11 +92,11 @@ class Sample:
 
         return self._read(scan)
 
-    def _third_label(self, batch: Batch, seen: set[Any]) -> InputError:
+    def _third_label(self, batch: Chunk, seen: set[Any]) -> InputError:
         """The rarest label is the likeliest slip."""
         values = batch.arrays[0].to_pylist()
         rarest = next(label for label, _ in reversed(Counter(values).most_common()) if label in seen)
-        return Cells(batch.arrays[0], self.columns.y_true[0], batch.where).error(
+        return Field(batch.arrays[0], self.columns.y_true[0], batch.where).error(
             values.index(rarest),
             f"one of {len(seen):,} labels, but a positive class is one of two classes. "
             "Mend it, or --ignore it, or give a score for each class.",

@@ -4,13 +4,13 @@ import datetime as dt
 from collections.abc import Mapping
 from typing import Any
 
-from ..compose.slice_views import _series, window_span
+from ..compose.slice_views import series_of, window_span
 from ..compose.window import Window
+from ..core.showing import sections
 from ..errors import InputError
-from ..metrics.showing import sections
 from ..monitor import Alert, Coverage, Monitor
 from ..monitor.coverage import by_window
-from ..present import Block, Heading, Lines, Note, Series, Table
+from ..present import Block, Grid, Heading, Lines, Note, Series
 
 _POINTS = 72  # the page is made again and again, so it reads only the recent panes
 _LEVEL = 0.95
@@ -20,7 +20,7 @@ def blocks(monitor: Monitor, alerts: Mapping[str, Alert]) -> list[Block]:
     window, panes = monitor._recent(_POINTS)
     now = dt.datetime.now(dt.UTC)
     found: list[Block] = [Note(f"As of {now:%Y-%m-%d %H:%M:%S} UTC.")]
-    current, covered = window.current(), by_window(window, panes, sorted(window._members)[-1:])
+    current, covered = window.current(), by_window(window, panes, sorted(window._state().members)[-1:])
     found += [_summary(covered[0])] if covered else [Note("No prediction has met its label yet.")]
     found += sorted(
         (_judged(rule, alert, current) for rule, alert in alerts.items()), key=lambda note: not note.warning
@@ -31,7 +31,7 @@ def blocks(monitor: Monitor, alerts: Mapping[str, Alert]) -> list[Block]:
     if panes:
         lasts = range(max(panes[0][0], panes[-1][0] + 1 - _POINTS), panes[-1][0] + 1)
         found += _coverage(by_window(window, panes, [last for last in lasts if last >= _first_point(window)]))
-    found.append(Table("Since the start", ["rows", "count"], [*map(list, monitor.stats().items())]))
+    found.append(Grid("Since the start", ["rows", "count"], [*map(list, monitor.stats().items())]))
     if window.count:
         found += [Heading("The current window"), *sections(current, _LEVEL)[1:]]
     return found
@@ -47,7 +47,7 @@ def _judged(rule: str, alert: Alert, current: Any) -> Note:
 
 def _first_point(window: Window) -> float:
     """Windows that end before this pane were not read whole."""
-    return max(window._members, default=-float("inf")) + 1 - _POINTS
+    return max(window._state().members, default=-float("inf")) + 1 - _POINTS
 
 
 def _summary(covered: Coverage) -> Note:
@@ -59,14 +59,14 @@ def _summary(covered: Coverage) -> Note:
 
 
 def _over_time(window: Window, watched: list[str]) -> list[Block]:
-    totals = {pane: member._overall() for pane, member in window._members.items()}
+    totals = {pane: member._overall() for pane, member in window._members().items()}
     blank, width = window._template._overall(), window._size // window._step
     lasts = range(int(max(min(totals), _first_point(window))), max(totals) + 1)
     windows = [blank.empty().merge(*(totals[p] for p in totals if last - width < p <= last)) for last in lasts]
-    ends, known = [window._start_of(last + 1) for last in lasts], blank.compute()
+    ends, known = [window._spec.start_of(last + 1) for last in lasts], blank.compute()
     pictures: list[Block] = []
     for key in dict.fromkeys([*(key for key in watched if key in known), *blank._main_keys()]):
-        series, axis = _series(windows, key, _LEVEL, ends)
+        series, axis = series_of(windows, key, _LEVEL, ends)
         pictures.append(Lines(key, "end of the window (UTC)", axis, [series]))
     return pictures
 
@@ -81,7 +81,7 @@ def _coverage(entries: list[Coverage]) -> list[Block]:
     header = ["window's end (UTC)", "predictions", "labelled", "mean delay", "longest"]
     return [
         Lines("Label coverage", "end of the window (UTC)", "% of predictions with a label", [share]),
-        Table("The latest windows", header, rows[::-1][:12]),
+        Grid("The latest windows", header, rows[::-1][:12]),
     ]
 
 

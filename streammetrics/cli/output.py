@@ -7,7 +7,7 @@ import os
 import sys
 from typing import Any
 
-from ..metrics.showing import sections
+from ..core.showing import sections
 from ..present import page
 from .gates import parse_gate
 from .options import writable

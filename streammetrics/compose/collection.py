@@ -1,22 +1,113 @@
 """Several accumulators that one update feeds."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from itertools import repeat
+from collections import Counter
+from collections.abc import Collection as Keys
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
 from typing import Any, Self, TypeVar, overload
 
+from ..core.accumulator import Accumulator, rebuilt
+from ..core.conflicts import agreed
+from ..core.result import Results
+from ..core.spec import Spec, State, described
 from ..errors import InputError
 from ..inputs.batch import Batch, Form, Rows
+from ..inputs.roles import Safe
 from ..inputs.settings import DEFAULTS, SHARED, Reading, listed
-from ..metrics.accumulator import Accumulator, Commits, Route, rebuilt
-from ..metrics.conflicts import agreed
-from ..metrics.intervals import Interval
-from ..metrics.metric import Metric
 from ..present import Block, Picture
 from ..state.format import Reader, Writer
-from .templates import checked_template, with_settings
+from .templates import checked_template, depth_around, with_settings
 
 Member = TypeVar("Member", bound=Accumulator)
+
+
+@dataclass(slots=True, eq=False)
+class MemberStates:
+    members: Sequence[State]
+
+    @property
+    def count(self) -> int:
+        return self.members[0].count
+
+    @property
+    def omitted(self) -> int:
+        return self.members[0].omitted
+
+    @property
+    def form(self) -> Form:
+        return agreed(*[member.form for member in self.members])
+
+    @property
+    def nbytes(self) -> int:
+        return sum([member.nbytes for member in self.members])
+
+    @property
+    def room(self) -> int:
+        return min([member.room for member in self.members])
+
+
+class CollectionSpec(Spec):
+    def __init__(self, kind: type, members: list[Spec], names: list[str] | None, ignore: Any) -> None:
+        self.members, self.depth = members, depth_around(members)
+        self.prefixes = [""] * len(members) if names is None else [f"{name}/" for name in names]
+        self.arguments = frozenset().union(*(member.arguments for member in members))
+        self.empty = MemberStates([member.empty for member in members])
+        self.leaves = tuple(leaf for member in members for leaf in member.leaves)
+        self._spans = [slice(*ends) for ends in pairwise([0, *accumulate(len(member.leaves) for member in members)])]
+        # The truth is read first, since it says which rows all members ignore.
+        self._order = sorted(range(len(members)), key=lambda at: "y_true" not in members[at].arguments)
+
+        settings = {"names": names, "members": [member.description for member in members]}
+        held = [leaf.settings["ignore"] for leaf in self.leaves if "ignore" in leaf.settings]
+        if ignore is not None and not held and "y_true" in self.arguments:  # no member would save it
+            settings["ignore"] = ignore
+        self.description, self._ignore = described(kind, settings), held[0] if held else ignore
+        if self._ignore is not None:  # a GPU reduces scores for a leaf's own reading, which lacks this
+            self.leaves = tuple(
+                leaf if "ignore" in leaf.settings else leaf._replace(needs=None) for leaf in self.leaves
+            )
+
+    def prepare(self, batch: Batch) -> list[Rows]:
+        if self._ignore is not None:
+            batch = batch.ignoring(self._ignore)
+        rows = {at: self.members[at].prepare(batch) for at in self._order}
+        return [part for at in range(len(rows)) for part in rows[at]]
+
+    def tally(self, rows: Sequence[Rows]) -> MemberStates:
+        return MemberStates([member.tally(rows[span]) for member, span in zip(self.members, self._spans, strict=True)])
+
+    def add(self, states: Sequence[MemberStates]) -> MemberStates:
+        by_member = zip(*(state.members for state in states), strict=True)
+        return MemberStates([member.add(own) for member, own in zip(self.members, by_member, strict=True)])
+
+    def write(self, state: MemberStates, out: Writer) -> None:
+        for member, own in zip(self.members, state.members, strict=True):
+            member.write(own, out)
+
+    def read(self, source: Reader) -> MemberStates:
+        return MemberStates([member.read(source) for member in self.members])
+
+    def results(self, state: MemberStates, keys: Keys[str] | None = None, per_class: Any = False) -> Results:
+        results: Results = {}
+        for prefix, member, own in zip(self.prefixes, self.members, state.members, strict=True):
+            wanted = None if keys is None else [key.removeprefix(prefix) for key in keys if key.startswith(prefix)]
+            if wanted is None or wanted:
+                results |= {prefix + key: result for key, result in member.results(own, wanted, per_class).items()}
+        return results
+
+    def safe(self, rows: Sequence[Rows]) -> Iterator[tuple[str, Safe | None]]:
+        for member, span in zip(self.members, self._spans, strict=True):
+            yield from member.safe(rows[span])
+
+    def rows_seen(self, state: MemberStates) -> int:
+        return self.members[0].rows_seen(state.members[0])
+
+    def member(self, state: MemberStates, step: int) -> tuple[Spec, Any]:
+        return self.members[step], state.members[step]
+
+    def with_member(self, state: MemberStates, step: int, member: Any) -> MemberStates:
+        return MemberStates([*state.members[:step], member, *state.members[step + 1 :]])
 
 
 class Collection(Accumulator):
@@ -28,6 +119,8 @@ class Collection(Accumulator):
     (0.0, 1.0)
     """
 
+    _spec: CollectionSpec
+
     def __init__(self, *members: Accumulator | Mapping[str, Accumulator], **settings: Any) -> None:
         if unknown := settings.keys() - DEFAULTS.keys():
             raise TypeError(f"Collection() got {min(unknown)}=, but it takes only {', '.join(DEFAULTS)}.")
@@ -37,38 +130,44 @@ class Collection(Accumulator):
         if not templates or not all(isinstance(name, str) for name in self._names or ()):
             raise InputError("A Collection needs one or more accumulators, or one dict of them with strings for names.")
         reading = Reading(settings)
-        settings = {name: getattr(reading, name) for name in settings}
-        self._adopt([with_settings(template, settings) for template in templates])
-        self._arguments = frozenset().union(*(member._arguments for member in self._members))
-        self._need_loss = frozenset().union(*(member._need_loss for member in self._members))
+        settings, self._ignore = {name: getattr(reading, name) for name in settings}, reading.ignore
+        self._templates = [with_settings(template, settings) for template in templates]
         self._check_members()
 
-    def _adopt(self, members: list[Accumulator]) -> None:
-        self._members = members
-        for member in members:
-            member._owner = self
+    def _make_spec(self) -> Spec:
+        return CollectionSpec(type(self), [template._spec for template in self._templates], self._names, self._ignore)
+
+    @classmethod
+    def _from_description(cls, settings: dict[str, Any]) -> Self:
+        members = [rebuilt(member) for member in settings["members"]]
+        named = members if settings["names"] is None else [dict(zip(settings["names"], members, strict=True))]
+        return cls(*named, ignore=settings["ignore"]) if "ignore" in settings else cls(*named)
 
     def _check_members(self) -> None:
+        spec = self._spec
         for name in SHARED:
-            if len(values := {repr(leaf._settings[name]) for leaf in self._leaves() if name in leaf._settings}) > 1:
+            if len(values := {repr(leaf.settings[name]) for leaf in spec.leaves if name in leaf.settings}) > 1:
                 raise InputError(
                     f"The members of a Collection must agree on {name}, but have {' and '.join(sorted(values))}. "
                     "Give it to the Collection."
                 )
-        keys = [prefix + key for prefix, member in self._prefixed() for key in member._compute(0.0)]
-        if clashes := [key for key in keys if keys.count(key) > 1]:
-            raise InputError(
-                f"Two members both have the key {clashes[0]!r}. Name them: Collection({{'a': first, 'b': second}})."
-            )
+        if len(spec.members) > 1:
+            pairs = zip(spec.prefixes, spec.members, strict=True)
+            uses = Counter(prefix + key for prefix, member in pairs for key in member.results(member.empty))
+            if clashes := [key for key in uses if uses[key] > 1]:
+                raise InputError(
+                    f"Two members both have the key {clashes[0]!r}. Name them: Collection({{'a': first, 'b': second}})."
+                )
 
-    def _prefixed(self) -> Iterator[tuple[str, Accumulator]]:
-        prefixes = repeat("") if self._names is None else (f"{name}/" for name in self._names)
-        return zip(prefixes, self._members, strict=False)
+    def _prefixed(self) -> list[tuple[str, Accumulator]]:
+        """A copy of each member, with what its keys start with."""
+        members = zip(self._spec.prefixes, self._templates, self._state().members, strict=True)
+        return [(prefix, template._of(state)) for prefix, template, state in members]
 
-    def _owner_of(self, key: str) -> tuple[Accumulator, str] | None:
-        """The member that has a key of `compute()`, and its own name for it."""
+    def _member_with(self, key: str) -> tuple[Accumulator, str] | None:
+        """A copy of the member that has a key of `compute()`, and its own name for it."""
         owners = ((member, key.removeprefix(prefix)) for prefix, member in self._prefixed() if key.startswith(prefix))
-        return next(((member, own) for member, own in owners if own in member.compute()), None)
+        return next(((m, own) for m, own in owners if own in m._spec.results(m._state(), [own])), None)
 
     @overload
     def __getitem__(self, key: type[Member]) -> Member: ...
@@ -78,99 +177,30 @@ class Collection(Accumulator):
 
     def __getitem__(self, key: Any) -> Any:
         """The live member with this name, or the only one of this type."""
-        if isinstance(key, type):
-            found = [member for member in self._members if isinstance(member, key)]
-        else:
-            found = [member for name, member in zip(self._names or (), self._members, strict=False) if name == key]
-        if len(found) != 1:
-            members = self._names or [type(member).__name__ for member in self._members]
+        if len(found := self._matches(key)) != 1:
+            members = self._names or [type(member).__name__ for member in self._templates]
             raise KeyError(f"{len(found)} members match {getattr(key, '__name__', key)}. There are {listed(members)}.")
-        return found[0]
+        return self._view(found[0], self._templates[found[0]])
+
+    def _matches(self, key: Any) -> list[int]:
+        if isinstance(key, type):
+            return [at for at, template in enumerate(self._templates) if isinstance(template, key)]
+        return [at for at, name in enumerate(self._names or ()) if name == key]
 
     def __contains__(self, key: Any) -> bool:
-        if isinstance(key, type):
-            return any(isinstance(member, key) for member in self._members)
-        return key in (self._names or ())
+        return bool(self._matches(key))
 
     __iter__ = None  # or Python would try self[0], self[1], ...
 
-    def _leaves(self) -> Iterator[Metric]:
-        for member in self._members:
-            yield from member._leaves()
-
-    def _described(self) -> dict[str, Any]:
-        return {"names": self._names, "members": [member._description() for member in self._members]}
-
-    @classmethod
-    def _from_description(cls, settings: dict[str, Any]) -> Self:
-        members = [rebuilt(member) for member in settings["members"]]
-        return cls(*members) if settings["names"] is None else cls(dict(zip(settings["names"], members, strict=True)))
-
-    def _twin(self) -> Self:
-        twin = super()._twin()
-        twin._adopt([member._twin() for member in self._members])
-        return twin
-
-    def _read(self, batch: Batch) -> list[Rows]:
-        return [rows for member in self._members for rows in member._read(batch)]
-
-    def _split(self, rows: Iterator[Rows]) -> dict[Route, Any]:
-        splits = [(member, member._split(rows)) for member in self._members]
-        routes = {route: None for _, split in splits for route in split}
-        return {route: [split.get(route) or member._blank(repeat(0)) for member, split in splits] for route in routes}
-
-    def _blank(self, omitted: Iterator[int]) -> list[Any]:
-        return [member._blank(omitted) for member in self._members]
-
-    def _plan(self, states: Sequence[list[Any]], commits: Commits) -> None:
-        for at, member in enumerate(self._members):
-            member._plan([state[at] for state in states], commits)
-
-    def _current(self) -> list[Any]:
-        return [member._snapshot() for member in self._members]
-
-    def _restore(self, state: list[Any]) -> None:
-        for member, part in zip(self._members, state, strict=True):
-            member._restore(part)
-
-    def _summary(self, state: list[Any]) -> tuple[int, int, Form]:
-        summaries = [member._summary(part) for member, part in zip(self._members, state, strict=True)]
-        return *summaries[0][:2], agreed(*(form for _, _, form in summaries))
-
-    def _counts(self) -> tuple[int, int]:
-        return self._members[0]._counts()
-
-    def _write(self, state: list[Any], out: Writer) -> None:
-        for member, part in zip(self._members, state, strict=True):
-            member._write(part, out)
-
-    def _parse(self, source: Reader) -> list[Any]:
-        return [member._parse(source) for member in self._members]
-
-    def _compute(self, zero_division: float) -> dict[str, float]:
-        pairs = self._prefixed()
-        return {
-            prefix + key: value for prefix, member in pairs for key, value in member._compute(zero_division).items()
-        }
-
-    def _interval(self, key: str, level: float) -> Interval | None:
-        owner = self._owner_of(key)
-        return None if owner is None else owner[0]._interval(owner[1], level)
-
-    def _intervals(self, keys: Iterable[str], level: float) -> dict[str, Interval | None]:
-        found: dict[str, Interval | None] = dict.fromkeys(keys)
-        for prefix, member in self._prefixed():
-            own = [key for key in member._compute(0.0) if prefix + key in found]
-            found |= {prefix + key: interval for key, interval in member._intervals(own, level).items()}
-        return found
-
-    def _overall(self) -> Self:
-        twin = self._twin()
-        twin._adopt([member._overall().copy() for member in self._members])
-        return twin
+    def _overall(self) -> Any:
+        if self._spec.arguments <= {argument for leaf in self._spec.leaves for argument in leaf.roles}:
+            return self
+        members = [member._overall() for _, member in self._prefixed()]
+        overall = Collection(*members if self._names is None else [dict(zip(self._names, members, strict=True))])
+        return overall._of(MemberStates([member._state() for member in members]))
 
     def _main_keys(self) -> list[str]:
-        each = max(4 // len(self._members), 1)
+        each = max(4 // len(self._templates), 1)
         return [prefix + key for prefix, member in self._prefixed() for key in member._main_keys()[:each]]
 
     def _details(self, level: float | None) -> list[Block]:
@@ -181,7 +211,7 @@ class Collection(Accumulator):
         return [_named(prefix, one) for prefix, member in self._prefixed() for one in member._pictures(level)]
 
     def __repr__(self) -> str:
-        members = ", ".join(self._names or [type(member).__name__ for member in self._members])
+        members = ", ".join(self._names or [type(member).__name__ for member in self._templates])
         return f"<Collection({members}): {self.count:,} rows>"
 
 

@@ -1,28 +1,62 @@
 """Exactly the last so many rows."""
 
-from collections import deque
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from ..errors import InputError
+from ..core.accumulator import Accumulator
+from ..core.batches import Call, batch_of
+from ..core.conflicts import Conflict, agreed
 from ..inputs.arguments import ABSENT
-from ..inputs.batch import Rows
+from ..inputs.batch import Form, Rows
 from ..inputs.settings import whole
-from ..metrics.accumulator import Accumulator
-from ..metrics.conflicts import Conflict, agreed
-from ..threads import LOCK
+from ..threads import Guarded
 from .templates import checked_template
 
-_BLOCK = 64  # batches whose total is kept, so that a read need not add them all again
+_BLOCK = 128  # batches whose total is kept, so that a read need not add them all again
 
 
-@dataclass
+@dataclass(eq=False)
 class _Block:
-    batches: deque[list[Rows]] = field(default_factory=deque)  # each has rows for every leaf
-    total: Any = None  # the state of them all, until they change
+    batches: tuple[Sequence[Rows], ...]  # each has rows for every leaf
+    total: Any = None  # the state of them all, once it has been asked for
 
 
-class Rolling:
+@dataclass(frozen=True)
+class _Recent:
+    """Replaced whole by each update, so that an interrupt leaves the old rows or the new."""
+
+    blocks: tuple[_Block, ...]
+    sizes: tuple[int, ...]  # of each leaf
+    forms: list[Form]
+    omitted: int = 0
+
+    def with_batch(self, batch: Sequence[Rows]) -> "_Recent":
+        blocks, last = self.blocks, tuple[Sequence[Rows], ...]()
+        if blocks and len(blocks[-1].batches) < _BLOCK:
+            blocks, last = blocks[:-1], blocks[-1].batches
+        sizes = tuple(size + rows.size for size, rows in zip(self.sizes, batch, strict=True))
+        return _Recent((*blocks, _Block((*last, batch))), sizes, self.forms, self.omitted)
+
+    def cut_to(self, most: int) -> "_Recent":
+        excess, shortened, touched = [max(size - most, 0) for size in self.sizes], [], 0
+        while any(excess):
+            kept, batches = [], list(self.blocks[touched].batches)
+            while batches and any(excess):
+                batch = batches.pop(0)
+                cuts = [min(over, rows.size) for over, rows in zip(excess, batch, strict=True)]
+                excess = [over - cut for over, cut in zip(excess, cuts, strict=True)]
+                left = [r.part(cut, r.size) if cut < r.size else Rows() for r, cut in zip(batch, cuts, strict=True)]
+                if any(rows.size for rows in left):
+                    kept.append(left)
+            if kept or batches:
+                shortened.append(_Block((*kept, *batches)))
+            touched += 1
+        sizes = tuple(min(size, most) for size in self.sizes)
+        return _Recent((*shortened, *self.blocks[touched:]), sizes, self.forms, self.omitted)
+
+
+class Rolling(Guarded):
     """The metrics of the last `rows` rows. It depends on their order, so it cannot merge or be nested.
 
     Nothing is ever subtracted: it keeps what the template needs of each row, and adds those up when read.
@@ -33,70 +67,57 @@ class Rolling:
     """
 
     def __init__(self, template: Accumulator, rows: int) -> None:
+        super().__init__()
         self._template, self._rows = checked_template(template).empty(), whole("rows", rows, 1, 2**62)
         self.reset()
 
     def reset(self) -> Self:
-        with LOCK:
-            self._blocks: deque[_Block] = deque()
-            self._held = [0 for _ in self._template._leaves()]
-            self._forms: list[Any] = [{} for _ in self._held]
-            self._omitted = 0
+        leaves = self._template._spec.leaves
+        with self._lock:
+            self._recent = _Recent((), (0,) * len(leaves), [{} for _ in leaves])
         return self
 
-    def update(self, y_true: Any = ABSENT, y_pred: Any = ABSENT, sample_weight: Any = None, **more: Any) -> Self:
-        """As the template's `update`. Rows that it drops take no place."""
-        read = self._template._read(self._template._batch(y_true, y_pred, sample_weight, more))
+    def update(
+        self,
+        y_true: Any = ABSENT,
+        y_pred: Any = ABSENT,
+        sample_weight: Any = None,
+        *,
+        non_blocking: bool = False,
+        **more: Any,
+    ) -> Self:
+        """As the template's `update`, but it always waits for a GPU. Rows that it drops take no place."""
+        spec = self._template._spec
+        given = batch_of(spec, Call(y_true, y_pred, sample_weight, more).named(spec))
+        read = spec.prepare(given)
+        self._template._place[0].warn(given.suspicions)
         batch = [rows.part(max(rows.size - self._rows, 0), rows.size).copy() for rows in read]
-        trial = self._template.empty()
-        if self._template._keywords & {"by", "time"}:
-            trial._add_rows(batch)  # containers have limits and forms of their own
-        with LOCK:
-            try:
-                keys = trial._summary(trial._snapshot())[2]
-                self._forms = [agreed(form, rows.form, keys) for form, rows in zip(self._forms, batch, strict=True)]
-            except Conflict as conflict:
-                raise InputError(f"The batch cannot be added: {conflict}") from None
-            self._omitted += read[0].omitted
-            if any(rows.size for rows in batch):
-                self._append(batch)
-                self._evict()
+        try:
+            # Containers have limits and forms of their own.
+            keys = spec.tally(batch).form if any(rows.route for rows in batch) else {}
+            with self._lock:
+                old = self._recent
+                forms = [agreed(form, rows.form, keys) for form, rows in zip(old.forms, batch, strict=True)]
+                new = replace(old, forms=forms, omitted=old.omitted + read[0].omitted)
+                self._recent = new.with_batch(batch).cut_to(self._rows) if any(rows.size for rows in batch) else new
+        except Conflict as conflict:
+            raise conflict.of_batch() from None
         return self
-
-    def _append(self, batch: list[Rows]) -> None:
-        if not self._blocks or len(self._blocks[-1].batches) == _BLOCK:
-            self._blocks.append(_Block())
-        self._blocks[-1].batches.append(batch)
-        self._blocks[-1].total = None
-        self._held = [held + rows.size for held, rows in zip(self._held, batch, strict=True)]
-
-    def _evict(self) -> None:
-        for leaf in range(len(self._held)):
-            oldest_first = ((block, batch) for block in self._blocks for batch in block.batches)
-            while (excess := self._held[leaf] - self._rows) > 0:
-                block, batch = next(oldest_first)
-                rows, cut = batch[leaf], min(excess, batch[leaf].size)
-                batch[leaf], block.total = rows.part(cut, rows.size) if cut < rows.size else Rows(), None
-                self._held[leaf] -= cut
-        while not any(rows.size for rows in self._blocks[0].batches[0]):
-            self._blocks[0].batches.popleft()
-            if not self._blocks[0].batches:
-                self._blocks.popleft()
 
     def current(self) -> Any:
         """A new accumulator with just the last rows."""
-        with LOCK:
-            for block in self._blocks:
+        spec, blocks = self._template._spec, self._recent.blocks
+        try:
+            for block in blocks:
                 if block.total is None:
-                    total = self._template.empty()
-                    total._add_batch([state for batch in block.batches for state in total._states_of(batch)])
-                    block.total = total._snapshot()
-            total = self._template.empty()
-            total._add_batch([block.total for block in self._blocks])
-        return total
+                    block.total = spec.add([spec.tally(rows) for rows in Rows.joined_batches(block.batches)])
+            return self._template._of(spec.add([spec.empty, *(block.total for block in blocks)]))
+        except Conflict as conflict:
+            raise conflict.of_batch() from None
 
-    def compute(self, *, prefix: str = "", zero_division: float = 0.0) -> dict[str, float]:
-        return self.current().compute(prefix=prefix, zero_division=zero_division)  # type: ignore[no-any-return]
+    def compute(self, **options: Any) -> dict[str, float]:
+        """As `current().compute()`."""
+        return dict(self.current().compute(**options))
 
     def report(self, *, intervals: bool = False, level: float = 0.95) -> str:
         """As `current().report()`."""
@@ -112,30 +133,30 @@ class Rolling:
     @property
     def count(self) -> int:
         """The number of rows held."""
-        return self._held[0]
+        return self._recent.sizes[0]
 
     @property
     def omitted(self) -> int:
         """The number of rows that `nan_policy="omit"` has dropped since the start."""
-        return self._omitted
+        return self._recent.omitted
 
     def __getstate__(self) -> dict[str, Any]:
         """Plain values only, so that a pickle does not depend on the private classes here."""
-        with LOCK:
-            batches = [
-                [(rows.size, rows.columns, rows.form, rows.names, rows.route) for rows in batch]
-                for block in self._blocks
-                for batch in block.batches
-            ]
-            forms, omitted = list(self._forms), self._omitted
-        return {"template": self._template, "rows": self._rows, "batches": batches, "forms": forms, "omitted": omitted}
+        recent = self._recent
+        batches = [
+            [(rows.size, rows.columns, rows.form, rows.names, rows.route) for rows in batch]
+            for block in recent.blocks
+            for batch in block.batches
+        ]
+        settings = {"template": self._template, "rows": self._rows}
+        return settings | {"batches": batches, "forms": recent.forms, "omitted": recent.omitted}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._template, self._rows = state["template"], state["rows"]
-        self.reset()
-        self._forms, self._omitted = state["forms"], state["omitted"]
+        Rolling.__init__(self, state["template"], state["rows"])
+        recent = replace(self._recent, forms=state["forms"], omitted=state["omitted"])
         for batch in state["batches"]:
-            self._append([Rows(*rows) for rows in batch])
+            recent = recent.with_batch([Rows(*rows) for rows in batch])
+        self._recent = recent
 
     def __repr__(self) -> str:
         return f"<Rolling({type(self._template).__name__}): {self.count:,} of {self._rows:,} rows>"

@@ -1,23 +1,108 @@
 """An accumulator for each stretch of event time."""
 
 import datetime as dt
+import math
+import time
 from bisect import bisect_left, bisect_right
 from collections import deque
-from itertools import chain, pairwise
+from collections.abc import Collection
+from itertools import pairwise
 from typing import Any, Self
 
+from ..core.accumulator import Accumulator, rebuilt
+from ..core.result import Results
+from ..core.spec import Spec
 from ..errors import InputError
-from ..inputs.batch import Batch, Form, Router
-from ..inputs.routers import EPOCH, ByPane, duration, duration_text, instant, is_pane
-from ..metrics.accumulator import Accumulator, rebuilt
-from ..metrics.intervals import Interval
+from ..inputs.batch import Batch, Router
+from ..inputs.roles import Safe
+from ..inputs.routers import DAY, EPOCH, FURTHEST, SECOND, ByPane, duration, duration_text, instant, is_pane
 from ..present import Block, Note, Picture
 from ..state.format import check
-from ..threads import LOCK
-from .keyed import MAX_MEMBERS, Keyed
-from .slice_views import history_picture, history_table, window_span
+from .keyed import MAX_MEMBERS, Keyed, KeyedSpec, KeyedState
+from .slice_views import MOST_WINDOWS, MOST_WINDOWS_DRAWN, history_picture, history_table, window_span
 
 Duration = dt.timedelta | str
+
+
+class WindowSpec(KeyedSpec):
+    """Lengths are in microseconds. A pane's key is its start divided by `step`."""
+
+    keyword = "time"
+    too_many = "panes. Pass keep= to let old ones go, or a longer step=."
+
+    def __init__(self, kind: type, template: Spec, size: int, step: int, keep: int | None) -> None:
+        self.size, self.step, self.keep, self.width = size, step, keep, size // step
+        lengths = {"size": size, "step": step, "keep": keep}
+        super().__init__(kind, template, **{name: n and duration_text(n) for name, n in lengths.items()})
+
+    def router(self, batch: Batch) -> Router:
+        return ByPane(batch.column("time"), self.step, refuse_future=self.keep is not None and not batch.has_waited)
+
+    def safe_keys(self) -> Safe:
+        furthest = FURTHEST / SECOND / 2
+        return Safe(-furthest, furthest if self.keep is None else time.time() + DAY / SECOND - 1, times=True)
+
+    def order(self, key: int) -> int:
+        return key
+
+    def parsed_key(self, saved: Any) -> Any:
+        check(is_pane(saved, self.step), "panes")
+        return saved
+
+    def start_of(self, pane: int) -> dt.datetime:
+        return EPOCH + dt.timedelta(microseconds=pane * self.step)
+
+    def oldest_kept(self, newest: int) -> float:
+        """A pane that `keep` covers in part stays whole."""
+        return -math.inf if self.keep is None else newest + 1 + self.keep // -self.step
+
+    def expiry(self, state: KeyedState, arriving: Collection[int]) -> tuple[Any, set[int]]:
+        newest = max([*arriving] if state.newest is None else [*arriving, state.newest], default=None)
+        if self.keep is None or newest is None:
+            return newest, set()
+        oldest = int(self.oldest_kept(newest))
+        present = [] if state.newest is None else self.panes(state, int(self.oldest_kept(state.newest)), oldest)
+        return newest, {*present, *(pane for pane in arriving if pane < oldest)}
+
+    @staticmethod
+    def panes(state: KeyedState, start: int, stop: int) -> list[int]:
+        """Those in use in `range(start, stop)`, at a cost that does not grow with the others."""
+        if stop - start <= len(state.members):
+            return [pane for pane in range(start, stop) if pane in state.members]
+        return [pane for pane in state.members if start <= pane < stop]
+
+    def ending_with(self, state: KeyedState, last: int | None) -> Any:
+        """The template's state for the window that ends with a pane."""
+        panes = [] if last is None else self.panes(state, last - self.width + 1, last + 1)
+        return self.total_of([state.members[pane] for pane in panes])
+
+    def history(self, state: KeyedState, most: int | None = None) -> list[tuple[int, Any]]:
+        """The last pane and the state of each window that holds rows. Only the last `most` are added up."""
+        panes, members, empty = sorted(state.members), state.members, self.template.empty
+        spans = pairwise([*panes, panes[-1] + 1] if panes else [])
+        lasts = (last for pane, following in spans for last in range(pane, min(pane + self.width, following)))
+        entries, arrived = [], 0
+        # A queue of two stacks, so that each pane is added a few times however many windows hold it.
+        older: list[tuple[int, Any]] = []  # oldest last, each with the total from it to the newest here
+        newer: list[int] = []
+        newer_total = empty
+        for last in deque(lasts, most):
+            first, start, arrived = last - self.width + 1, arrived, bisect_right(panes, last)
+            joining = panes[max(start, bisect_left(panes, first)) : arrived]
+            newer += joining
+            newer_total = self.total_of([newer_total, *(members[pane] for pane in joining)])
+            if newer and newer[0] < first:
+                older, running = [], empty
+                for pane in reversed(newer):
+                    older.append((pane, running := self.total_of([running, members[pane]])))
+                newer, newer_total = [], empty
+            while older and older[-1][0] < first:
+                older.pop()
+            entries.append((last, self.total_of([newer_total, *(held for _, held in older[-1:])])))
+        return entries
+
+    def results(self, state: KeyedState, keys: Collection[str] | None = None, per_class: Any = False) -> Results:
+        return self.template.results(self.ending_with(state, state.newest), keys, per_class)
 
 
 class Window(Keyed):
@@ -30,54 +115,23 @@ class Window(Keyed):
     {'mean': 6.0}
     """
 
-    _keyword = "time"
-    _too_many = "panes. Pass keep= to let old ones go, or a longer step=."
+    _spec: WindowSpec
 
     def __init__(
-        self,
-        template: Accumulator,
-        size: Duration,
-        *,
-        step: Duration | None = None,
-        keep: Duration | None = None,
+        self, template: Accumulator, size: Duration, *, step: Duration | None = None, keep: Duration | None = None
     ) -> None:
         super().__init__(template)
         self._size = duration("size", size)
         self._step = self._size if step is None else duration("step", step)
         self._keep = None if keep is None else duration("keep", keep)
         if self._size % self._step or self._size // self._step > MAX_MEMBERS:
-            raise InputError(
-                f"is {step!r}, but it must divide the size {size!r} into at most {MAX_MEMBERS:,} panes.",
-                "step",
-            )
+            problem = f"is {step!r}, but it must divide the size {size!r} into at most {MAX_MEMBERS:,} panes."
+            raise InputError(problem, "step")
         if self._keep is not None and self._keep < self._size:
             raise InputError(f"is {keep!r}, but it must be at least the size {size!r}.", "keep")
 
-    def _router(self, batch: Batch) -> Router:
-        return ByPane(batch.column("time"), self._step, refuse_future=self._keep is not None)
-
-    def _order(self, key: int) -> int:
-        return key
-
-    def _parsed_key(self, saved: Any, form: Form) -> Any:
-        check(is_pane(saved, self._step), "panes")
-        return saved
-
-    def _oldest_kept(self, newest: int) -> float:
-        """A pane that `keep` covers in part stays whole."""
-        return -float("inf") if self._keep is None else newest + 1 + self._keep // -self._step
-
-    def _expired_keys(self, arriving: list[int]) -> set[int]:
-        if self._keep is None or all(pane in self._members for pane in arriving):
-            return set()
-        oldest = self._oldest_kept(max(chain(arriving, self._members)))
-        return {pane for pane in chain(arriving, self._members) if pane < oldest}
-
-    def _described(self) -> dict[str, Any]:
-        lengths = {"size": self._size, "step": self._step, "keep": self._keep}
-        return {"template": self._template._description()} | {
-            name: n and duration_text(n) for name, n in lengths.items()
-        }
+    def _make_spec(self) -> Spec:
+        return WindowSpec(type(self), self._template._spec, self._size, self._step, self._keep)
 
     @classmethod
     def _from_description(cls, settings: dict[str, Any]) -> Self:
@@ -86,69 +140,42 @@ class Window(Keyed):
     @property
     def expired(self) -> int:
         """The number of rows outside `keep`, whether they were evicted or came late. They are not in `count`."""
-        return self._rest.expired
+        return int(self._state().expired)
 
     def current(self, now: Any = None) -> Any:
         """A new accumulator for the window that ends with the newest pane, or with the pane that holds `now`."""
-        with LOCK:
-            last = max(self._members, default=0) if now is None else instant("now", now) // self._step
-            first = last - self._size // self._step + 1
-            return self._total_of([member for pane, member in self._members.items() if first <= pane <= last])
+        state = self._state()
+        last = state.newest if now is None else instant("now", now) // self._step
+        return self._template._of(self._spec.ending_with(state, last))
 
     def history(self) -> list[tuple[dt.datetime, dt.datetime, Any]]:
         """`(start, end, accumulator)`, in UTC, for each pane end up to the newest whose window holds rows."""
-        return self.copy()._history()
+        return self._history()
 
     def _history(self, most: int | None = None) -> list[tuple[dt.datetime, dt.datetime, Any]]:
-        """Only the last `most` entries are added up."""
-        panes, width = sorted(self._members), self._size // self._step
-        spans = pairwise([*panes, panes[-1] + 1] if panes else [])
-        lasts = (last for pane, following in spans for last in range(pane, min(pane + width, following)))
-        entries, arrived = [], 0
-        # A queue of two stacks, so that each pane is added a few times however many windows hold it.
-        older: list[tuple[int, Accumulator]] = []  # oldest last, each with the total from it to the newest here
-        newer: list[int] = []
-        newer_total = self._template.empty()
-        for last in deque(lasts, most):
-            first, start, arrived = last - width + 1, arrived, bisect_right(panes, last)
-            joining = panes[max(start, bisect_left(panes, first)) : arrived]
-            newer += joining
-            newer_total = self._total_of([newer_total, *(self._members[pane] for pane in joining)])
-            if newer and newer[0] < first:
-                older, running = [], self._template.empty()
-                for pane in reversed(newer):
-                    older.append((pane, running := self._total_of([running, self._members[pane]])))
-                newer, newer_total = [], self._template.empty()
-            while older and older[-1][0] < first:
-                older.pop()
-            total = self._total_of([newer_total, *(held for _, held in older[-1:])])
-            entries.append((self._start_of(first), self._start_of(last + 1), total))
-        return entries
-
-    def _start_of(self, pane: int) -> dt.datetime:
-        return EPOCH + dt.timedelta(microseconds=pane * self._step)
-
-    def _compute(self, zero_division: float) -> dict[str, float]:
-        return self.current()._compute(zero_division)  # type: ignore[no-any-return]
-
-    def _interval(self, key: str, level: float) -> Interval | None:
-        return self.current()._interval(key, level)  # type: ignore[no-any-return]
+        spec = self._spec
+        return [
+            (spec.start_of(last - spec.width + 1), spec.start_of(last + 1), self._template._of(state))
+            for last, state in spec.history(self._state(), most)
+        ]
 
     def _overall(self) -> Any:
         return self.current()._overall()
 
     def _details(self, level: float | None) -> list[Block]:
-        [(start, end, current)] = self._history(1)
+        history = self._history(MOST_WINDOWS + 1)
+        start, end, current = history[-1]
         note = f"The current window is {window_span(start, end)} UTC. Rows in it: {current.count:,}."
         expired = f" Rows expired: {self.expired:,}." if self.expired else ""
-        return [Note(note + expired), history_table(self, level), *current._details(level)]
+        return [Note(note + expired), history_table(history, self._main_keys(), level), *current._details(level)]
 
     def _picture_of(self, key: str, level: float) -> Picture:
-        return history_picture(self, key, level)
+        step = dt.timedelta(microseconds=self._step)
+        return history_picture(self._history(MOST_WINDOWS_DRAWN + 1), step, key, level)
 
     def _pictures(self, level: float) -> list[Picture]:
         return [self._picture_of(self._main_keys()[0], level), *self.current()._pictures(level)]
 
     def __repr__(self) -> str:
-        shape = f"{type(self._template).__name__}, {duration_text(self._size)}"
-        return f"<Window({shape}): {len(self._members):,} panes, {self.count:,} rows>"
+        shape, state = f"{type(self._template).__name__}, {duration_text(self._size)}", self._state()
+        return f"<Window({shape}): {len(state.members):,} panes, {state.count:,} rows>"

@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from ..errors import InputError
 from .column import NOT_A_NUMBER, Array, Column
 from .convert import to_column
-from .settings import Reading
+from .settings import DEFAULTS, Reading
 
 Result = TypeVar("Result")
 # What the input has shown that later input must match, such as the number of score columns.
@@ -50,23 +50,32 @@ class Rows:
         """Rows that no longer share memory with the caller's arrays."""
         columns = {name: column.copy() for name, column in self.columns.items()}
         route = tuple((codes.copy(), keys) for codes, keys in self.route)
-        return Rows(self.size, columns, self.form, self.names, route)
+        return Rows(self.size, columns, self.form, self.names, route, self.omitted)
 
     @staticmethod
-    def joined(pieces: Sequence["Rows"]) -> list["Rows"]:
-        """As few `Rows` as can hold them all."""
-        alike: dict[Hashable, list[Rows]] = {}
-        for piece in pieces:
-            dtypes = (column.dtype for column in piece.columns.values())
-            alike.setdefault((piece.names, *piece.columns, *dtypes), []).append(piece)
-        return [
-            replace(
-                group[0],
-                size=sum(piece.size for piece in group),
-                columns={name: np.concatenate([piece[name] for piece in group]) for name in group[0].columns},
-            )
-            for group in alike.values()
+    def joined_batches(batches: Sequence[Sequence["Rows"]]) -> list[list["Rows"]]:
+        """As few batches as can hold them all. Each has rows for every leaf, and their forms agree."""
+        alike: dict[Hashable, list[Sequence[Rows]]] = {}
+        for batch in batches:
+            alike.setdefault(tuple(rows._kind() for rows in batch), []).append(batch)
+        return [[*map(_joined, zip(*many, strict=True))] for many in alike.values()]
+
+    def _kind(self) -> Hashable:
+        columns = ((name, column.dtype, column.shape[1:]) for name, column in self.columns.items())
+        return bool(self.size), self.names, *self.form.items(), *columns
+
+
+def _joined(pieces: Sequence[Rows]) -> Rows:
+    first, route = pieces[0], []
+    for steps in zip(*(piece.route for piece in pieces), strict=True):
+        place: dict[Any, int] = {}
+        moved = [
+            np.array([place.setdefault(key, len(place)) for key in keys], np.int64)[codes] for codes, keys in steps
         ]
+        route.append((np.concatenate(moved), list(place)))
+    columns = {name: np.concatenate([piece[name] for piece in pieces]) for name in first.columns}
+    size, omitted = sum(piece.size for piece in pieces), sum(piece.omitted for piece in pieces)
+    return Rows(size, columns, first.form, first.names, tuple(route), omitted)
 
 
 class Router(Protocol):
@@ -86,6 +95,11 @@ class Batch:
         self.need_loss = need_loss  # keys of the readings for which some accumulator will want the loss
         self.routers: tuple[Router, ...] = ()
         self.reduced: dict[tuple[str, str], Any] = {}  # class scores that a GPU reduced, by reading and argument
+        self.has_waited = False  # whether it was checked when it came, so that the clock has no more say
+        self.suspicions: dict[str, str] = {}  # by topic, warnings of input that is accepted but probably a slip
+        self.read_as_numbers: set[str] = set()
+        self.ignore: Any = None  # that of the collection around
+        self.ignored: dict[tuple[int, ...], Array | None] = {}  # by `rows_key`, where the truth is that value
         self._columns: dict[str, Column] = {}
         self._shared: dict[Hashable, Any] = {}
 
@@ -107,11 +121,28 @@ class Batch:
         result: Result = self._shared[key]
         return result
 
+    def ignoring(self, ignore: Any) -> "Batch":
+        """The batch as the inside of a collection sees it."""
+        inner = copy.copy(self)
+        inner.ignore = ignore
+        return inner
+
+    def reading_for(self, reading: Reading) -> Reading:
+        """A metric that takes no `ignore` of its own goes by its collection's."""
+        if self.ignore is None or reading.ignore is not None:
+            return reading
+        return Reading({name: getattr(reading, name) for name in DEFAULTS} | {"ignore": self.ignore})
+
     def routed(self, router: Router) -> "Batch":
         """The batch as the inside of a container sees it."""
         inner = copy.copy(self)
         inner.routers, inner._shared = (*self.routers, router), {}
         return inner
+
+
+def rows_key(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """Readers whose rows have shapes with one key read the same rows."""
+    return tuple(length for length in shape if length != 1)
 
 
 class Sieve:
@@ -120,7 +151,14 @@ class Sieve:
     Every mask and column that it takes is flat, with one entry for each row of `shape`.
     """
 
-    def __init__(self, batch: Batch, shape: tuple[int, ...], reading: Reading, ignored: Array | None = None) -> None:
+    def __init__(
+        self,
+        batch: Batch,
+        shape: tuple[int, ...],
+        reading: Reading,
+        ignored: Array | None = None,
+        of_truth: bool = True,
+    ) -> None:
         self.shape, self.size, self.omit = shape, math.prod(shape), reading.nan_policy == "omit"
         self.keep: Array | None = None
         self.omitted = 0
@@ -128,6 +166,9 @@ class Sieve:
         self._routers = batch.routers
         self._routes: tuple[tuple[Array, list[Any]], ...] | None = None
         self._weights_are_plain = True
+        self.form: Form = {}
+        if batch.ignore is not None and of_truth:
+            batch.ignored.setdefault(rows_key(shape), ignored)
         self.drop(ignored)
         if batch.arguments.get("sample_weight") is not None:
             self._read_weights(self.per_row(batch.column("sample_weight"), "sample_weight"))
@@ -210,6 +251,7 @@ class Sieve:
         size = self.size if self.keep is None else int(np.count_nonzero(self.keep))
         if size == 0:
             return Rows(omitted=self.omitted)
+        columns = {name: np.asarray(column) for name, column in columns.items()}
         if self.weight is not None:
             columns["weight"] = self.weight
             if not self._weights_are_plain:
@@ -218,4 +260,4 @@ class Sieve:
         if self._routes is None:
             self._routes = tuple(router.keys(self) for router in self._routers)
         kept = {name: self.kept(column) for name, column in columns.items()}
-        return Rows(size, kept, form or {}, names, self._routes, self.omitted)
+        return Rows(size, kept, form or self.form, names, self._routes, self.omitted)

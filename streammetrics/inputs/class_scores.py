@@ -117,14 +117,14 @@ class ClassScores:
 
     def soft_loss(self, target: "ClassScores", logits: bool) -> Array:
         return self._mapped(
-            lambda scores, rows, out: kernels.spread.soft_loss(
+            lambda scores, rows, out: kernels.softmax.soft_loss(
                 scores, target.block(rows.start, rows.stop), logits, np.empty(self.classes), out
             )
         )
 
     def confidence_and_brier(self, truth: Array, logits: bool) -> Array:
         return self._mapped(
-            lambda scores, rows, out: kernels.spread.confidence_and_brier(
+            lambda scores, rows, out: kernels.softmax.confidence_and_brier(
                 scores, truth[rows], logits, np.empty(self.classes), out
             ),
             2,
@@ -132,13 +132,13 @@ class ClassScores:
 
     def standing(self, truth: Array) -> Array:
         """For each row, how many scores are above the truth's, equal to it, and above -inf. -inf equals nothing."""
-        return self._mapped(lambda scores, rows, out: kernels.spread.standing(scores, truth[rows], out), 3)
+        return self._mapped(lambda scores, rows, out: kernels.softmax.standing(scores, truth[rows], out), 3)
 
     def against_rest(self, logits: bool) -> Array:
         if not logits:
             return Column(self.values).floats().reshape(-1, self.classes)
         return self._mapped(
-            lambda scores, _, out: kernels.spread.log_odds(scores, np.empty(self.classes), out), self.classes
+            lambda scores, _, out: kernels.softmax.log_odds(scores, np.empty(self.classes), out), self.classes
         )
 
     def drop_missing(self, scan: Scan, sieve: Sieve, logits: bool) -> None:

@@ -47,7 +47,7 @@ class Classified(ABC):
             return None
         layout = layout_of(truth.shape, pred.shape, reading, elementwise)
         kind = OneValue if layout.kind == "one value" else ManyScores
-        return batch.shared((kind, reading.key), lambda: kind(batch, reading, layout))
+        return batch.shared((kind, reading.key, reading.key in batch.need_loss), lambda: kind(batch, reading, layout))
 
     def rows(self, **columns: Array) -> Rows:
         return self.sieve.rows({SCORE_COLUMNS: self.columns}, None, **columns)
@@ -116,7 +116,7 @@ class OneValue(Classified):
             outside = (scores < -SLACK) | (scores > 1 + SLACK)
             self.sieve.refuse(outside, "y_pred", self.pred, f"which is not a probability. {_LOGITS_FIX}")
         probability, loss = np.empty(len(scores)), np.empty(len(scores))
-        kernels.spread.binary(scores, positive, self.reading.from_logits, probability, loss)
+        kernels.softmax.binary(scores, positive, self.reading.from_logits, probability, loss)
         return probability, loss
 
     def labels(self, threshold: float | None) -> Rows:
@@ -233,6 +233,9 @@ class ManyScores(Classified):
 
     def rank(self) -> Array:
         return self._scan.rank
+
+    def top(self) -> Array:
+        return self._scan.top
 
     def calibration(self) -> tuple[Array, Array, Array]:
         confidence, distance = self.scores.confidence_and_brier(self.truth, self.reading.from_logits).T

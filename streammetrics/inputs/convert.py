@@ -30,6 +30,8 @@ class Ragged(InputError):
 def to_column(value: Any, argument: str) -> Column:
     if type(value) is float:
         return Column(np.array(value))
+    if isinstance(value, str | bytes):  # an array of text would lose a last NUL
+        return Column(np.zeros((), np.int64), [plain(value)])
     try:
         return _converter(value)(value, argument)
     except InputError:
@@ -57,11 +59,14 @@ def unwrapped(value: Any) -> Array | None:
     if type(value) is np.ndarray:
         return value
     if type(value) is getattr(sys.modules.get("torch"), "Tensor", None) and value.is_cpu:
-        try:
-            array: Array = value.numpy(force=True)
-        except (TypeError, RuntimeError):  # a dtype or a layout that NumPy lacks
-            return None
-        return array
+        torch = sys.modules["torch"]
+        with suppress(TypeError, RuntimeError):  # a dtype or a layout that NumPy lacks
+            if value.requires_grad:
+                value = value.detach()
+            array: Array = (
+                value.view(torch.int16).numpy().view(BFLOAT16) if value.dtype is torch.bfloat16 else value.numpy()
+            )
+            return array
     return None
 
 
@@ -80,6 +85,8 @@ def _from_numpy(array: Array, argument: str) -> Column:
         masked = np.ma.getmaskarray(array) if np.ma.is_masked(array) else None
         return _from_numpy(np.asarray(array), argument)._replace(masked=masked)
     kind = array.dtype.kind
+    if kind == "V" and array.dtype == BFLOAT16:
+        return Column(array)
     if kind in "biufM" and array.dtype.isbuiltin != 2:
         if not (array.dtype.isnative and array.flags.aligned):
             array = array.astype(array.dtype.newbyteorder("="))

@@ -18,12 +18,12 @@ _LARGE = 1 << 15  # rows. Below this NumPy is as quick, and needs no compiler
 _DENSE_SPAN = 256
 
 
-def cells_of(rows: Rows, times: Array | None = None) -> Cells:
-    """From the rows of `Classified.labels`. Each counts once, by its weight, or so many `times`."""
+def cells_of(rows: Rows) -> Cells:
+    """From the rows of `Classified.labels`. Each counts once, or by its weight."""
     true, predicted = rows["true"], rows["predicted"]
     least, most = int(min(true.min(), predicted.min())), int(max(true.max(), predicted.max()))
     dense = 0 <= least <= most < _DENSE_SPAN and max(most * most, _LARGE // 4) <= rows.size
-    if dense and rows.weight is None and times is None:
+    if dense and rows.weight is None:
         labels, counts = np.arange(most + 1), np.zeros((most + 1) ** 2 + 1, np.int64)
         kernels.counts.count_pairs(true, predicted, most + 1, False, 0, np.empty(512, np.uint32), counts)
         return _named_cells(rows, labels, Table.of_counts(np.arange(len(counts)), counts))
@@ -38,7 +38,7 @@ def cells_of(rows: Rows, times: Array | None = None) -> Cells:
         true, predicted = both[: rows.size], both[rows.size :]
     true *= len(labels)
     true += predicted
-    sums = Table.of_weights(true, rows.weight, len(labels) ** 2) if times is None else Table.of_counts(true, times)
+    sums = Table.of_weights(true, rows.weight, len(labels) ** 2)
     return _named_cells(rows, labels, sums)
 
 

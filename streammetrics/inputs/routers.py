@@ -19,11 +19,13 @@ DAY = 86_400 * SECOND
 EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 _UNITS = {"ms": 1000, "s": SECOND, "m": 60 * SECOND, "h": 3600 * SECOND, "d": DAY, "w": 7 * DAY}
 # The years 702 to 3237. As milliseconds, anything after April 1971 lies beyond.
-_FURTHEST = 4 * 10**10 * SECOND
+FURTHEST = 4 * 10**10 * SECOND
 
 
 def group_key(value: Any) -> Any:
     """A key in its canonical form. Dates, times and intervals become their text."""
+    if type(value) in (str, int):
+        return value
     if isinstance(value, tuple):
         return tuple(map(group_key, value))
     value = scalar(value)
@@ -69,6 +71,8 @@ class ByKey:
             codes, distinct = factorized(widened(codes))
             if distinct.dtype.kind in "iu" and column.masked is None and len(distinct) <= len(codes) // 1024:
                 return codes, distinct.tolist()  # cheaper to keep a few unused keys than to look for them
+            if distinct.dtype.kind in "iu" and column.masked is None and np.bincount(codes).all():
+                return codes, distinct.tolist()
             names = distinct.tolist() if distinct.dtype.kind in "biu" else list(distinct)
         if column.masked is not None:
             codes, names = (
@@ -104,7 +108,7 @@ def duration(name: str, value: Any) -> int:
     elif isinstance(value, str) and (match := re.fullmatch(r"(\d{1,18}(?:\.\d+)?) ?(us|ms|[smhdw])", value.strip())):
         number = float(match[1]) if "." in match[1] else int(match[1])
         length = round(number * _UNITS.get(match[2], 1))
-    if not 0 < length <= _FURTHEST // 4:
+    if not 0 < length <= FURTHEST // 4:
         raise refuse(name, value, 'a positive timedelta, or text such as "90s", "5m", "1h" or "7d"')
     return length
 
@@ -126,12 +130,12 @@ def microseconds(column: Column, sieve: Sieve, argument: str) -> Array:
     else:
         times = _from_seconds(column.floats().astype(np.float64))
     problem = "which is over a thousand years from now. If it is in milliseconds, divide by 1000 to get seconds."
-    sieve.refuse(np.abs(times) >= _FURTHEST, argument, column, problem)
+    sieve.refuse(np.abs(times) >= FURTHEST, argument, column, problem)
     return times
 
 
 def _from_seconds(seconds: Array) -> Array:
-    seconds = np.clip(np.nan_to_num(seconds), -_FURTHEST / SECOND, _FURTHEST / SECOND)
+    seconds = np.clip(np.nan_to_num(seconds), -FURTHEST / SECOND, FURTHEST / SECOND)
     whole = np.floor(seconds)
     # To the nearest microsecond, as datetime does it, but never into the next second.
     fraction = np.minimum(np.rint((seconds - whole) * SECOND), SECOND - 1)
@@ -140,8 +144,8 @@ def _from_seconds(seconds: Array) -> Array:
 
 def _from_datetime64(values: Array) -> Array:
     if np.datetime_data(values.dtype)[0] in ("us", "ns", "ps", "fs", "as"):
-        return np.asarray(np.clip(values.astype("M8[us]").view(np.int64), -_FURTHEST, _FURTHEST))
-    return np.asarray(np.clip(values.astype("M8[ms]").view(np.int64), -_FURTHEST // 1000, _FURTHEST // 1000) * 1000)
+        return np.asarray(np.clip(values.astype("M8[us]").view(np.int64), -FURTHEST, FURTHEST))
+    return np.asarray(np.clip(values.astype("M8[ms]").view(np.int64), -FURTHEST // 1000, FURTHEST // 1000) * 1000)
 
 
 def _instant(value: Any) -> int | None:
@@ -157,13 +161,20 @@ def _instant(value: Any) -> int | None:
 
 def instant(name: str, value: Any) -> int:
     """One time, in microseconds."""
-    if (moment := _instant(scalar(value))) is None or abs(moment) >= _FURTHEST:
+    if (moment := _instant(scalar(value))) is None or abs(moment) >= FURTHEST:
         raise refuse(name, value, "a datetime, or seconds (not milliseconds) since 1970")
     return moment
 
 
+def seconds_of(times: Any) -> Any:
+    """A datetime, or an array of datetime64, as about so many seconds since 1970."""
+    if isinstance(times, dt.datetime):
+        return ((times if times.tzinfo else times.replace(tzinfo=dt.UTC)) - EPOCH).total_seconds()
+    return times.astype("M8[s]").view(np.int64)
+
+
 def is_pane(number: Any, step: int) -> bool:
-    return type(number) is int and -_FURTHEST // step <= number <= _FURTHEST // step
+    return type(number) is int and -FURTHEST // step <= number <= FURTHEST // step
 
 
 class ByPane:

@@ -57,6 +57,11 @@ def real(name: str, value: Any, least: float = -math.inf, most: float = math.inf
     return float(number)
 
 
+def checked_threshold(threshold: Any, from_logits: bool) -> float:
+    """With logits a threshold is still a probability. Otherwise it is on the scores' own scale."""
+    return (real("threshold", threshold, 0, 1) if from_logits else real("threshold", threshold)) + 0.0
+
+
 def choice(name: str, value: Any, *options: Any) -> Any:
     value = value.item() if isinstance(value, np.generic) else value
     if not isinstance(value, str | int | None) or value not in options:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ..errors import InputError
-from .batch import Batch, Rows, Sieve
+from .batch import Batch, Rows, Sieve, rows_key
 from .class_scores import missing_score
 from .classified import above
 from .column import Array, Column
@@ -16,14 +16,24 @@ LABEL_COLUMNS = "number of label columns"
 
 
 def read_numbers(batch: Batch, reading: Reading, *arguments: str) -> tuple[Sieve, list[Array]]:
-    """Arguments of one shape as flat float64, each element a row. `ignore` goes by the first."""
+    """Arguments of one shape as flat float64, each element a row.
+
+    `ignore` goes by the first, unless a collection has read a truth for the same rows.
+    """
     columns = [batch.column(argument) for argument in arguments]
     shapes = [column.values.shape if column.values.size else (0,) for column in columns]
     rows = min(shapes, key=len)
     if any(shape not in (rows, (*rows, 1)) for shape in shapes):
         raise shapes_differ(shapes[0], shapes[-1], "Give one prediction for each true value.")
     columns = [column.flat() for column in columns]
-    sieve = Sieve(batch, rows, reading, columns[0].equal_to(reading.ignore))
+    batch.read_as_numbers.update(arguments)
+    if arguments[0] == "y_true":
+        ignored = columns[0].equal_to(batch.reading_for(reading).ignore)
+    elif batch.ignore is not None and rows_key(rows) in batch.ignored:
+        ignored = batch.ignored[rows_key(rows)]
+    else:
+        ignored = columns[0].equal_to(reading.ignore)
+    sieve = Sieve(batch, rows, reading, ignored, of_truth=arguments[0] == "y_true")
     for argument, column in zip(arguments, columns, strict=True):
         sieve.drop_missing(column.missing(), argument)
     numbers = [sieve.floats(column, argument) for argument, column in zip(arguments, columns, strict=True)]

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from ..errors import InputError
-from ..sources import A, frames
-from ..sources.columns import Columns
+from ..sources import frames
+from ..sources.columns import A, Columns
 
 
 def accumulate(template: A, tables: Iterable[Any], columns: Columns, partition: int) -> A:

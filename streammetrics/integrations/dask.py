@@ -3,8 +3,7 @@
 from typing import Any
 
 from ..errors import InputError, require
-from ..sources import A
-from ..sources.columns import Columns, find
+from ..sources.columns import A, Columns, find
 from ._partitions import accumulate, merged
 
 __all__: list[str] = []

@@ -6,8 +6,8 @@ from contextlib import suppress
 from typing import Any
 
 from ..compose.templates import checked_template
+from ..core.accumulator import Accumulator
 from ..errors import InputError, MergeError, require
-from ..metrics.accumulator import Accumulator
 
 __all__ = ["MetricsCallback"]
 
@@ -51,13 +51,13 @@ class MetricsCallback(Callback):  # type: ignore[misc]
     def _update(self, stage: str, outputs: Any, loader: int) -> None:
         if stage not in self._running:
             return
-        needed = self._template._arguments - {"group_sizes"}
+        needed = self._template._spec.arguments - {"group_sizes"}
         if not isinstance(outputs, Mapping) or not needed <= outputs.keys():
             raise InputError(
                 f"{_STEPS[stage]}() must return a dict with {', '.join(sorted(needed))}. "
                 f"Add them, or leave {stage!r} out of stages=."
             )
-        taken = outputs.keys() & {*self._template._arguments, "sample_weight"}
+        taken = outputs.keys() & {*self._template._spec.arguments, "sample_weight"}
         self._running[stage][loader].update(**{name: outputs[name] for name in taken})
 
     def _log(self, stage: str, module: Any) -> None:

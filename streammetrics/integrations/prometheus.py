@@ -7,9 +7,9 @@ from typing import Any
 
 from ..compose.group_by import GroupBy
 from ..compose.rolling import Rolling
+from ..core.accumulator import Accumulator
 from ..errors import InputError, require
 from ..inputs.settings import whole
-from ..metrics.accumulator import Accumulator
 from ..monitor import Monitor
 from ..monitor.alert import current
 

@@ -10,11 +10,11 @@ import numpy as np
 import pyarrow as pa
 
 from .. import errors
+from ..core.accumulator import Accumulator, from_bytes
 from ..errors import InputError, require
-from ..metrics.accumulator import Accumulator, from_bytes
-from ..metrics.confusion_matrix import ConfusionMatrix
-from ..sources import A, frames
-from ..sources.columns import Columns, find
+from ..inputs.roles import Role
+from ..sources import frames
+from ..sources.columns import A, Columns, find
 from ._partitions import accumulate, merged
 
 __all__: list[str] = []
@@ -57,7 +57,7 @@ def _plain(column: Any, kind: Any) -> Any:
 
 def _only_counts_labels(frame: Any, template: Accumulator, columns: Columns) -> bool:
     return (
-        all(type(leaf) is ConfusionMatrix and leaf._settings["threshold"] is None for leaf in template._leaves())
+        all(leaf.roles == {"y_true": Role.LABEL, "y_pred": Role.PREDICTION} for leaf in template._spec.leaves)
         and len(columns.y_pred) == 1
         and not (columns.sample_weight or columns.time)
         and all(kind in _LABEL_TYPES for _, kind in frame.dtypes)

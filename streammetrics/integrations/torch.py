@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ..compose.templates import checked_template
+from ..core.accumulator import Accumulator, from_bytes
 from ..errors import InputError, MergeError, require
 from ..inputs.settings import whole
-from ..metrics.accumulator import Accumulator, from_bytes
 
 __all__ = ["EvalSampler", "sync"]
 

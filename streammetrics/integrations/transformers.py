@@ -3,8 +3,8 @@
 from typing import Any
 
 from ..compose.templates import checked_template
+from ..core.accumulator import Accumulator
 from ..errors import InputError, require
-from ..metrics.accumulator import Accumulator
 
 __all__ = ["ComputeMetrics"]
 
@@ -22,7 +22,7 @@ class ComputeMetrics:
         if not isinstance(shift, bool):
             raise InputError(f"is {shift!r}, but must be True for a causal model, or else False.", "shift")
         self._shift, self._running = shift, checked_template(template).empty()
-        self._ignores = any(leaf._settings.get("ignore") is not None for leaf in template._leaves())
+        self._ignores = any(leaf.settings.get("ignore") is not None for leaf in template._spec.leaves)
         self._loader: Any = None
         self.result: Any = None
 

@@ -11,23 +11,26 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
 
 from ..threads import FORK_LOCKS
-from .cache import take_over
+from .cache import keep_on_disk
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # No fastmath: it would drop the NaN checks and reorder sums. No parallel=True: it kills forked children.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
+if numba.config.DISABLE_JIT:
+    raise ImportError(
+        "streammetrics cannot run with NUMBA_DISABLE_JIT set: its kernels use machine operations that Python lacks. "
+        "Unset it for this process."
+    )
+
 FORK_LOCKS.append(global_compiler_lock)
 
 
 def kernel(function: Function) -> Function:
     """Compile a loop that Python calls."""
-    try:
-        compiled = numba.njit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:  # no folder is writable, so each process compiles for itself
-        return cast(Function, numba.njit(**_OPTIONS)(function))
-    take_over(getattr(compiled, "_cache", None), function.__name__)
+    compiled = numba.njit(**_OPTIONS)(function)
+    keep_on_disk(compiled, function.__name__)
     return cast(Function, compiled)
 
 

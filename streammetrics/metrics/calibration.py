@@ -1,21 +1,24 @@
 """Whether stated probabilities come true as often as they say."""
 
 import math
+from functools import partial
 from typing import NamedTuple, Unpack
 
 import numpy as np
 
+from ..core.metric import Metric, Parts, Sums
+from ..core.result import SHARE, Result, Results
 from ..inputs.batch import Batch, Rows
 from ..inputs.classified import SCORE_COLUMNS, Classified
 from ..inputs.column import Array
+from ..inputs.roles import Inputs, Role
 from ..inputs.settings import Classes, ReadingSettings, whole
 from ..present import Block, Picture
+from ..present.score_views import reliability_details, reliability_picture
 from ..state.moments import NO_MOMENTS, moments_of
 from ..state.table import Table, weight_digits
-from . import intervals
-from .metric import Metric, Parts, State
-from .per_class import amounts
-from .score_views import reliability_details, reliability_picture
+from ..stats import intervals
+from ..stats.per_class import amounts
 
 
 class Reliability(NamedTuple):
@@ -36,8 +39,8 @@ class Calibration(Metric):
 
     # Weights under 2 * bin + came true; weighted probabilities under the bin; the Brier term.
     _empty = (Table.empty(2), Table.empty(1), NO_MOMENTS)
-    _reductions = frozenset({"calibration"})
-    _reads_probabilities = _stashes = True
+    _inputs: Inputs = {"y_true": Role.LABEL, "y_pred": Role.PROBABILITY}
+    _needs = frozenset({"loss", "calibration"})
 
     def __init__(self, classes: Classes = None, *, bins: int = 15, **reading: Unpack[ReadingSettings]) -> None:
         self._bins = whole("bins", bins, 1, 10_000)
@@ -78,7 +81,7 @@ class Calibration(Metric):
         digits, low = weight_digits(bins, terms, self._bins, 1)
         return Table.of(np.arange(self._bins), digits, low + shift)
 
-    def _is_consistent(self, state: State) -> bool:
+    def _is_consistent(self, state: Sums) -> bool:
         outcomes, stated, _ = state.parts
         return bool(outcomes.within(0, 2 * self._bins) and stated.within(0, self._bins) and outcomes.never_negative())
 
@@ -118,20 +121,22 @@ class Calibration(Metric):
         """The mean squared error of the probabilities: 0 to 1 for two classes, and 0 to 2 for more."""
         return self._moments().mean()
 
-    def _compute(self, zero_division: float) -> dict[str, float]:
-        return {"ece": self.ece(), "brier": self.brier()}
+    def _results(self) -> Results:
+        most = 2 if int(self._state().form.get(SCORE_COLUMNS, 0)) > 2 else 1
+        return {
+            "ece": Result(self.ece, "lower", SHARE),
+            "brier": Result(self.brier, "lower", (0, most), partial(self._brier_interval, most), moments=self._moments),
+        }
 
-    def _interval(self, key: str, level: float) -> intervals.Interval | None:
-        if key != "brier":
-            return None
-        moments, most = self._moments(), 2 if int(self._state.form.get(SCORE_COLUMNS, 0)) > 2 else 1
+    def _brier_interval(self, most: int, level: float) -> intervals.Interval:
+        moments = self._moments()
         low, high = intervals.bounded(
             moments.mean() / most, moments.standard_error() / most, moments.effective_rows(), level
         )
         return low * most, high * most
 
     def _details(self, level: float | None) -> list[Block]:
-        return reliability_details(self)
+        return reliability_details(self.reliability())
 
     def _pictures(self, level: float) -> list[Picture]:
-        return [reliability_picture(self, level)]
+        return [reliability_picture(self.reliability(), self._parts()[0], self.ece(), level)]

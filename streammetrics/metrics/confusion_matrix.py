@@ -1,44 +1,43 @@
 """The confusion matrix, and everything that is read from it."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any, Literal, NamedTuple, Self, Unpack
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, NamedTuple, Unpack
 
 import numpy as np
 
+from ..core.class_reads import PerClassReads, averaged
+from ..core.metric import NO_LIMIT, Metric, Parts, Sums
+from ..core.result import SHARE, Result, Results, once
 from ..errors import InputError
 from ..inputs.batch import Batch, Rows
 from ..inputs.classified import Classified
 from ..inputs.column import Array
 from ..inputs.label_pairs import cells_of, counted_at_once
 from ..inputs.labels import LABEL_TYPE, kind_of
-from ..inputs.repeats import Repeats
-from ..inputs.settings import Classes, Label, ReadingSettings, choice, is_label, real, whole
+from ..inputs.roles import Inputs, Role
+from ..inputs.settings import Classes, Label, ReadingSettings, checked_threshold, choice, is_label, whole
 from ..present import Block, Picture
+from ..present.class_views import confusion_details, confusion_picture
 from ..state.cells import Cells
 from ..state.table import Table
-from ..threads import LOCK
-from .class_views import confusion_details, confusion_picture
-from .conflicts import Conflict
-from .confusion_intervals import Slopes
-from .intervals import Interval
-from .margins import Margins
-from .metric import Metric, Parts, State
-from .per_class import HEADLINE, ClassCounts, PerClassReads, amounts, checked_zero_division, jaccard
+from ..stats.confusion_intervals import Slopes
+from ..stats.intervals import UNKNOWN, Interval
+from ..stats.margins import Margins
+from ..stats.per_class import AVERAGES, BY_CLASS, HEADLINE, ClassCounts, amounts, f1, jaccard, recall
+from ..threads import cached
 
 MAX_LABELS = 1_000_000
 MAX_DENSE_LABELS = 20_000
-_SCALARS = frozenset({int, str, bool, float, np.int64, np.int32, np.bool_, np.str_})
+_AVERAGED = {"jaccard_macro": (jaccard, "macro")} | {
+    f"{name}_{average}": (formula, average) for name, formula in HEADLINE.items() for average in AVERAGES
+}
 
 
 class Confusion(NamedTuple):
     true: Label
     predicted: Label
     count: float  # type: ignore[assignment]
-
-
-def checked_threshold(threshold: Any, from_logits: bool) -> float:
-    """With logits a threshold is still a probability. Otherwise it is on the scores' own scale."""
-    return (real("threshold", threshold, 0, 1) if from_logits else real("threshold", threshold)) + 0.0
 
 
 class ConfusionMatrix(PerClassReads, Metric):
@@ -49,8 +48,11 @@ class ConfusionMatrix(PerClassReads, Metric):
     """
 
     _empty = (Cells.empty(),)  # where classes are declared, its labels are their places
-    _reductions = frozenset()
-    _stashes = True
+    _needs = frozenset({"top"})
+    _too_large = (
+        f"there would be over {MAX_LABELS:,} distinct labels. Were ids passed as labels? "
+        "If there really are so many classes, declare them with classes=."
+    )
 
     def __init__(
         self, classes: Classes = None, *, threshold: float | None = None, **reading: Unpack[ReadingSettings]
@@ -58,41 +60,18 @@ class ConfusionMatrix(PerClassReads, Metric):
         self._threshold = None if threshold is None else checked_threshold(threshold, bool(reading.get("from_logits")))
         super().__init__({"classes": classes, **reading}, threshold=self._threshold)
 
-    def update(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Self:  # type: ignore[override]
-        """Add a batch, or one row given as scalars. If anything in it is refused, nothing is added."""
-        if sample_weight is None and type(y_true) in _SCALARS:
-            try:
-                next(self._repeats.counters[y_true][y_pred])
-            except (KeyError, TypeError):
-                return self._add_event(y_true, y_pred)
-            return self
-        if self._stash is None and self._threshold is None and not isinstance(self._reading.pos_label, str):
-            counted = counted_at_once(y_true, y_pred, sample_weight, self._reading)
-            if counted is not None:
-                count, form, cells = counted
-                self._add_batch([State((cells,), count, 0, form)])
-                return self
-        return super().update(y_true, y_pred, sample_weight)
+    @cached
+    def _inputs(self) -> Inputs:
+        return {"y_true": Role.LABEL, "y_pred": Role.PREDICTION if self._threshold is None else Role.NUMBER}
 
-    def _add_event(self, y_true: Any, y_pred: Any) -> Self:
-        rows, reading = self._prepare(self._batch(y_true, y_pred, None, {})), self._reading
-        as_labels = self._threshold is None and not reading.one_hot
-        with LOCK:
-            self._add_rows([rows])
-            if rows.size and as_labels and type(y_pred) in _SCALARS:
-                self._repeats.remember(y_true, y_pred)
-        return self
-
-    def _catch_up(self) -> None:
-        super()._catch_up()
-        if (events := self._repeats.drained()) is not None:
-            true, predicted, times = events
-            cells = cells_of(self._prepare(self._batch(true, predicted, None, {})), times)
-            self._add([State((cells,), int(times.sum()))])
-
-    def _restore(self, state: State) -> None:
-        self._repeats = Repeats()
-        super()._restore(state)
+    def _tally_at_once(self, batch: Batch) -> Sums | None:
+        if self._threshold is not None or isinstance(self._reading.pos_label, str):
+            return None
+        given = (batch.arguments[name] for name in ("y_true", "y_pred", "sample_weight"))
+        if (counted := counted_at_once(*given, self._reading)) is None:
+            return None
+        count, form, cells = counted
+        return Sums((cells,), count, 0, form)
 
     def _prepare(self, batch: Batch) -> Rows:
         seen = Classified.of(batch, self._reading, elementwise=self._threshold is not None)
@@ -104,24 +83,11 @@ class ConfusionMatrix(PerClassReads, Metric):
     def _tally(self, rows: Rows) -> Parts:
         return (cells_of(rows),)
 
-    def _has_room_for(self, labels: int, state: State) -> bool:
-        # A waiting row has at most two new labels, and takes at least two bytes.
-        return (
-            self._reading.classes is not None or len(state.parts[0].labels) + state.backlog_bytes + labels <= MAX_LABELS
-        )
+    def _room(self, parts: Parts) -> int:
+        # A row brings two new labels at most.
+        return NO_LIMIT if self._reading.classes is not None else (MAX_LABELS - len(parts[0].labels)) // 2
 
-    def _may_stash(self, classes: int) -> bool:
-        return super()._may_stash(classes) and self._has_room_for(classes, self._state)
-
-    def _limited(self, state: State) -> State:
-        if not self._has_room_for(0, state) and not self._has_room_for(0, state := self._settled(state)):
-            raise Conflict(
-                f"there would be over {MAX_LABELS:,} distinct labels. Were ids passed as labels? "
-                "If there really are so many classes, declare them with classes=."
-            )
-        return state
-
-    def _is_consistent(self, state: State) -> bool:
+    def _is_consistent(self, state: Sums) -> bool:
         labels, declared = state.parts[0].labels, self._reading.labels()
         if self._reading.ignore is None and state.parts[0].places()[1].min() < 0:
             return False
@@ -144,7 +110,7 @@ class ConfusionMatrix(PerClassReads, Metric):
         if self._reading.classes is not None:
             return self._reading.place(label) >= 0 and label != self._reading.ignore
         kind = kind_of(label)
-        return is_label(label) and label != self._reading.ignore and self._state.form.get(LABEL_TYPE, kind) == kind
+        return is_label(label) and label != self._reading.ignore and self._state().form.get(LABEL_TYPE, kind) == kind
 
     def _axis(self, margins: Margins) -> tuple[Sequence[Any], Array]:
         """The labels of the matrix's rows and columns, and where in them each of the margins' places is."""
@@ -224,34 +190,59 @@ class ConfusionMatrix(PerClassReads, Metric):
             return 1
         return self._reading.pos_label  # type: ignore[no-any-return]
 
-    def _compute(self, zero_division: float) -> dict[str, float]:
-        margins, zero_division = self._margins(), checked_zero_division(zero_division)
-        counts = margins.class_counts()
-        values = {
-            "accuracy": margins.accuracy(),
-            "balanced_accuracy": margins.balanced_accuracy(),
-            "mcc": margins.mcc(),
-            "kappa": margins.kappa(),
-            "jaccard_macro": counts.average(jaccard, "macro", zero_division),
-            **counts.headline(zero_division),
+    def _results(self) -> Results:
+        margins = once(self._margins)
+        counts, slopes = once(lambda: margins().class_counts()), once(lambda: Slopes(margins()))
+
+        def one_class() -> str:
+            """With one true class, most of these tell of the mix of classes and not of the model."""
+            return "cannot be judged on rows of one class" if np.count_nonzero(margins().rows) == 1 else ""
+
+        agreement = (-1.0, 1.0)
+        results = {
+            "accuracy": Result(lambda: margins().accuracy(), "higher", SHARE, moments=lambda: margins().hit_moments()),
+            "balanced_accuracy": Result(lambda: margins().balanced_accuracy(), "higher", SHARE, doubt=one_class),
+            "mcc": Result(lambda: margins().mcc(), "higher", agreement, doubt=one_class),
+            "kappa": Result(lambda: margins().kappa(), "higher", agreement, doubt=one_class),
         }
-        if self._positive is not None:
-            positive = counts.of([self._positive])
-            values |= {name: positive.average(formula, "micro", zero_division) for name, formula in HEADLINE.items()}
-        return values
+        _give_interval(results["accuracy"], slopes, Slopes.of_accuracy)
+        _give_interval(results["balanced_accuracy"], slopes, Slopes.of_balanced_accuracy)
+        _give_interval(results["mcc"], slopes, Slopes.of_agreement, False)
+        _give_interval(results["kappa"], slopes, Slopes.of_agreement, True)
+        for key, (formula, average) in _AVERAGED.items():
+            needs_two = average == "macro" or (formula, average) == (f1, "weighted")
+            results[key] = averaged(counts, formula, average, doubt=one_class if needs_two else None)
+            _give_interval(results[key], slopes, Slopes.of_average, formula, average)
+        if (positive := self._positive) is not None:
+            own = once(lambda: counts().of([positive]))
+            for key, formula in HEADLINE.items():
+                results[key] = averaged(own, formula, "micro", doubt=None if formula is recall else one_class)
+                _give_interval(results[key], slopes, Slopes.of_class, formula, positive)
+        return results
 
-    def _interval(self, key: str, level: float) -> Interval | None:
-        return self._intervals([key], level)[key]
-
-    def _intervals(self, keys: Iterable[str], level: float) -> dict[str, Interval | None]:
-        values, slopes = self._compute(0.0), Slopes(self._margins(), self._positive)
-        return {key: slopes.interval(key, values[key], level) if key in values else None for key in keys}
+    def _class_results(self) -> dict[Label, Results]:
+        by_class, slopes = super()._class_results(), once(lambda: Slopes(self._margins()))
+        for label, results in by_class.items():
+            for key, formula in BY_CLASS.items():
+                _give_interval(results[key], slopes, Slopes.of_class, formula, label)
+        return by_class
 
     def _main_keys(self) -> list[str]:
         return ["accuracy", *(["balanced_accuracy", "f1_macro"] if self._positive is None else HEADLINE)]
 
     def _details(self, level: float | None) -> list[Block]:
-        return confusion_details(self)
+        return confusion_details(self._margins(), self.labels, self.matrix, self.most_confused)
 
     def _pictures(self, level: float) -> list[Picture]:
-        return [confusion_picture(self)]
+        margins = self._margins()
+        return [confusion_picture(margins, *self._axis(margins))]
+
+
+def _give_interval(result: Result, slopes: Callable[[], Slopes], method: Callable[..., Interval], *more: Any) -> None:
+    read, filled = result.read, result.filled
+
+    def interval(level: float) -> Interval:
+        estimate = read() if filled is None else filled(0.0)
+        return UNKNOWN if math.isnan(estimate) else method(slopes(), estimate, level, *more)
+
+    result.interval = interval

@@ -2,24 +2,28 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Literal, NamedTuple, Unpack
 
 import numpy as np
 
+from ..core.metric import Metric, Parts, Sums
+from ..core.result import SHARE, Result, Results
 from ..errors import InputError
 from ..inputs.batch import Batch, Rows
 from ..inputs.classified import SCORE_COLUMNS, Classified
 from ..inputs.column import Array
+from ..inputs.roles import Inputs, Role
 from ..inputs.settings import Classes, Label, ReadingSettings, choice, listed, real, scalar, whole
 from ..inputs.values import LABEL_COLUMNS, read_multilabel
 from ..present import Block, Picture, draw
+from ..present.score_views import curve_details, curve_pictures
 from ..state.sketch import Sketch, Sketches
 from ..state.table import Table
-from . import intervals
-from .curve import Curve
-from .metric import Metric, Parts, State
-from .per_class import AVERAGES, Score
-from .score_views import curve_details, curve_pictures
+from ..stats import intervals
+from ..stats.curve import Curve
+from ..stats.per_class import AVERAGES, Score
+from ..threads import cached
 
 Average = Literal["macro", "micro", "weighted"] | None
 
@@ -51,7 +55,6 @@ class Curves(Metric):
     """
 
     _empty = (Sketches(), Table.empty(2))  # the second holds the sums of w and w*w
-    _stashes = True
     _block = 1 << 23
 
     def __init__(
@@ -65,6 +68,10 @@ class Curves(Metric):
         self._max_bins = None if max_bins is None else whole("max_bins", max_bins, 2, 2**26)
         self._multilabel = choice("multilabel", multilabel, False, True)
         super().__init__({"classes": classes, **reading}, max_bins=self._max_bins, multilabel=self._multilabel)
+
+    @cached
+    def _inputs(self) -> Inputs:
+        return {"y_true": Role.INDICATOR if self._multilabel else Role.LABEL, "y_pred": Role.NUMBER}
 
     def _prepare(self, batch: Batch) -> Rows:
         if self._multilabel:
@@ -88,7 +95,7 @@ class Curves(Metric):
             weights = Table.of_weights(np.zeros(rows.size, np.uint32), rows.weight, 1)
         return Sketches(max_bins, tuple(sketches)), weights
 
-    def _is_consistent(self, state: State) -> bool:
+    def _is_consistent(self, state: Sums) -> bool:
         sketches, columns = state.parts[0], state.form[LABEL_COLUMNS if self._multilabel else SCORE_COLUMNS]
         fits = len(sketches.columns) == columns == len(self._labels(int(columns)))
         one_total = state.parts[1].keys.tolist() == [0]
@@ -231,28 +238,41 @@ class Curves(Metric):
         reached = np.where(curve.precision >= real("precision", precision, 0, 1), curve.recall, 0 * curve.recall)
         return float(reached.max()) if len(reached) else math.nan
 
-    def _compute(self, zero_division: float) -> dict[str, float]:
-        error = self._averaged(Curve.roc_auc_error, "macro")
+    def _results(self) -> Results:
+        needs = "two classes and equal weights"
         return {
-            "roc_auc": self.roc_auc(),
-            "average_precision": self.average_precision(),
-            "roc_auc_max_error": error,
+            "roc_auc": Result(self.roc_auc, "higher", SHARE, self._roc_auc_interval, needs),
+            "average_precision": Result(self.average_precision, "higher", SHARE),
+            "roc_auc_max_error": Result(self._max_error, "lower", SHARE),
         }
 
-    def _interval(self, key: str, level: float) -> intervals.Interval | None:
+    def _class_results(self) -> dict[Label, Results]:
+        def results(curve: Callable[[], Curve]) -> Results:
+            return {
+                "roc_auc": Result(lambda: curve().roc_auc(), "higher", SHARE),
+                "average_precision": Result(lambda: curve().average_precision(), "higher", SHARE),
+            }
+
+        sketches = self._sketches() or dict.fromkeys(self._reading.labels(), Sketch(0, Table.empty(2)))
+        return {label: results(partial(self._curve_of, sketch)) for label, sketch in sketches.items()}
+
+    def _max_error(self) -> float:
+        return float(self._averaged(Curve.roc_auc_error, "macro"))
+
+    def _roc_auc_interval(self, level: float) -> intervals.Interval | None:
         sketches, weights = self._parts()
-        if key != "roc_auc" or len(sketches.columns) > 2 - self._multilabel:
+        if len(sketches.columns) > 2 - self._multilabel:
             return None
         w, squares = weights.integers().sum(0) * weights.unit
         if squares * self.count != w * w:  # the weights differ, and the bins do not keep their squares
             return None
-        values, curves = self._compute(0.0), [self._curve_of(sketch) for sketch in self._sketches().values()]
-        if math.isnan(values[key]):
+        area, curves = self.roc_auc(), [self._curve_of(sketch) for sketch in self._sketches().values()]
+        if math.isnan(area):
             return intervals.UNKNOWN
         # Two columns of probabilities give the same curve twice. If they differ, this errs on the wide side.
         variance, rows = max(curve.roc_auc_variance(self.count) for curve in curves)
-        low, high = intervals.bounded(values[key], math.sqrt(variance), rows, level)
-        return max(low - values["roc_auc_max_error"], 0.0), min(high + values["roc_auc_max_error"], 1.0)
+        low, high = intervals.bounded(area, math.sqrt(variance), rows, level)
+        return max(low - self._max_error(), 0.0), min(high + self._max_error(), 1.0)
 
     def plot(self, ax: Any = None, *, kind: Literal["roc", "pr"] | None = None) -> Any:
         """Draw the ROC and the precision-recall curves, or one `kind`. `ax` alone takes the ROC curves."""
@@ -263,7 +283,7 @@ class Curves(Metric):
         return ["roc_auc", "average_precision"]
 
     def _details(self, level: float | None) -> list[Block]:
-        return curve_details(self)
+        return curve_details(self.roc_auc(None), self.average_precision(None))
 
     def _pictures(self, level: float) -> list[Picture]:
-        return curve_pictures(self)
+        return curve_pictures(self.roc_auc(None), self._curve)

@@ -1,13 +1,16 @@
 """Cross-entropy and perplexity."""
 
+import math
 from typing import Unpack
 
+from ..core.metric import Metric, Parts
+from ..core.result import NOT_NEGATIVE, Result, Results
 from ..inputs.batch import Batch, Rows
 from ..inputs.classified import Classified
+from ..inputs.roles import Inputs, Role
 from ..inputs.settings import Classes, ReadingSettings
 from ..state.moments import moments_of
-from . import intervals
-from .metric import Metric, Parts
+from ..stats import intervals
 
 
 class LogLoss(Metric):
@@ -17,8 +20,8 @@ class LogLoss(Metric):
     0.3567
     """
 
-    _reductions = frozenset()
-    _reads_probabilities = _stashes = True
+    _inputs: Inputs = {"y_true": Role.LABEL, "y_pred": Role.PROBABILITY}
+    _needs = frozenset({"loss"})
 
     def __init__(self, classes: Classes = None, **reading: Unpack[ReadingSettings]) -> None:
         super().__init__({"classes": classes, **reading})
@@ -42,9 +45,12 @@ class LogLoss(Metric):
     def perplexity(self) -> float:
         return intervals.exp(self.mean())
 
-    def _compute(self, zero_division: float) -> dict[str, float]:
-        return {"log_loss": self.mean(), "perplexity": self.perplexity()}
+    def _results(self) -> Results:
+        return {
+            "log_loss": Result.mean(self._moments, "lower", NOT_NEGATIVE),
+            "perplexity": Result(self.perplexity, "lower", (1, math.inf), self._perplexity_interval),
+        }
 
-    def _interval(self, key: str, level: float) -> intervals.Interval | None:
+    def _perplexity_interval(self, level: float) -> intervals.Interval:
         low, high = intervals.of_loss(self._moments(), level)
-        return {"log_loss": (low, high), "perplexity": (intervals.exp(low), intervals.exp(high))}.get(key)
+        return intervals.exp(low), intervals.exp(high)

@@ -2,12 +2,13 @@
 
 from typing import Any, Self
 
+from ..core.metric import Metric, Parts
+from ..core.result import Result, Results
 from ..inputs.batch import Batch, Rows
+from ..inputs.roles import Inputs, Role
 from ..inputs.settings import NanPolicy
 from ..inputs.values import read_numbers
 from ..state.moments import moments_of
-from . import intervals
-from .metric import Metric, Parts
 
 
 class Mean(Metric):
@@ -17,15 +18,15 @@ class Mean(Metric):
     1.0
     """
 
-    _arguments = frozenset({"values"})
+    _inputs: Inputs = {"values": Role.NUMBER}
     _reading_settings = frozenset({"ignore", "nan_policy"})
 
     def __init__(self, *, ignore: Any = None, nan_policy: NanPolicy = "raise") -> None:
         super().__init__({"ignore": ignore, "nan_policy": nan_policy})
 
-    def update(self, values: Any, sample_weight: Any = None) -> Self:  # type: ignore[override]
+    def update(self, values: Any, sample_weight: Any = None, *, non_blocking: bool = False) -> Self:  # type: ignore[override]
         """Add a number, or an array in which each element is a row."""
-        return super().update(values=values, sample_weight=sample_weight)
+        return super().update(values, sample_weight=sample_weight, non_blocking=non_blocking)
 
     def _prepare(self, batch: Batch) -> Rows:
         sieve, (values,) = read_numbers(batch, self._reading, "values")
@@ -46,8 +47,5 @@ class Mean(Metric):
         """The population standard deviation, as `numpy.std` gives it."""
         return self._moments().std()
 
-    def _compute(self, zero_division: float) -> dict[str, float]:
-        return {"mean": self.mean()}
-
-    def _interval(self, key: str, level: float) -> intervals.Interval | None:
-        return intervals.of_values(self._moments(), level) if key == "mean" else None
+    def _results(self) -> Results:
+        return {"mean": Result.mean(self._moments, "lower")}  # it is taken for a loss or a latency

@@ -1,36 +1,40 @@
 """Several yes-or-no labels for each row."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from ..core.class_reads import PerClassReads, averaged, checked_zero_division
+from ..core.metric import Metric, Parts, Sums
+from ..core.result import SHARE, Result, Results, once
 from ..errors import InputError
 from ..inputs.batch import Batch, Rows
 from ..inputs.convert import to_lists
-from ..inputs.settings import DEFAULTS, Classes, Label, NanPolicy, refuse
+from ..inputs.roles import Inputs, Role
+from ..inputs.settings import DEFAULTS, Classes, Label, NanPolicy, checked_threshold, refuse
 from ..inputs.values import LABEL_COLUMNS, read_multilabel
 from ..present import Block, Picture
+from ..present.class_views import per_class, per_class_picture
 from ..state.moments import NO_MOMENTS, Moments, moments_of
 from ..state.table import Table
-from . import intervals
-from .class_views import per_class, per_class_picture
-from .confusion_matrix import checked_threshold
-from .metric import Metric, Parts, State
-from .per_class import (
+from ..stats.per_class import (
+    AVERAGES,
     HEADLINE,
     Average,
     ClassCounts,
     Counts,
     Formula,
     Labels,
-    PerClassReads,
     Score,
-    checked_zero_division,
 )
+from ..threads import cached
 
+MAX_LABELS = 100_000_000  # a read takes some hundred bytes for each
 _TERMS = ("subset_accuracy", "hamming_loss", *(f"{name}_samples" for name in HEADLINE))
 
 
@@ -62,8 +66,17 @@ class Multilabel(PerClassReads, Metric):
             given = checked_threshold(given, from_logits)
         reading = {"classes": classes, "from_logits": from_logits, "ignore": ignore, "nan_policy": nan_policy}
         super().__init__(reading | {"class_axis": class_axis}, threshold=given)
+        if len(self._reading.labels()) > MAX_LABELS:
+            raise refuse("classes", classes, f"at most {MAX_LABELS:,} labels")
         if isinstance(given, list) and len(given) != len(self._reading.labels(len(given) or 1)):
             raise refuse("threshold", threshold, "one number, or one for each class")
+
+    @cached
+    def _inputs(self) -> Inputs:
+        return {
+            "y_true": Role.INDICATOR,
+            "y_pred": Role.INDICATOR if self._settings["threshold"] is None else Role.NUMBER,
+        }
 
     def _prepare(self, batch: Batch) -> Rows:
         return read_multilabel(batch, self._reading, self._settings["threshold"])
@@ -79,13 +92,13 @@ class Multilabel(PerClassReads, Metric):
             ratios = [np.divide(*formula(row)) for formula in HEADLINE.values()]
         return cells, moments_of(np.stack([row.fp + row.fn == 0, (row.fp + row.fn) / labels, *ratios]).T, weight)
 
-    def _is_consistent(self, state: State) -> bool:
+    def _is_consistent(self, state: Sums) -> bool:
         columns, cells = int(state.form[LABEL_COLUMNS]), state.parts[0]
         fits = len(self._reading.labels(columns)) == columns <= len(cells.keys)
         return bool(fits and cells.within(0, 4 * columns) and cells.never_negative())
 
     def _class_counts(self) -> ClassCounts:
-        state = self._snapshot()
+        state = self._state()
         labels, cells = self._reading.labels(state.form.get(LABEL_COLUMNS, 0)), state.parts[0]
         tn, fp, fn, tp = cells.sums_by(cells.keys, 4 * len(labels))[:, 0].reshape(-1, 4).T
         return ClassCounts(labels, Counts(tp, fp, fn, tn), sum((tp + fp + fn + tn)[:1]), cells.unit)
@@ -98,7 +111,7 @@ class Multilabel(PerClassReads, Metric):
         return seen.labels
 
     def _can_be_label(self, label: Any) -> bool:
-        return self._reading.place(label, int(self._state.form.get(LABEL_COLUMNS, 2**63))) >= 0
+        return self._reading.place(label, int(self._state().form.get(LABEL_COLUMNS, 2**63))) >= 0
 
     def _row_mean(self, key: str, zero_division: float = 0.0) -> Moments:
         table = self._parts()[1]
@@ -115,7 +128,7 @@ class Multilabel(PerClassReads, Metric):
         name = next((name for name, known in HEADLINE.items() if known is formula), None)
         if name is None or labels is not None:
             raise InputError('average="samples" is kept for precision, recall and F1, over all the labels.')
-        return self._row_mean(f"{name}_samples", checked_zero_division(zero_division)).mean()
+        return self._filled_mean(f"{name}_samples", zero_division)
 
     def subset_accuracy(self) -> float:
         """The share of rows with every label right."""
@@ -125,14 +138,20 @@ class Multilabel(PerClassReads, Metric):
         """The share of all labels that are wrong."""
         return self._row_mean("hamming_loss").mean()
 
-    def _compute(self, zero_division: float) -> dict[str, float]:
-        zero_division = checked_zero_division(zero_division)
-        means = {key: self._row_mean(key, zero_division).mean() for key in _TERMS}
-        return means | self._class_counts().headline(zero_division)
-
-    def _interval(self, key: str, level: float) -> intervals.Interval | None:
+    def _results(self) -> Results:
         # A row's labels are not independent, so only means over rows have an interval.
-        return intervals.of_share(self._row_mean(key), level) if key in _TERMS else None
+        results = {key: Result.mean(partial(self._row_mean, key), "higher", SHARE) for key in _TERMS}
+        results["hamming_loss"].better = "lower"
+        for key in _TERMS[2:]:
+            results[key].filled = partial(self._filled_mean, key)
+            results[key].read = partial(self._filled_mean, key, math.nan)
+        counts = once(self._class_counts if self.count else partial(ClassCounts, (), Counts(0, 0, 0, 0), 0, Fraction()))
+        for name, formula in HEADLINE.items():
+            results |= {f"{name}_{average}": averaged(counts, formula, average) for average in AVERAGES}
+        return results
+
+    def _filled_mean(self, key: str, zero_division: float) -> float:
+        return self._row_mean(key, checked_zero_division(zero_division)).mean()
 
     def _details(self, level: float | None) -> list[Block]:
         return per_class(self._class_counts(), "label")

@@ -2,27 +2,30 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Literal, Self
 
 import numpy as np
 
 from .. import kernels
+from ..core.metric import Metric, Parts
+from ..core.result import SHARE, Result, Results
 from ..errors import InputError
 from ..inputs.arguments import ABSENT
 from ..inputs.batch import Batch, Form, Rows, Sieve
 from ..inputs.classified import SCORE_COLUMNS, Classified, ManyScores
 from ..inputs.column import Array
+from ..inputs.cutoffs import cutoffs, place_of
 from ..inputs.queries import Queries, has_label_per_row, read_graded, read_ids
+from ..inputs.roles import Inputs, Role
 from ..inputs.settings import DEFAULTS, Classes, NanPolicy, choice, real, refuse
 from ..present import Picture
+from ..present.score_views import against_k
 from ..state.moments import moments_of
-from ..threads import in_parts
-from . import intervals
-from .cutoffs import cutoffs, place_of
-from .metric import Metric, Parts
-from .score_views import against_k
+from ..threads import cached, in_parts
 
 _TERMS = ("ndcg", "dcg", "mrr", "map", "precision", "recall", "hit_rate")  # in the kernel's order
+_SHARES = tuple(name for name in _TERMS if name != "dcg")
 _NOTHING_RELEVANT = {"zero": 0.0, "one": 1.0, "skip": math.nan}
 
 
@@ -33,10 +36,8 @@ class Ranking(Metric):
     0.5
     """
 
-    _arguments = frozenset({"y_true", "y_pred", "group_sizes"})
     _reading_settings = frozenset(DEFAULTS) - {"pos_label", "one_hot"}
-    _reductions = frozenset({"standing"})
-    _stashes = True
+    _needs = frozenset({"standing"})
 
     def __init__(
         self,
@@ -67,10 +68,24 @@ class Ranking(Metric):
             map_denominator=choice("map_denominator", map_denominator, "relevant", "min_k"),
         )
 
-    def update(self, y_true: Any, y_pred: Any, sample_weight: Any = None, *, group_sizes: Any = None) -> Self:  # type: ignore[override]
+    def update(
+        self,
+        y_true: Any,
+        y_pred: Any,
+        sample_weight: Any = None,
+        *,
+        group_sizes: Any = None,
+        non_blocking: bool = False,
+    ) -> Self:  # type: ignore[override]
         """Add queries. With `group_sizes`, grades and scores are flat and it gives each query's length."""
         more = {} if group_sizes is None else {"group_sizes": group_sizes}
-        return super().update(y_true, y_pred, sample_weight, **more)
+        return super().update(y_true, y_pred, sample_weight, non_blocking=non_blocking, **more)
+
+    @cached
+    def _inputs(self) -> Inputs:
+        if self._settings["input"] == "ids":
+            return {"y_true": Role.IDS, "y_pred": Role.IDS, "group_sizes": Role.SIZES}
+        return {"y_true": Role.GRADE, "y_pred": Role.NUMBER, "group_sizes": Role.SIZES}
 
     def _prepare(self, batch: Batch) -> Rows:
         form: Form = {}
@@ -127,9 +142,6 @@ class Ranking(Metric):
             _NOTHING_RELEVANT[self._settings["no_relevant"]],
         )
 
-    def _may_stash(self, classes: int) -> bool:
-        return self._settings["input"] == "scores" and super()._may_stash(classes)
-
     def _tally(self, rows: Rows) -> Parts:
         return (moments_of(rows["terms"], rows.weight),)
 
@@ -164,16 +176,13 @@ class Ranking(Metric):
         """The share of queries that find a relevant document."""
         return self._moments(self._term("hit_rate", k)).mean()
 
-    def _keys(self) -> dict[str, int]:
-        names = [name for name in _TERMS if name != "dcg"]
-        return {f"{name}@{k}" if k else name: self._term(name, k) for k in self._cutoffs for name in names}
+    def _at_cutoff(self, name: str, place: int) -> Result:
+        return Result.mean(partial(self._moments, place * len(_TERMS) + _TERMS.index(name)), "higher", SHARE)
 
-    def _compute(self, zero_division: float) -> dict[str, float]:
-        return {key: self._moments(term).mean() for key, term in self._keys().items()}
-
-    def _interval(self, key: str, level: float) -> intervals.Interval | None:
-        term = self._keys().get(key)
-        return None if term is None else intervals.of_share(self._moments(term), level)
+    def _results(self) -> Results:
+        places = enumerate(self._cutoffs)
+        return {f"{name}@{k}" if k else name: self._at_cutoff(name, at) for at, k in places for name in _SHARES}
 
     def _pictures(self, level: float) -> list[Picture]:
-        return [against_k(self, self._cutoffs, level)]
+        lines = {name: [self._at_cutoff(name, at) for at in range(len(self._cutoffs))] for name in _SHARES}
+        return [against_k(type(self).__name__, lines, self._cutoffs, level)]

@@ -1,17 +1,20 @@
 """Errors of predicted numbers."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from ..core.metric import Metric, Parts
+from ..core.result import NOT_NEGATIVE, Result, Results
 from ..inputs.batch import Batch, Rows
 from ..inputs.column import Column
+from ..inputs.roles import Inputs, Role
 from ..inputs.settings import NanPolicy
 from ..inputs.values import read_numbers
 from ..state.moments import Moments, moments_of, square_root, to_float
-from . import intervals
-from .metric import Metric, Parts
+from ..stats import intervals
 
 _TRUTH, _ERROR, _ABSOLUTE, _SQUARED = range(4)
 
@@ -23,6 +26,7 @@ class Regression(Metric):
     1.0
     """
 
+    _inputs: Inputs = {"y_true": Role.NUMBER, "y_pred": Role.NUMBER}
     _reading_settings = frozenset({"ignore", "nan_policy"})
 
     def __init__(self, *, ignore: Any = None, nan_policy: NanPolicy = "raise") -> None:
@@ -67,19 +71,16 @@ class Regression(Metric):
         spread = truth.variance() * truth.w
         return to_float(1 - error.wxx / spread) if spread else float(not error.wxx)
 
-    def _compute(self, zero_division: float) -> dict[str, float]:
+    def _results(self) -> Results:
+        error, absolute, squared = (partial(self._moments, term) for term in (_ERROR, _ABSOLUTE, _SQUARED))
         return {
-            "mae": self.mae(),
-            "mse": self.mse(),
-            "rmse": self.rmse(),
-            "r2": self.r2(),
-            "bias": self.bias(),
+            "mae": Result.mean(absolute, "lower", NOT_NEGATIVE),
+            "mse": Result(self.mse, "lower", NOT_NEGATIVE, lambda level: intervals.of_loss(squared(), level)),
+            "rmse": Result(self.rmse, "lower", NOT_NEGATIVE, self._rmse_interval),
+            "r2": Result(self.r2, "higher", (-math.inf, 1)),
+            "bias": Result(self.bias, "nearer zero", interval=lambda level: intervals.of_mean(error(), level)),
         }
 
-    def _interval(self, key: str, level: float) -> intervals.Interval | None:
-        if key == "bias":
-            return intervals.of_mean(self._moments(_ERROR), level)
-        if key not in ("mae", "mse", "rmse"):
-            return None
-        low, high = intervals.of_loss(self._moments(_ABSOLUTE if key == "mae" else _SQUARED), level)
-        return (math.sqrt(low), math.sqrt(high)) if key == "rmse" else (low, high)
+    def _rmse_interval(self, level: float) -> intervals.Interval:
+        low, high = intervals.of_loss(self._moments(_SQUARED), level)
+        return math.sqrt(low), math.sqrt(high)

@@ -1,21 +1,26 @@
 """Top-k accuracy."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import pairwise
 from typing import Unpack
 
 import numpy as np
 
+from ..core.metric import Metric, Parts, Sums
+from ..core.result import SHARE, Result, Results, once
 from ..inputs.arguments import ABSENT
 from ..inputs.batch import Batch, Rows
 from ..inputs.classified import Classified
+from ..inputs.cutoffs import cutoffs, place_of
+from ..inputs.roles import Inputs, Role
 from ..inputs.settings import Classes, ReadingSettings
 from ..present import Picture
+from ..present.score_views import against_k
 from ..state.moments import Moments
 from ..state.table import Table
-from . import intervals
-from .cutoffs import cutoffs, place_of
-from .metric import Metric, Parts, State
-from .score_views import against_k
+
+_FEW_CUTOFFS = 8  # a pass for each is then quicker than looking every rank up
 
 
 class TopK(Metric):
@@ -26,8 +31,8 @@ class TopK(Metric):
     """
 
     _empty = (Table.empty(2),)  # weights, by how many of the cutoffs the truth misses
-    _reductions = frozenset()
-    _stashes = True
+    _inputs: Inputs = {"y_true": Role.LABEL, "y_pred": Role.CLASS_SCORES}
+    _needs = frozenset({"rank"})
 
     def __init__(
         self, k: int | Sequence[int] = 5, *, classes: Classes = None, **reading: Unpack[ReadingSettings]
@@ -40,30 +45,29 @@ class TopK(Metric):
         return Rows() if seen is None else seen.rows(rank=seen.rank())
 
     def _tally(self, rows: Rows) -> Parts:
-        if rows.weight is None:
-            within = [np.count_nonzero(rows["rank"] < k) for k in self._cutoffs]
-            return (Table.of_counts(np.arange(len(within) + 1), np.diff([0, *within, rows.size])),)
-        missed = np.zeros(rows.size, np.int32)
-        for k in self._cutoffs:
-            missed += rows["rank"] >= k
+        if rows.weight is None and len(self._cutoffs) <= _FEW_CUTOFFS:
+            edges = [0, *(np.count_nonzero(rows["rank"] < k) for k in self._cutoffs), rows.size]
+            counts = np.array([high - low for low, high in pairwise(edges)])
+            return (Table.of_counts(np.arange(len(counts)), counts),)
+        missed = np.searchsorted(self._cutoffs, np.arange(int(rows["rank"].max()) + 1), "right")[rows["rank"]]
         return (Table.of_weights(missed, rows.weight, len(self._cutoffs) + 1),)
 
-    def _is_consistent(self, state: State) -> bool:
+    def _is_consistent(self, state: Sums) -> bool:
         return bool(state.parts[0].within(0, len(self._cutoffs) + 1) and state.parts[0].never_negative())
 
-    def _hits(self, k: int) -> Moments:
+    def _hits(self) -> Callable[[int], Moments]:
+        """By the place of a cutoff."""
         (table,) = self._parts()
-        return Moments.of_share(table, table.keys <= place_of(k, self._cutoffs))
+        within = table.sums_by(table.keys, len(self._cutoffs) + 1).cumsum(0)
+        return lambda place: Moments.of_hits(within[place], within[-1], table.unit)
 
     def accuracy(self, k: int = ABSENT) -> float:
-        return self._hits(k).mean()
+        return self._hits()(place_of(k, self._cutoffs)).mean()
 
-    def _compute(self, zero_division: float) -> dict[str, float]:
-        return {f"accuracy@{k}": self.accuracy(k) for k in self._cutoffs}
-
-    def _interval(self, key: str, level: float) -> intervals.Interval | None:
-        k = {f"accuracy@{k}": k for k in self._cutoffs}.get(key)
-        return None if k is None else intervals.of_share(self._hits(k), level)
+    def _results(self) -> Results:
+        hits = once(self._hits)
+        places = {f"accuracy@{k}": at for at, k in enumerate(self._cutoffs)}
+        return {key: Result.mean(partial(lambda at: hits()(at), at), "higher", SHARE) for key, at in places.items()}
 
     def _pictures(self, level: float) -> list[Picture]:
-        return [against_k(self, self._cutoffs, level)]
+        return [against_k(type(self).__name__, {"accuracy": [*self._results().values()]}, self._cutoffs, level)]

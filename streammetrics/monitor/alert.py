@@ -1,21 +1,20 @@
 """Conditions on a metric that fire only when its interval rules out chance."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ..compose.collection import Collection
-from ..compose.group_by import GroupBy, lower_is_better
+from ..compose.group_by import GroupBy
 from ..compose.rolling import Rolling
 from ..compose.window import Window
+from ..core.accumulator import Accumulator
+from ..core.directions import direction
+from ..core.result import Better
 from ..errors import InputError
 from ..inputs.settings import real, whole
-from ..metrics.accumulator import Accumulator
-from ..metrics.confusion_matrix import ConfusionMatrix
 from .monitor import Monitor
-
-# What these are in a window with one true class tells of the mix of classes, not of the model.
-_NEED_TWO_CLASSES = ("balanced_accuracy", "mcc", "kappa", "precision", "f1", "_macro", "f1_weighted")
 
 
 @dataclass(frozen=True)
@@ -37,16 +36,17 @@ class _Estimate(NamedTuple):
     value: float
     low: float
     high: float
+    better: Callable[[], Better] = lambda: "higher"  # asked only to compare with a reference
 
     def __str__(self) -> str:
         return f"{self.value:.4g}" + (f" ({self.low:.4g} to {self.high:.4g})" if self.low < self.high else "")
 
-    def badness(self, key: str) -> "_Estimate":
+    def badness(self, better: Better) -> "_Estimate":
         """On a scale where more is worse."""
-        value, low, high = self
-        if key.rpartition("/")[2] == "bias":
+        value, low, high, _ = self
+        if better == "nearer zero":
             return _Estimate(abs(value), max(low, -high, 0.0), max(high, -low))
-        return self if lower_is_better(key) else _Estimate(-value, -high, -low)
+        return self if better == "lower" else _Estimate(-value, -high, -low)
 
 
 class Alert:
@@ -124,14 +124,9 @@ class Alert:
         """Why there is nothing to judge, if that is so."""
         if (rows := accumulator._overall().count) < max(self._min_rows, 1):
             return f"has too few rows to judge ({rows:,})"
-        if math.isnan(accumulator.compute(zero_division=math.nan)[key]):
+        if not (result := accumulator._result(key)).is_defined():
             return "is undefined for these rows"
-        matrices = (leaf for leaf in accumulator._leaves() if isinstance(leaf, ConfusionMatrix))
-        if key.endswith(_NEED_TWO_CLASSES) and any(
-            sum(counts.tp + counts.fn > 0 for counts in matrix.counts().values()) == 1 for matrix in matrices
-        ):
-            return "cannot be judged on rows of one class"
-        return ""
+        return result.doubt() if result.doubt else ""
 
     def _baseline(self, level: float, *group: Any) -> _Estimate | None:
         """The reference, or its own group of this key if it has one."""
@@ -152,7 +147,7 @@ class Alert:
             return f"{found} above {self._above:g}{margin}."
         if baseline is not None:
             # Both are uncertain, so their margins add in quadrature, as in Newcombe's interval.
-            now, then = estimate.badness(self._key), baseline.badness(self._key)
+            now, then = estimate.badness(estimate.better()), baseline.badness(estimate.better())
             chance = 0 if low == math.inf else math.hypot(now.value - now.low, then.high - then.value)
             if now.value - then.value - chance > self._tolerance:
                 return f"{found} worse than the reference's {baseline}{margin}."
@@ -176,7 +171,7 @@ def current(source: Any) -> Any:
 
 def _narrowed(accumulator: Any, key: str) -> tuple[Any, str]:
     """The member of a collection that has the key, so that its groups are judged if it has any."""
-    while isinstance(accumulator, Collection) and (owner := accumulator._owner_of(key)):
+    while isinstance(accumulator, Collection) and (owner := accumulator._member_with(key)):
         member, inner = current(owner[0]), owner[1]
         if not isinstance(member, Collection | GroupBy):
             break
@@ -186,4 +181,5 @@ def _narrowed(accumulator: Any, key: str) -> tuple[Any, str]:
 
 def _estimate(accumulator: Accumulator, key: str, level: float) -> _Estimate:
     low, high = accumulator.interval(key, level)
-    return _Estimate(accumulator.compute()[key], low, high)
+    result = accumulator._result(key)
+    return _Estimate(result.value(), low, high, lambda: direction(accumulator, key, result))

@@ -6,7 +6,6 @@ room as it does. Adding is exact, so a snapshot cannot tell when that happened.
 
 from collections.abc import Collection, Sequence
 from functools import partial
-from itertools import repeat
 from sqlite3 import Connection
 from typing import Any
 
@@ -14,11 +13,11 @@ import numpy as np
 
 from ..compose.keyed import MAX_MEMBERS, KeyedState
 from ..compose.window import Window
+from ..core.conflicts import agreed
 from ..errors import InputError
 from ..inputs.batch import Rows
 from ..inputs.classified import SCORE_COLUMNS
 from ..inputs.labels import LABEL_TYPE
-from ..metrics.conflicts import agreed
 from ..metrics.confusion_matrix import MAX_LABELS
 from ..state.format import Reader, Writer
 from .database import among, get_fact, set_fact
@@ -46,12 +45,12 @@ class Cells:
     @property
     def oldest(self) -> float:
         """The first pane that is kept."""
-        return -np.inf if self._ledger.newest is None else self._window._oldest_kept(self._ledger.newest)
+        return -np.inf if self._ledger.newest is None else self._window._spec.oldest_kept(self._ledger.newest)
 
     def expect(self, cells: Collection[Cell]) -> None:
         """Refuse predictions whose groups or panes would be more than a Window can hold."""
         window, panes = self._window, {cell.pane for cell in cells}
-        if "by" in window._arguments:
+        if "by" in window._spec.arguments:
             self._admit("groups", {cell.group for cell in cells}, max(panes))
         if window._keep is None or window._keep > MAX_MEMBERS * window._step:
             self._admit("panes", panes, max(panes))
@@ -116,11 +115,11 @@ class Cells:
         if old:
             window = self._window
             states = states_of(window, [piece for cell in old for piece in self._take(cell)] + self._expired())
-            states.append(window._blank(repeat(0)))  # every row may have been ignored
+            states.append(window._spec.empty)  # every row may have been ignored
             rest = KeyedState(
-                tuple(map(sum, zip(*(state.omitted for state in states), strict=True))),
+                tuple(map(sum, zip(*(state.omitted_by_leaf for state in states), strict=True))),
                 agreed(*(state.form for state in states)),
-                sum(state.expired + window._summary(state)[0] for state in states),
+                sum(map(window._spec.rows_seen, states)),
             )
             set_fact(self._db, "expired", _state_bytes(window, rest))
 
@@ -131,7 +130,7 @@ class Cells:
     def _fold(self, most: int) -> None:
         query = "SELECT pane, slice FROM cells WHERE room < 0 ORDER BY room LIMIT ?"
         for cell in self._db.execute(query, (most,)).fetchall():
-            data = _state_bytes(self._window, total(self._window, self._take(cell))._snapshot())
+            data = _state_bytes(self._window, total(self._window, self._take(cell))._state())
             self._db.execute("INSERT INTO pieces VALUES (?, ?, 1, ?)", (*cell, data))
             self._db.execute("INSERT INTO cells VALUES (?, ?, ?)", (*cell, max(_ROOM, len(data))))
 
@@ -140,16 +139,14 @@ class Cells:
 
 
 def total(window: Window, pieces: Sequence[Piece]) -> Window:
-    result = window.empty()
-    result._add(states_of(window, pieces))
-    return result
+    return window._of(window._spec.add([window._spec.empty, *states_of(window, pieces)]))
 
 
 def states_of(window: Window, pieces: Sequence[Piece]) -> list[KeyedState]:
-    states = [window._parse(Reader(data)) for _, _, is_state, data in pieces if is_state]
+    states = [window._spec.read(Reader(data)) for _, _, is_state, data in pieces if is_state]
     many = [Pairs.from_bytes(pane, group, data) for pane, group, is_state, data in pieces if not is_state]
     for rows in in_batches(partial(read, window, grouped=True), many, skip=False):
-        states += window._states_of(rows)
+        states.append(window._spec.tally(rows))
     return states
 
 
@@ -159,5 +156,5 @@ def _labels(rows: Rows) -> Sequence[Any]:
 
 def _state_bytes(window: Window, state: KeyedState) -> bytes:
     out = Writer()
-    window._write(state, out)
+    window._spec.write(state, out)
     return out.sealed()

@@ -67,6 +67,6 @@ def by_window(window: Window, panes: Sequence[Any], lasts: Sequence[int] | None 
         inside = panes[bisect_right(numbers, last - width) : bisect_left(numbers, last + 1)]
         predictions, labelled, delay = (sum(pane[at] for pane in inside) for at in (1, 2, 3))
         delays = (delay / labelled, max(pane[4] for pane in inside)) if labelled else (math.nan, math.nan)
-        start, end = window._start_of(last - width + 1), window._start_of(last + 1)
+        start, end = window._spec.start_of(last - width + 1), window._spec.start_of(last + 1)
         entries.append(Coverage(start, end, predictions, labelled, *delays))
     return entries

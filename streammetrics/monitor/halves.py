@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ..compose.group_by import GroupBy
+from ..compose.group_by import key_form
 from ..compose.window import Window
+from ..core.batches import loss_readings
+from ..core.conflicts import Conflict, agreed
 from ..errors import InputError
 from ..inputs.arguments import ABSENT
 from ..inputs.batch import Batch, Form, Rows, Sieve
@@ -16,21 +18,18 @@ from ..inputs.classified import SCORE_COLUMNS
 from ..inputs.column import Array, Column
 from ..inputs.convert import Ragged, to_column, to_lists
 from ..inputs.labels import factorized
+from ..inputs.roles import Role
 from ..inputs.routers import DAY, ByKey, combined, microseconds
 from ..inputs.settings import Reading, is_label, scalar
-from ..metrics.conflicts import Conflict, agreed
-from ..metrics.mean import Mean
-from ..metrics.ranking import Ranking
 from .values import Values
 
 _PLAIN_READING = Reading({})
-_ANY_GROUPS = GroupBy(Mean())
 
 
 def batch_of(window: Window, y_true: Values, y_pred: Values, **more: Any) -> Batch:
     sides = {"y_true": y_true, "y_pred": y_pred}
     columns = {name: side for name, side in sides.items() if isinstance(side, Column)}
-    batch = Batch(sides | {name: column.values for name, column in columns.items()} | more, window._need_loss)
+    batch = Batch(sides | {name: column.values for name, column in columns.items()} | more, loss_readings(window._spec))
     batch._columns |= columns
     return batch
 
@@ -43,9 +42,9 @@ class Call:
     """The ids of one call and one side of their rows. `argument` is "y_true" or "y_pred"."""
 
     def __init__(self, window: Window, ids: Any, argument: str, given: Any) -> None:
-        self._window, self._leaves, self.argument = window, list(window._leaves()), argument
-        self._ranks = all(isinstance(leaf, Ranking) for leaf in self._leaves)
-        self._ranks_ids = any(leaf._settings.get("input") == "ids" for leaf in self._leaves)
+        self._window, self._leaves, self.argument = window, list(window._spec.leaves), argument
+        self._ranks = all(leaf.roles["y_true"] in (Role.GRADE, Role.IDS, Role.SEQUENCE) for leaf in self._leaves)
+        self._ranks_ids = any(leaf.roles["y_true"] in (Role.IDS, Role.SEQUENCE) for leaf in self._leaves)
         ids = to_lists(ids)
         single = not isinstance(ids, list | tuple | range)
         self.ids = _checked_ids([ids] if single else list(ids))
@@ -103,14 +102,14 @@ class Call:
         return combined([(codes, panes.tolist()), self._groups(by)])
 
     def _groups(self, given: Any) -> tuple[Array, list[str]]:
-        if "by" not in self._window._arguments:
+        if "by" not in self._window._spec.arguments:
             if given is not ABSENT and given is not None:
                 raise InputError("is given, but this monitor has no GroupBy. Leave it out.", "by")
             return np.zeros(self.size, np.int64), [""]
         if given is ABSENT:
             raise InputError("This monitor has a GroupBy, so it needs by= with its predictions.")
         codes, keys = ByKey(given).keys(self._sieve)
-        self._group_form = _ANY_GROUPS._form_of(keys)
+        self._group_form = key_form(keys)
         return codes, [*map(json.dumps, keys)]
 
     def integers(self) -> set[int]:
@@ -126,7 +125,7 @@ class Call:
         for y_true, y_pred in self._with_stand_ins(known):
             batch = batch_of(self._window, y_true, y_pred, sample_weight=self.weights)
             try:
-                rows = [leaf._prepare(batch) for leaf in self._leaves]
+                rows = [leaf.prepare(batch) for leaf in self._leaves]
                 if rows[0].size > self.size:
                     raise InputError("has several rows for each id. Give each row an id.", self.argument)
                 return form_of(rows, agreed(known, self._group_form))
@@ -139,13 +138,13 @@ class Call:
 
     def _with_stand_ins(self, known: Form) -> Iterator[tuple[Values, Values]]:
         """The values beside a harmless other half, in each of the forms that it might take."""
-        values, reading = self.values, self._leaves[0]._reading
+        values, reading = self.values, self._leaves[0].reading
         if isinstance(values, list):
             lengths = (0 if self._ranks_ids or not hasattr(row, "__len__") else len(row) for row in values)
             other = [[int(reading.ignore == 0)] * length for length in lengths]
             yield (other, values) if self.argument == "y_pred" else (values, other)
             return
-        classes = max((leaf._reading.labels() for leaf in self._leaves), key=len)
+        classes = max((leaf.reading.labels() for leaf in self._leaves), key=len)
         zero, shape = int(reading.ignore == 0), values.values.shape
         strings = not classes and any(type(name) is str for name in (values.names or ())[:1])
         labels = [next((label for label in classes if label != reading.ignore), "a" if strings else zero), zero]

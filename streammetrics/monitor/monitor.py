@@ -14,12 +14,12 @@ from typing import Any, Self
 import numpy as np
 
 from ..compose.window import Duration, Window
+from ..core.accumulator import rebuilt
+from ..core.conflicts import refuse_difference
 from ..errors import FormatError, InputError, MergeError
 from ..inputs.arguments import ABSENT
 from ..inputs.batch import Form
 from ..inputs.routers import SECOND, duration, duration_text
-from ..metrics.accumulator import rebuilt
-from ..metrics.conflicts import refuse_difference
 from . import coverage
 from .cells import Cells, total
 from .coverage import Coverage
@@ -46,7 +46,7 @@ class Monitor:
     ) -> None:
         given: dict[str, Any] = {} if wait is None else {"wait": duration_text(duration("wait", wait))}
         if template is not None:
-            given["template"] = _checked(template)._description()
+            given["template"] = _checked(template)._spec.description
         self._database = Database(path, read_only)
         self._last_form: Form | None = None  # a guess, which each log call confirms once it holds the file
         self._sound_labels: tuple[Form, set[int]] = {}, set()
@@ -148,7 +148,7 @@ class Monitor:
     def _current(self) -> tuple[Any, Coverage | None]:
         """`snapshot().current()` and its coverage, at a cost that does not grow with the history."""
         window, panes = self._recent(1)
-        covered = coverage.by_window(window, panes, sorted(window._members)[-1:])
+        covered = coverage.by_window(window, panes, sorted(window._state().members)[-1:])
         return window.current(), covered[0] if covered else None
 
     def coverage(self) -> list[Coverage]:
@@ -193,8 +193,8 @@ def _now() -> int:
 
 
 def _checked(template: Any) -> Window:
-    if not isinstance(template, Window) or "time" in template._template._arguments:
+    if not isinstance(template, Window) or "time" in template._template._spec.arguments:
         raise InputError('A Monitor needs one Window, outermost, as in Window(GroupBy(metrics), "1h").')
-    if not all({"y_true", "y_pred"} <= leaf._arguments for leaf in template._leaves()):
+    if not all({"y_true", "y_pred"} <= leaf.roles.keys() for leaf in template._spec.leaves):
         raise InputError("A Monitor joins y_pred to y_true, so it cannot hold a Mean. Leave that out.")
     return template

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from ..compose.window import Window
+from ..core.conflicts import Conflict
 from ..errors import InputError
 from ..inputs.batch import Rows
 from ..inputs.routers import ByKey
-from ..metrics.conflicts import Conflict
 from ..state.format import Reader, Writer
 from .halves import batch_of
 from .values import decoded, is_constant, packed, unpacked
@@ -75,7 +75,7 @@ def read(window: Window, many: list[Pairs], *, grouped: bool) -> list[Rows]:
     )
     # The times were checked when they were logged, and what the clock says now must not matter.
     batch = batch.routed(ByKey(np.repeat(panes, sizes)))
-    return window._template._read(batch) if grouped else [leaf._prepare(batch) for leaf in window._leaves()]
+    return window._spec.template.prepare(batch) if grouped else [leaf.prepare(batch) for leaf in window._spec.leaves]
 
 
 def in_batches(work: Callable[[list[Pairs]], Result], many: list[Pairs], *, skip: bool) -> Iterator[Result]:

@@ -2,11 +2,11 @@
 
 A page is a list of blocks. Any string in a block is shown as it is, so callers escape nothing:
 
-    blocks = [Heading("Alerts"), Table("", ["rule", "value"], [["<b>", 0.5]]), Note("Stale.", warning=True)]
-    html = page("Title", [*blocks, *sections(accumulator)], refresh=10)  # metrics.showing.sections
+    blocks = [Heading("Alerts"), Grid("", ["rule", "value"], [["<b>", 0.5]]), Note("Stale.", warning=True)]
+    html = page("Title", [*blocks, *sections(accumulator)], refresh=10)  # core.showing.sections
 """
 
-from .blocks import Block, Dots, Heading, Heatmap, Lines, Note, Picture, Series, Table, label, number
+from .blocks import Block, Dots, Grid, Heading, Heatmap, Lines, Note, Picture, Series, label, number
 from .drawing import draw
 from .markup import fragment, page
 from .terminal import text
@@ -14,13 +14,13 @@ from .terminal import text
 __all__ = [
     "Block",
     "Dots",
+    "Grid",
     "Heading",
     "Heatmap",
     "Lines",
     "Note",
     "Picture",
     "Series",
-    "Table",
     "draw",
     "fragment",
     "label",

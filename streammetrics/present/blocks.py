@@ -18,7 +18,7 @@ class Note:
 
 
 @dataclass(frozen=True)
-class Table:
+class Grid:
     """A cell is a string, a number, a `(low, high)` pair or None."""
 
     title: str
@@ -78,7 +78,7 @@ class Heatmap:
 
 
 Picture = Lines | Dots | Heatmap
-Block = Heading | Note | Table | Picture
+Block = Heading | Note | Grid | Picture
 
 
 def number(value: float) -> str:

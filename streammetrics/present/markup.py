@@ -4,7 +4,7 @@ import base64
 import html
 from collections.abc import Iterable
 
-from .blocks import Block, Heading, Note, Table, printable
+from .blocks import Block, Grid, Heading, Note, printable
 from .drawing import png
 
 _STYLE = """
@@ -59,7 +59,7 @@ def _element(block: Block) -> str:
         return f"<h2>{title}</h2>"
     if isinstance(block, Note):
         return f'<p class="warning"><strong>Warning:</strong> {title}</p>' if block.warning else f"<p>{title}</p>"
-    if isinstance(block, Table):
+    if isinstance(block, Grid):
         return f"<figure>{f'<figcaption>{title}</figcaption>' if title else ''}{_table(block)}</figure>"
     try:
         source = base64.b64encode(png(block)).decode()
@@ -68,7 +68,7 @@ def _element(block: Block) -> str:
     return f'<figure><img alt="{title}" src="data:image/png;base64,{source}"></figure>'
 
 
-def _table(table: Table) -> str:
+def _table(table: Grid) -> str:
     styles = [' style="text-align: left"' if is_text else "" for is_text in table.text_columns()]
 
     def line(row: list[str], tag: str) -> str:

@@ -3,14 +3,14 @@
 import unicodedata
 from collections.abc import Iterable
 
-from .blocks import Block, Heading, Note, Table, printable
+from .blocks import Block, Grid, Heading, Note, printable
 
 
 def text(blocks: Iterable[Block]) -> str:
     """Pictures are left out."""
     paragraphs = []
     for block in blocks:
-        if isinstance(block, Table):
+        if isinstance(block, Grid):
             paragraphs.append(_table(block))
         elif isinstance(block, Heading | Note):
             warning = isinstance(block, Note) and block.warning
@@ -18,7 +18,7 @@ def text(blocks: Iterable[Block]) -> str:
     return "\n\n".join(paragraphs)
 
 
-def _table(table: Table) -> str:
+def _table(table: Grid) -> str:
     rows, to_left = table.spelt(), table.text_columns()
     widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, ["-" * width for width in widths])

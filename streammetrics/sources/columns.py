@@ -3,9 +3,12 @@
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
+from ..core.accumulator import Accumulator
 from ..errors import InputError
+
+A = TypeVar("A", bound=Accumulator)
 
 ROLES = ("y_true", "y_pred", "sample_weight", "by", "time", "query")
 

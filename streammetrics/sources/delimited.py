@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from ..errors import InputError
-from .batch import Batch, first, numbered
+from .chunk import Chunk, first, numbered
 from .columns import counted, find, fold, shown
 from .text import LONGEST_ROW, File, line_count
 
@@ -23,7 +23,7 @@ _TOTAL = re.compile(rb'(?im)^[ "]*((grand )?totals?|sum|summe|gesamt):?[ "]*[\t,
 _END = "\x1e"
 
 
-def read(file: File, blocks: Iterator[tuple[int, bytes]], names: Sequence[str]) -> Iterator[Batch]:
+def read(file: File, blocks: Iterator[tuple[int, bytes]], names: Sequence[str]) -> Iterator[Chunk]:
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_ROW))
     _, start = next(blocks)
     *lines, body = start.split(b"\n", _TITLE_LINES)
@@ -45,7 +45,7 @@ def read(file: File, blocks: Iterator[tuple[int, bytes]], names: Sequence[str]) 
             problem = "looks like a row of totals. Remove it, or if it is data, move it up."
             raise InputError(problem, f"{file.name} line {numbers[-1]}")
         if numbers:
-            yield Batch(arrays, numbered(f"{file.name} line", numbers), untyped=True, semicolons=delimiter == ";")
+            yield Chunk(arrays, numbered(f"{file.name} line", numbers), untyped=True, semicolons=delimiter == ";")
 
 
 def _find_header(lines: list[str], names: Sequence[str]) -> tuple[int, str, list[str]]:

@@ -7,7 +7,7 @@ from uuid import UUID
 import pyarrow as pa
 
 from ..errors import InputError
-from .batch import Cells
+from .chunk import Field
 
 _STORED_AS_THEY_ARE = ("arrow.json", "arrow.fixed_shape_tensor")
 _KEYS = {"pandas.period": "periods", "pandas.interval": "intervals", "arrow.uuid": "UUIDs"}
@@ -36,13 +36,13 @@ def as_declared(array: Any, field: Any) -> Any:
     return _Unregistered(array.type, name.decode(errors="replace"), details).wrap_array(array)
 
 
-def ordinary(cells: Cells, is_key: bool) -> Any:
+def ordinary(cells: Field, is_key: bool) -> Any:
     """The values in one of Arrow's own types. Periods, intervals and UUIDs can be keys, and then are text."""
     array = cells.array
     if not isinstance(array, pa.Array):
         return array
     if isinstance(array, pa.DictionaryArray) and (_extension(array.type) or pa.types.is_nested(array.dictionary.type)):
-        return ordinary(Cells(array.dictionary, cells.name, cells.where), is_key).take(array.indices)
+        return ordinary(Field(array.dictionary, cells.name, cells.where), is_key).take(array.indices)
     if (name := _extension(array.type)) is None:
         if is_key and pa.types.is_nested(array.type):
             raise _refusal(cells, "lists or records, which cannot be keys. Give each part a column")
@@ -51,7 +51,7 @@ def ordinary(cells: Cells, is_key: bool) -> Any:
         if name == "arrow.bool8":
             return array.storage.cast(pa.bool_())
         if name in _STORED_AS_THEY_ARE and _extension(array.storage.type) is None and not _has_axes(array.type):
-            return ordinary(Cells(array.storage, cells.name, cells.where), is_key)
+            return ordinary(Field(array.storage, cells.name, cells.where), is_key)
         if name in _KEYS and is_key:
             return _as_text(array, cells)
     raise _refusal(cells, f"{_KEYS.get(name, f'values of the type {name!r}')}. Convert them to numbers, text or times")
@@ -73,7 +73,7 @@ def _has_axes(kind: Any) -> bool:
     return len(getattr(kind, "shape", ())) > 1
 
 
-def _as_text(array: Any, cells: Cells) -> Any:
+def _as_text(array: Any, cells: Field) -> Any:
     kind, storage = array.type, array.storage
     if kind.extension_name == "arrow.uuid":
         encoded = storage.dictionary_encode()
@@ -92,5 +92,5 @@ def _as_text(array: Any, cells: Cells) -> Any:
     return pa.array(list(map(str, distinct)), pa.string()).take(pa.array(codes, mask=codes < 0))
 
 
-def _refusal(cells: Cells, holds: str) -> InputError:
+def _refusal(cells: Field, holds: str) -> InputError:
     return InputError(f"holds {holds}.", cells.column)

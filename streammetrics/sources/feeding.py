@@ -9,10 +9,10 @@ import pyarrow as pa
 
 from ..errors import InputError
 from ..inputs.convert import to_lists
-from . import A, queries
-from .batch import Batch, in_source, is_nested
-from .columns import ROLES, Columns, listed
-from .reading import setting
+from . import queries
+from .chunk import Chunk, in_source, is_nested
+from .column_types import reads_ids
+from .columns import ROLES, A, Columns, listed
 
 _TAKERS = {"by": ("by", "GroupBy"), "time": ("time", "Window"), "query": ("group_sizes", "Ranking")}
 
@@ -21,26 +21,26 @@ def check_fit(template: Any, columns: Columns) -> None:
     """Refuse columns that do not suit the template, before anything is read."""
     if isinstance(template, type) or not hasattr(template, "merge"):
         raise InputError(f"must be an accumulator, such as ConfusionMatrix(), but is {template!r}.", "template")
-    if {"values", "y_true"} <= template._arguments:
+    if {"values", "y_true"} <= template._spec.arguments:
         raise InputError("The template has a Mean beside metrics that compare two columns. Evaluate the Mean apart.")
     if not columns.y_true:
         raise InputError("must name a column.", "y_true")
-    if bool(columns.y_pred) != ("y_pred" in template._arguments):
+    if bool(columns.y_pred) != ("y_pred" in template._spec.arguments):
         raise InputError("is not taken: the values are y_true." if columns.y_pred else "must name a column.", "y_pred")
     for role, (keyword, taker) in _TAKERS.items():
-        given, taken = getattr(columns, role), keyword in template._keywords
+        given, taken = getattr(columns, role), keyword in template._spec.arguments
         if given and not taken:
             raise InputError(f"{role}= needs a {taker} in the template.")
         if taken and not given and role != "query":
             raise InputError(f"The template has a {taker}, so name its column in {role}=.")
 
 
-def add(accumulator: A, batches: Iterable[Batch], columns: Columns) -> A:
+def add(accumulator: A, batches: Iterable[Chunk], columns: Columns) -> A:
     if columns.query:
         for batch, sizes in queries.gather(batches, columns):
             _add_batch(accumulator, batch, columns, sizes)
     else:
-        ranks_one_column = "group_sizes" in accumulator._keywords and len(columns.y_pred) == 1
+        ranks_one_column = "group_sizes" in accumulator._spec.arguments and len(columns.y_pred) == 1
         for batch in batches:
             # As they are, the rows of each batch would pass for the documents of one query.
             if ranks_one_column and not is_nested(batch.arrays[len(columns.y_true)]):
@@ -49,7 +49,7 @@ def add(accumulator: A, batches: Iterable[Batch], columns: Columns) -> A:
     return accumulator
 
 
-def _add_batch(accumulator: Any, batch: Batch, columns: Columns, sizes: Any = None) -> None:
+def _add_batch(accumulator: Any, batch: Chunk, columns: Columns, sizes: Any = None) -> None:
     if (error := _refusal(accumulator, batch, columns, sizes)) is None:
         return
     role = "y_true" if error.argument == "values" else error.argument
@@ -74,13 +74,13 @@ def _add_batch(accumulator: Any, batch: Batch, columns: Columns, sizes: Any = No
     raise InputError(error.problem, f"{batch.where(row % len(batch))}, column{'s' * (len(names) > 1)} {listed(names)}")
 
 
-def _refusal(accumulator: Any, batch: Batch, columns: Columns, sizes: Any = None) -> InputError | None:
+def _refusal(accumulator: Any, batch: Chunk, columns: Columns, sizes: Any = None) -> InputError | None:
     """Update the accumulator, or give its reason for refusing."""
     given: dict[str, dict[str, Any]] = {}
     for (role, name), array in zip(columns.fields, batch.arrays, strict=True):
         per_query = sizes is not None and role in queries.PER_QUERY
         given.setdefault(role, {})[str(name)] = array.take(np.cumsum(sizes) - sizes) if per_query else array
-    ids = setting(accumulator, "input") == "ids"
+    ids = reads_ids(accumulator)
     arguments = {role: _together(role, arrays, ids) for role, arrays in given.items() if role != "query"}
     if sizes is not None:
         arguments["group_sizes"] = sizes

@@ -17,11 +17,11 @@ from typing import Any, TypeVar
 import pyarrow as pa
 
 from ..errors import InputError
-from . import A, delimited, feeding, frames, json_lines, text
-from .batch import Batch, end_to_end, numbered
-from .columns import Columns, find
+from . import delimited, feeding, frames, json_lines, text
+from .chunk import Chunk, end_to_end, numbered
+from .column_types import ColumnTypes
+from .columns import A, Columns, find
 from .labels import ReadAgain
-from .reading import Reading
 from .text import File
 
 T = TypeVar("T")
@@ -65,14 +65,16 @@ def _expand(pattern: str) -> list[str]:
 
 
 def evaluate(files: Sequence[File], template: A, columns: Columns) -> A:
-    reading = Reading.to_suit(template, columns)
+    reading = ColumnTypes.to_suit(template, columns)
     filled = read(files, reading, lambda batches: feeding.add(template.empty(), batches, columns), _UPDATE_BYTES)
     for remark in chain(*(file.remarks() for file in files), reading.remarks()):
         log.warning("%s", remark)
     return filled
 
 
-def read(files: Sequence[File], reading: Reading, consume: Callable[[Iterator[Batch]], T], least_bytes: int = 0) -> T:
+def read(
+    files: Sequence[File], reading: ColumnTypes, consume: Callable[[Iterator[Chunk]], T], least_bytes: int = 0
+) -> T:
     """Give the typed batches to `consume`, and start over if a column's type turns out to be another."""
     names = [name for _, name in reading.columns.fields]
     while True:
@@ -84,7 +86,7 @@ def read(files: Sequence[File], reading: Reading, consume: Callable[[Iterator[Ba
             continue
 
 
-def _enlarged(batches: Iterator[Batch], least_bytes: int) -> Iterator[Batch]:
+def _enlarged(batches: Iterator[Chunk], least_bytes: int) -> Iterator[Chunk]:
     """Join neighbouring batches of the same types."""
     for _, alike in groupby(batches, lambda batch: [array.type for array in batch.arrays]):
         for first in alike:
@@ -93,10 +95,10 @@ def _enlarged(batches: Iterator[Batch], least_bytes: int) -> Iterator[Batch]:
                 parts.append(batch)
                 size += batch.nbytes
             columns = zip(*(part.arrays for part in parts), strict=True)
-            yield Batch(list(map(pa.concat_arrays, columns)), end_to_end(parts)) if len(parts) > 1 else first
+            yield Chunk(list(map(pa.concat_arrays, columns)), end_to_end(parts)) if len(parts) > 1 else first
 
 
-def _one_ahead(batches: Iterator[Batch], reader: ThreadPoolExecutor) -> Iterator[Batch]:
+def _one_ahead(batches: Iterator[Chunk], reader: ThreadPoolExecutor) -> Iterator[Chunk]:
     """Read the next batch on another thread while this one is counted."""
     coming = reader.submit(next, batches, None)
     while (batch := coming.result()) is not None:
@@ -104,7 +106,7 @@ def _one_ahead(batches: Iterator[Batch], reader: ThreadPoolExecutor) -> Iterator
         yield batch
 
 
-def _batches(file: File, names: Sequence[str]) -> Iterator[Batch]:
+def _batches(file: File, names: Sequence[str]) -> Iterator[Chunk]:
     """The content decides the format, since a pipe has no name and names are often wrong."""
     with file.path.open("rb") as stream:
         if stream.read(4) == b"PAR1":
@@ -123,7 +125,7 @@ def _batches(file: File, names: Sequence[str]) -> Iterator[Batch]:
     return (json_lines.read if is_json else delimited.read)(file, chain([head], blocks), names)
 
 
-def _parquet(file: File, names: Sequence[str]) -> Iterator[Batch]:
+def _parquet(file: File, names: Sequence[str]) -> Iterator[Chunk]:
     import pyarrow.parquet
 
     try:
@@ -136,7 +138,7 @@ def _parquet(file: File, names: Sequence[str]) -> Iterator[Batch]:
             width = sum(row.nbytes for row in islice(parquet.iter_batches(1, columns=wanted), 1))
             for rows in parquet.iter_batches(frames.rows_per_batch(width), columns=wanted):
                 where = numbered(f"{file.name} row", range(done + 1, done + 1 + len(rows)))
-                yield Batch([frames.plain(frames.column_of(rows, key)) for key in keys], where)
+                yield Chunk([frames.plain(frames.column_of(rows, key)) for key in keys], where)
                 done += len(rows)
                 file.progress(size * done // parquet.metadata.num_rows)
     except (pa.ArrowException, OSError) as error:

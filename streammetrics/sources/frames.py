@@ -7,11 +7,11 @@ from typing import Any
 import pyarrow as pa
 
 from ..errors import InputError
-from . import A, feeding
-from .batch import Batch, numbered
-from .columns import Columns, find
+from . import feeding
+from .chunk import Chunk, numbered
+from .column_types import ColumnTypes
+from .columns import A, Columns, find
 from .extensions import as_declared
-from .reading import Reading
 
 _SOURCE = "The table"
 _BATCH_BYTES = 16 << 20
@@ -24,21 +24,21 @@ def feed(accumulator: A, tables: Iterable[Any], columns: Columns) -> A:
     """
     names = [name for _, name in columns.fields]
     batches = (batch for table in tables for batch in _batches(table, names))
-    return feeding.add(accumulator, Reading.to_suit(accumulator, columns).typed(batches), columns)
+    return feeding.add(accumulator, ColumnTypes.to_suit(accumulator, columns).typed(batches), columns)
 
 
 def rows_per_batch(row_bytes: int) -> int:
     return max(1, _BATCH_BYTES // max(row_bytes, 32))
 
 
-def _batches(table: Any, names: Sequence[str]) -> Iterator[Batch]:
+def _batches(table: Any, names: Sequence[str]) -> Iterator[Chunk]:
     done = 0
     for arrays in _pieces(table, names):
         rows = len(arrays[0])
         step = rows_per_batch(sum(array.nbytes for array in arrays) // max(rows, 1))
         for start in range(0, rows, step):
             where = numbered("row", range(done + start, done + rows))
-            yield Batch([plain(array[start : start + step]) for array in arrays], where)
+            yield Chunk([plain(array[start : start + step]) for array in arrays], where)
         done += rows
 
 

@@ -9,14 +9,14 @@ import pyarrow as pa
 import pyarrow.json
 
 from ..errors import InputError
-from .batch import Batch, Where, numbered
+from .chunk import Chunk, Where, numbered
 from .columns import find, fold, shown
 from .text import File, line_count
 
 _NO_ONE_TYPE = (pa.ArrowException, OverflowError, TypeError, ValueError)
 
 
-def read(file: File, blocks: Iterator[tuple[int, bytes]], names: Sequence[str]) -> Iterator[Batch]:
+def read(file: File, blocks: Iterator[tuple[int, bytes]], names: Sequence[str]) -> Iterator[Chunk]:
     keys: list[str] = []
     types: list[Any] = []
     for line, block in blocks:
@@ -33,7 +33,7 @@ def read(file: File, blocks: Iterator[tuple[int, bytes]], names: Sequence[str]) 
             arrays = [_column([_get(record, key) for record in records.values()], key, where) for key in keys]
             types = [array.type for array in arrays]
         if numbers:
-            yield Batch(arrays, where, untyped=True)
+            yield Chunk(arrays, where, untyped=True)
 
 
 def _guess_schema(file: File, block: bytes, line: int, names: Sequence[str]) -> tuple[list[str], list[Any]]:

@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .batch import Cells, first
+from .chunk import Field, first
 from .numbers import NUMBER, booleans_as_digits, matches, present, with_points
 
 # Codes, not amounts: 007, 12E4, and more digits than int64 is sure to hold.
@@ -31,7 +31,7 @@ class Labels:
         self._saw_numbers = False
         self._spellings: dict[int, str] = {}
 
-    def __call__(self, cells: Cells) -> Any:
+    def __call__(self, cells: Field) -> Any:
         # Labels repeat, so all the work is done on the distinct ones.
         encoded = cells.array.dictionary_encode()
         words = _tidy(encoded.dictionary)

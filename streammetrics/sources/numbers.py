@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .batch import Cells, first
+from .chunk import Field, first
 
 MISSING = r"(?i)^(|na|n/a|#n/a|<na>|nan|nat|null|none|\\N)$"
 NUMBER = r"(?i)^[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|inf|infinity)$"
@@ -41,7 +41,7 @@ class Numbers:
         self._semicolons = semicolons
         self._seen: dict[str, str] = {}  # Each decimal mark, and where it was first seen.
 
-    def __call__(self, cells: Cells) -> Any:
+    def __call__(self, cells: Field) -> Any:
         if "," not in self._seen:
             with suppress(pa.ArrowInvalid):
                 numbers = cells.array.cast(pa.float64())
@@ -64,7 +64,7 @@ class Numbers:
         self._note_mark(",", cells)
         return with_points(text)
 
-    def _note_mark(self, mark: str, cells: Cells) -> None:
+    def _note_mark(self, mark: str, cells: Field) -> None:
         if mark in self._seen or (row := first(pc.match_substring(cells.array, mark))) is None:
             return
         for other, place in self._seen.items():

@@ -8,20 +8,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..errors import InputError
-from .batch import Batch, Cells, end_to_end, is_nested
+from .chunk import Chunk, Field, end_to_end, is_nested
 from .columns import Columns
 
 PER_QUERY = ("sample_weight", "by", "time")
 _QUERY_ROWS = 1 << 18
 
 
-def gather(batches: Iterable[Batch], columns: Columns) -> Iterator[tuple[Batch, Any]]:
+def gather(batches: Iterable[Chunk], columns: Columns) -> Iterator[tuple[Chunk, Any]]:
     """Batches of whole queries, each with the number of rows of its queries."""
     if not (held := list(batches)):
         return
     whole = _joined(held, columns)
     ids = whole.arrays[-1]
-    Cells(ids, columns.query[0], whole.where).refuse(pc.is_null(ids, nan_is_null=True), "so the row has no query.")
+    Field(ids, columns.query[0], whole.where).refuse(pc.is_null(ids, nan_is_null=True), "so the row has no query.")
     codes = ids.dictionary_encode().indices.to_numpy()
     order, sizes = np.argsort(codes, kind="stable"), np.bincount(codes)
     for rows, part in runs(sizes):
@@ -38,11 +38,11 @@ def runs(sizes: Any) -> Iterator[tuple[slice, Any]]:
         yield slice(start, start := start + int(part.sum())), part
 
 
-def _joined(batches: list[Batch], columns: Columns) -> Batch:
+def _joined(batches: list[Chunk], columns: Columns) -> Chunk:
     where = end_to_end(batches)
     chunks = [list(column) for column in zip(*(batch.arrays for batch in batches), strict=True)]
     batches.clear()  # So that only one column at a time is in memory twice.
-    return Batch([_concatenated(chunks.pop(0), name) for _, name in columns.fields], where)
+    return Chunk([_concatenated(chunks.pop(0), name) for _, name in columns.fields], where)
 
 
 def _concatenated(chunks: list[Any], name: str) -> Any:
@@ -57,12 +57,12 @@ def _concatenated(chunks: list[Any], name: str) -> Any:
         raise InputError(f"Column {name!r} holds {types}. Give it one type in all files.") from None
 
 
-def _check_constant(batch: Batch, sizes: Any, columns: Columns) -> None:
+def _check_constant(batch: Chunk, sizes: Any, columns: Columns) -> None:
     firsts = np.repeat(np.cumsum(sizes) - sizes, sizes)
     for (role, name), array in zip(columns.fields, batch.arrays, strict=True):
         if role in PER_QUERY and array.type != pa.null():
             codes = array.dictionary_encode("encode").indices.to_numpy()
-            Cells(array, name, batch.where).refuse(
+            Field(array, name, batch.where).refuse(
                 pa.array(codes != codes[firsts]),
                 "unlike an earlier row of its query. A query has one weight, one group and one time.",
             )

@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .batch import Cells, first, is_text
+from .chunk import Field, first, is_text
 from .numbers import NUMBER, matches, present, with_points
 
 _TIMESTAMP = pa.timestamp("us", "UTC")
@@ -34,7 +34,7 @@ class Times:
         self._formats = [time_format] if time_format else _formats(*_DAYS, "%Y-%m-%d")
         self._saw_seconds = time_format == "%s"
 
-    def __call__(self, cells: Cells) -> Any:
+    def __call__(self, cells: Field) -> Any:
         text = cells.array if is_text(cells.array) else cells.array.cast(pa.string())
         if self._given is None:
             for iso in (pa.timestamp("us"), _TIMESTAMP):
@@ -62,7 +62,7 @@ class Times:
             moments.append(moment)
         return pa.array(moments, _TIMESTAMP).take(encoded.indices)
 
-    def _seconds(self, seconds: Any, cells: Cells) -> Any:
+    def _seconds(self, seconds: Any, cells: Field) -> Any:
         span = pc.min_max(seconds).as_py()
         if not self._saw_seconds and span["min"] is not None:
             for meaning, (low, high) in _LOOKALIKES.items():
@@ -92,7 +92,7 @@ def _aware(moment: datetime) -> datetime:
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
-def _order(text: Any, row: int, cells: Cells) -> str:
+def _order(text: Any, row: int, cells: Field) -> str:
     """Only a day after the 12th tells 31/01 from 01/31."""
     late_day = r"(1[3-9]|[23]\d)"
     for pattern, spelling in ((f"^{late_day}/", "%d/%m/%Y"), (rf"^\d\d?/{late_day}/", "%m/%d/%Y")):

@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..errors import InputError
-from . import A, text
-from .batch import Cells, first, numbered
-from .columns import counted, shown
+from . import text
+from .chunk import Field, first, numbered
+from .columns import A, counted, shown
 from .files import log
 from .numbers import Numbers, matches
 from .queries import runs
@@ -82,7 +82,7 @@ def _tables(file: File, fields: tuple[str, ...], value: str) -> Iterator[Any]:
             problem = f"has {counted(widths[row].as_py(), 'field')}: {shown(lines[row].as_py())}."
             raise InputError(f"{problem} {_FORM}", where(row))
         query, document, amount = (pc.list_element(rows, fields.index(f)) for f in ("query", "document", value))
-        cells = Cells(amount, value, where)
+        cells = Field(amount, value, where)
         amount = numbers(cells)
         cells.refuse(pc.is_null(amount, nan_is_null=True), "which is not a number.")
         if fields is _QRELS:

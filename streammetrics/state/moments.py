@@ -12,6 +12,7 @@ from .. import kernels
 from .table import PLANES, ZERO_PLANE, Table
 
 NO_MOMENTS = Table.empty(9)
+_ZERO = Fraction()
 
 
 def moments_of(terms: NDArray[Any], weights: NDArray[Any] | None) -> Table:
@@ -23,6 +24,10 @@ def moments_of(terms: NDArray[Any], weights: NDArray[Any] | None) -> Table:
         digits[:, 0] = digits[:, 6]
         digits[:, 3:6] = digits[:, :3]
     return Table.of(np.arange(len(by_term)), digits, -ZERO_PLANE)
+
+
+def _scaled(value: int, unit: Fraction) -> Fraction:
+    return Fraction(value * unit.numerator, unit.denominator) if value else _ZERO
 
 
 def to_float(value: Fraction) -> float:
@@ -55,15 +60,20 @@ class Moments:
 
     @classmethod
     def at(cls, table: Table, key: int = 0) -> "Moments":
-        here = table.keys == key
-        sums = Table(table.keys[here], table.digits[here], table.low).integers().sum(0)
-        return cls(*(value * table.unit for value in sums))
+        unit = table.unit
+        return cls(*(_scaled(value, unit) for value in table.integers_at(key)))
 
     @classmethod
     def of_share(cls, weights: Table, hits: NDArray[Any]) -> "Moments":
         """Of a term that is 1 under the keys in `hits` and 0 under the others, from sums of w and w*w."""
-        (other_w, other_v), (w, v) = weights.sums_by(hits.astype(int), 2) * weights.unit
-        return cls(other_w + w, w, w, other_v + v, v, v, Fraction(), Fraction(), Fraction())
+        misses, found = weights.sums_by(hits.astype(int), 2)
+        return cls.of_hits(found, misses + found, weights.unit)
+
+    @classmethod
+    def of_hits(cls, hits: Any, every: Any, unit: Fraction) -> "Moments":
+        """Likewise, from the sums of w and w*w, in `unit`s, of the rows that are hits and of all rows."""
+        w, v, all_w, all_v = (_scaled(value, unit) for value in (*hits, *every))
+        return cls(all_w, w, w, all_v, v, v, _ZERO, _ZERO, _ZERO)
 
     @property
     def is_finite(self) -> bool:

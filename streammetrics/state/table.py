@@ -105,11 +105,20 @@ class Table:
     @property
     def unit(self) -> Fraction:
         """What 1 in `integers()` is worth."""
-        return Fraction(2) ** (32 * self.low)
+        return Fraction(1 << 32 * self.low) if self.low >= 0 else Fraction(1, 1 << -32 * self.low)
 
     def integers(self) -> Array:
         """The sums, (keys, sums), as Python integers that count `unit`s."""
         return _integers(self.digits)
+
+    def integers_at(self, key: int) -> list[int]:
+        """One key's row of `integers()`."""
+        at = int(self.keys.searchsorted(key))
+        if at == len(self.keys) or self.keys[at] != key:
+            return [0] * self.digits.shape[1]
+        return [
+            sum(digit << (32 * plane) for plane, digit in enumerate(row) if digit) for row in self.digits[at].tolist()
+        ]
 
     def shares(self) -> Array:
         """The sums, (keys, sums), as floats that are all scaled by one power of two, so that they fit."""

@@ -34,5 +34,5 @@ def run():
 def test_cached_kernels_run_without_the_compiler():
     first, second = run(), run()
     assert second["saved"] == first["saved"]
-    assert {"counts", "ranking", "scan", "spread", "sums"} <= set(second["used"])
+    assert {"counts", "ranking", "scan", "softmax", "sums"} <= set(second["used"])
     assert not second["compiler"]

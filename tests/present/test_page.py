@@ -7,7 +7,7 @@ import pytest
 
 import streammetrics as sm
 from streammetrics import present
-from streammetrics.metrics.showing import sections
+from streammetrics.core.showing import sections
 
 from .conftest import AS_SHOWN
 
@@ -50,7 +50,7 @@ def test_without_matplotlib_the_page_has_tables_and_plot_names_the_extra():
 import sys; sys.modules["matplotlib"] = None
 import streammetrics as sm
 matrix = sm.ConfusionMatrix().update([0, 1], [0, 1])
-print(sm.present.page("", sm.metrics.showing.sections(matrix)))
+print(sm.present.page("", sm.core.showing.sections(matrix)))
 matrix.plot()
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)

@@ -5,7 +5,7 @@ import pytest
 
 import streammetrics as sm
 from streammetrics import extend, present
-from streammetrics.metrics.showing import sections
+from streammetrics.core.showing import sections
 
 from .conftest import AS_SHOWN
 
@@ -143,5 +143,5 @@ def test_labels_stay_text_in_a_terminal(odd):
 
 
 def test_columns_line_up_and_blank_labels_show():
-    table = present.Table("", ["name", "n"], [[present.label(name), 1000] for name in ("猫", "", " a")])
+    table = present.Grid("", ["name", "n"], [[present.label(name), 1000] for name in ("猫", "", " a")])
     assert present.text([table]).splitlines()[2:] == ["猫    1,000", "''    1,000", "' a'  1,000"]

@@ -27,7 +27,7 @@ def in_source(where: Where, subject: str) -> str:
 
 
 @dataclass(frozen=True)
-class Batch:
+class Chunk:
     arrays: list[Any]
     where: Where
     untyped: bool = False
@@ -47,7 +47,7 @@ class Batch:
         return replace(self, arrays=arrays, where=lambda row: where(int(rows[row])))
 
 
-def end_to_end(batches: Sequence[Batch]) -> Where:
+def end_to_end(batches: Sequence[Chunk]) -> Where:
     """The places of the rows of several batches, taken as one."""
     places, starts = [batch.where for batch in batches], [0, *accumulate(map(len, batches))]
 
@@ -59,7 +59,7 @@ def end_to_end(batches: Sequence[Batch]) -> Where:
 
 
 @dataclass(frozen=True)
-class Cells:
+class Field:
     """One column of a batch, with what it takes to point at a cell."""
 
     array: Any

@@ -9,7 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .batch import Batch, Cells, is_nested, is_text
+from ..core.spec import Leaf
+from ..inputs.roles import Role
+from .chunk import Chunk, Field, is_nested, is_text
 from .columns import Columns
 from .extensions import ordinary
 from .labels import Labels
@@ -20,7 +22,7 @@ _NEEDS_CLASSES = "which is not a class number. List the labels in classes=, in t
 _NOT_A_CLASS = "which is not one of the classes: they are integers."
 
 
-class Reading:
+class ColumnTypes:
     """Turns the text in batches into typed values. Whatever already has a type keeps it."""
 
     def __init__(self, columns: Columns, labels: dict[str, Labels], ignore: Any = None, ids: bool = False) -> None:
@@ -32,20 +34,20 @@ class Reading:
 
     @classmethod
     def to_suit(cls, template: Any, columns: Columns) -> Self:
-        leaves = list(template._leaves())
+        leaves = list(template._spec.leaves)
         true_kinds, pred_kinds = zip(*(_kinds(leaf, columns) for leaf in leaves), strict=True)
         classes = setting(template, "classes")
         text = not isinstance(classes, int | None) and isinstance(classes[0], str)
         refusal = _NOT_A_CLASS if classes is not None else _NEEDS_CLASSES if "number" in pred_kinds else None
         labels = Labels(text=text, refuse_text=refusal)
         kinds = {"y_true": true_kinds, "y_pred": pred_kinds}
-        ignore, ids = setting(template, "ignore"), setting(template, "input") == "ids"
+        ignore, ids = setting(template, "ignore"), reads_ids(template)
         return cls(columns, {role: labels for role in kinds if "number" not in kinds[role]}, ignore, ids)
 
     def remarks(self) -> set[str]:
         return {note for labels in self._labels if labels for note in labels.notes.values()}
 
-    def typed(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+    def typed(self, batches: Iterable[Chunk]) -> Iterator[Chunk]:
         """The batches of one file or table."""
         numbers, times = None, Times(self.columns.time_format)
         for batch in map(self._without_ignored, batches):
@@ -54,23 +56,23 @@ class Reading:
             # An id must keep the type that it has in the lists of ids beside it.
             as_given = ("y_true",) if self._ids and any(map(is_nested, batch.arrays)) else ()
             for (role, name), labels, array in zip(self.columns.fields, self._labels, batch.arrays, strict=True):
-                array = ordinary(Cells(array, name, batch.where), is_key=role in ("by", "query"))
+                array = ordinary(Field(array, name, batch.where), is_key=role in ("by", "query"))
                 if is_nested(array) or role in as_given:
                     pass
                 elif labels:
                     if batch.untyped:
-                        array = labels(Cells(array.cast(pa.string()), name, batch.where))
+                        array = labels(Field(array.cast(pa.string()), name, batch.where))
                 elif role == "time":
                     spelt = batch.untyped or is_text(array) or self.columns.time_format
                     if spelt and not pa.types.is_temporal(array.type):
-                        array = times(Cells(array, name, batch.where))
+                        array = times(Field(array, name, batch.where))
                 elif is_text(array):
-                    array = numbers(Cells(array, name, batch.where))
+                    array = numbers(Field(array, name, batch.where))
                 arrays.append(array)
             if len(batch):
                 yield replace(batch, arrays=arrays)
 
-    def _without_ignored(self, batch: Batch) -> Batch:
+    def _without_ignored(self, batch: Chunk) -> Chunk:
         """In text, ignored rows go first, so that "n/a" or -100 has no say in the type of the labels."""
         truth = batch.arrays[0]
         if self._ignore is None or not batch.untyped or len(self.columns.y_true) > 1 or is_nested(truth):
@@ -89,16 +91,19 @@ class Reading:
 
 def setting(template: Any, name: str) -> Any:
     """A setting of the first accumulator in `template` that has it."""
-    values = (leaf._settings.get(name) for leaf in template._leaves())
+    values = (leaf.settings.get(name) for leaf in template._spec.leaves)
     return next((value for value in values if value is not None), None)
 
 
-def _kinds(leaf: Any, columns: Columns) -> tuple[str, str]:
-    """What an accumulator reads from y_true and y_pred. A "label" may still turn out to be fractional."""
-    family, settings = {kind.__name__ for kind in type(leaf).__mro__}, leaf._settings
-    if settings.get("input") == "ids":
+def reads_ids(template: Any) -> bool:
+    return any(Role.IDS in leaf.roles.values() for leaf in template._spec.leaves)
+
+
+def _kinds(leaf: Leaf, columns: Columns) -> tuple[str, str]:
+    """What a metric reads from y_true and y_pred. A "label" may still turn out to be fractional."""
+    true, pred = (leaf.roles.get(argument, Role.NUMBER) for argument in ("y_true", "y_pred"))
+    if pred is Role.IDS:
         return "label", "label"
-    if family & {"Mean", "Regression", "Multilabel"} or columns.query or len(columns.y_true) > 1:
+    if (true and not true.holds_labels) or columns.query or len(columns.y_true) > 1:
         return "number", "number"
-    scored = family & {"LogLoss", "TopK", "Curves", "Calibration", "Ranking"} or len(columns.y_pred) > 1
-    return "label", "number" if scored or settings.get("threshold") is not None else "label"
+    return "label", "number" if (pred and not pred.holds_labels) or len(columns.y_pred) > 1 else "label"

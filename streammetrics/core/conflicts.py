@@ -3,13 +3,16 @@
 import json
 from typing import Any
 
-from ..errors import MergeError
+from ..errors import InputError, MergeError
 from ..inputs.batch import Form
 from ..inputs.settings import listed
 
 
 class Conflict(Exception):
     """Two states cannot be added. It reaches the user as an InputError or a MergeError."""
+
+    def of_batch(self) -> InputError:
+        return InputError(f"The batch cannot be added to this accumulator: {self}")
 
 
 def agreed(known: Form, *others: Form) -> Form:
@@ -33,11 +36,11 @@ def as_text(value: Any) -> str:
 
 def refuse_difference(mine: Any, theirs: Any, name: str = "type") -> None:
     """Name the innermost setting in which two descriptions differ."""
-    if mine == theirs or as_text(mine) == as_text(theirs):  # the second for NaN
+    if mine is theirs or mine == theirs or as_text(mine) == as_text(theirs):  # the second for NaN
         return
-    if isinstance(mine, dict) and isinstance(theirs, dict) and mine.keys() == theirs.keys():
-        for key in mine:
-            refuse_difference(mine[key], theirs[key], key)
+    if isinstance(mine, dict) and isinstance(theirs, dict):
+        for key in mine | theirs:  # a setting at its default may be left out
+            refuse_difference(mine.get(key), theirs.get(key), key)
     if isinstance(mine, list) and isinstance(theirs, list) and len(mine) == len(theirs):
         for at, (one, other) in enumerate(zip(mine, theirs, strict=True)):
             if isinstance(one, dict) or len(mine) > 8:

@@ -1,17 +1,15 @@
 """Tables, warnings and pictures by class, which stay short however many classes there are."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from ..inputs.column import Array
-from ..present import Block, Dots, Heatmap, Note, Series, Table, label, number
-from .margins import Margins
-from .per_class import AVERAGES, HEADLINE, ClassCounts, amounts, f1
-
-if TYPE_CHECKING:
-    from .confusion_matrix import ConfusionMatrix
+from ..stats.margins import Margins
+from ..stats.per_class import AVERAGES, HEADLINE, ClassCounts, amounts, f1
+from .blocks import Block, Dots, Grid, Heatmap, Note, Series, label, number
 
 _MOST_ROWS = 30
 _MOST_COLUMNS = 12
@@ -39,7 +37,7 @@ def per_class(seen: ClassCounts, noun: str) -> list[Block]:
         [f"({average})", *(seen.average(formula, average, 0.0) for formula in HEADLINE.values()), None]
         for average in AVERAGES
     ]
-    table = Table(title, [noun, *HEADLINE, "support"], rows)
+    table = Grid(title, [noun, *HEADLINE, "support"], rows)
     tp, fp, fn, _ = seen.counts
     if not len(missing := np.flatnonzero((tp + fp == 0) & (fn > 0))):
         return [table]
@@ -54,8 +52,9 @@ def per_class_picture(seen: ClassCounts, noun: str) -> Dots:
     return Dots(title, "score", [*map(label, listed.labels)], series)
 
 
-def confusion_details(metric: "ConfusionMatrix") -> list[Block]:
-    margins = metric._margins()
+def confusion_details(
+    margins: Margins, labels: Sequence[Any], matrix: Callable[[], Array], most_confused: Callable[[], Sequence[Any]]
+) -> list[Block]:
     blocks = per_class(margins.class_counts(), "class")
     commonest = int(margins.rows.argmax())
     if sum(margins.hits) <= margins.rows[commonest]:
@@ -64,20 +63,18 @@ def confusion_details(metric: "ConfusionMatrix") -> list[Block]:
             f"{label(margins.labels[commonest])} ({number(margins.rows[commonest] / margins.total)})."
         )
         blocks.append(Note(warning, warning=True))
-    labels = metric._axis(margins)[0]
     if len(labels) <= _MOST_COLUMNS:
         names = [*map(label, labels)]
-        rows = [[name, *row] for name, row in zip(names, metric.matrix().tolist(), strict=True)]
-        blocks.append(Table("Confusion matrix: rows are true, columns predicted", ["", *names], rows))
-    elif pairs := [[label(true), label(said), count] for true, said, count in metric.most_confused()]:
-        blocks.append(Table("Most confused", ["true", "predicted", "count"], pairs))
+        rows = [[name, *row] for name, row in zip(names, matrix().tolist(), strict=True)]
+        blocks.append(Grid("Confusion matrix: rows are true, columns predicted", ["", *names], rows))
+    elif pairs := [[label(true), label(said), count] for true, said, count in most_confused()]:
+        blocks.append(Grid("Most confused", ["true", "predicted", "count"], pairs))
     return blocks
 
 
-def confusion_picture(metric: "ConfusionMatrix") -> Heatmap:
+def confusion_picture(margins: Margins, labels: Sequence[Any], positions: Array) -> Heatmap:
     """Of many classes, only those in the largest confusions: a thousand squared cells would show nothing."""
-    margins, title = metric._margins(), "Confusion matrix"
-    labels, positions = metric._axis(margins)
+    title = "Confusion matrix"
     chosen = np.arange(len(labels))
     if len(labels) > _MOST_DRAWN:
         chosen = positions[_most_confused_places(margins)]

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
+from ..inputs.batch import Batch
+from ..inputs.class_scores import ClassScores, Scan
+from ..inputs.column import Array
+from ..inputs.convert import to_column
+from ..inputs.layout import Layout, layout_of
+from ..inputs.settings import Reading
 from ..kernels.limits import EPSILON, IMPROBABLE, MISSING, SLACK, SUM_SLACK
-from .batch import Batch
-from .class_scores import ClassScores, Scan
-from .column import Array
-from .convert import to_column
-from .layout import Layout, layout_of
-from .settings import Reading
 
 # A reading, and what it needs of class scores besides the scan. None is every score.
 Need = tuple[Reading, frozenset[str] | None]

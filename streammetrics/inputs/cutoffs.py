@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..errors import InputError
-from ..inputs.arguments import ABSENT
-from ..inputs.convert import to_lists
-from ..inputs.settings import refuse, whole
+from .arguments import ABSENT
+from .convert import to_lists
+from .settings import refuse, whole
 
 
 def cutoffs(k: Any, *, whole_list: bool) -> list[Any]:

@@ -9,7 +9,7 @@ import numpy as np
 from ..inputs.column import Array
 from ..inputs.settings import Label
 from ..state.cells import Cells
-from ..state.moments import square_root, to_float
+from ..state.moments import Moments, square_root, to_float
 from .per_class import ClassCounts, Counts, recall
 
 
@@ -34,6 +34,10 @@ class Margins:
 
     def accuracy(self) -> float:
         return sum(self.hits) / self.total if self.total else math.nan
+
+    def hit_moments(self) -> Moments:
+        """Of a term that is 1 for a row that is right."""
+        return Moments.of_share(self.table, self.true == self.predicted)
 
     def balanced_accuracy(self) -> float:
         return self.class_counts().average(recall, "macro", math.nan)

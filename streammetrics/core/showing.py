@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any, Self
 from .. import present
 from ..errors import InputError
 from ..inputs.settings import real
-from ..present import Block, Heading, Note, Picture, Table
-from .intervals import Interval
+from ..present import Block, Grid, Heading, Note, Picture
+from ..stats.intervals import Interval
+from .result import Results
 
 
 class Showable:
@@ -23,8 +24,7 @@ class Showable:
         @property
         def omitted(self) -> int: ...
         def copy(self) -> Self: ...
-        def _compute(self, zero_division: float) -> dict[str, float]: ...
-        def _interval(self, key: str, level: float) -> Interval | None: ...
+        def _all_results(self) -> Results: ...
 
     def report(self, *, intervals: bool = False, level: float = 0.95) -> str:
         """The metrics as text tables, with a confidence interval for each that has one if `intervals`."""
@@ -56,25 +56,25 @@ class Showable:
 
     def _main_keys(self) -> list[str]:
         """The few keys that stand for the rest in a table of slices. The first ranks the slices."""
-        return list(self._compute(0.0))[:4]
+        return list(self._all_results())[:4]
 
     def _intervals(self, keys: Iterable[str], level: float) -> dict[str, Interval | None]:
-        return {key: self._interval(key, level) for key in keys}
+        results = self._all_results()
+        return {key: results[key].interval_at(level) for key in keys}
 
     def _blocks(self, level: float | None, pictures: Iterable[Picture] = ()) -> list[Block]:
         omitted = f", {self.omitted:,} omitted" if self.omitted else ""
         heading = Heading(f"{type(self).__name__}: {self.count:,} row{'s' * (self.count != 1)}{omitted}")
-        overall, header = self._overall(), ["metric", "value"]
-        values = overall._compute(0.0)
-        rows: list[list[Any]] = [[key, float(value)] for key, value in values.items()]
+        results, header = self._overall()._all_results(), ["metric", "value"]
+        rows: list[list[Any]] = [[key, result.value()] for key, result in results.items()]
         if not self.count:
-            return [heading, Table("", header, rows)]
-        if level is not None and any((found := overall._intervals(values, level)).values()):
-            header, rows = [*header, interval_name(level)], [[*row, found[row[0]]] for row in rows]
+            return [heading, Grid("", header, rows)]
+        if level is not None and any(found := [result.interval_at(level) for result in results.values()]):
+            header, rows = [*header, interval_name(level)], [[*row, one] for row, one in zip(rows, found, strict=True)]
         details = self._details(level)
         notes = [block for block in details if isinstance(block, Note)]
         tables = [block for block in details if not isinstance(block, Note)]
-        return [heading, *notes, Table("", header, rows), *pictures, *tables]
+        return [heading, *notes, Grid("", header, rows), *pictures, *tables]
 
 
 def sections(accumulator: Any, level: float = 0.95, *, pictures: bool = True) -> list[Block]:

@@ -10,16 +10,16 @@ import numpy as np
 
 from ..inputs.column import Array
 from ..inputs.settings import Label
-from .intervals import UNKNOWN, Interval, bounded, normal_quantile, student_quantile
+from .intervals import Interval, bounded, normal_quantile, student_quantile
 from .margins import Margins
-from .per_class import HEADLINE, Counts, Formula, jaccard, recall
+from .per_class import Counts, Formula, recall
 
 
 class Slopes:
     """Everything as a float, in shares of the total weight."""
 
-    def __init__(self, margins: Margins, positive: Label | None) -> None:
-        m, self.labels, self.positive = margins, margins.labels, positive
+    def __init__(self, margins: Margins) -> None:
+        m, self.labels = margins, margins.labels
         self.true, self.predicted, self.right = m.true, m.predicted, m.true == m.predicted
         total = m.total or 1
         scale = total**2 * m.table.unit
@@ -36,31 +36,33 @@ class Slopes:
         )
         self.columns, self.rows = self.counts[0] + self.counts[1:]
 
-    def interval(self, key: str, estimate: float, level: float) -> Interval:
-        name, _, average = key.partition("_")
-        if math.isnan(estimate):
-            return UNKNOWN
-        if key in ("accuracy", "recall_weighted"):  # they are the same number
-            error = math.sqrt(self._variance(self.right.astype(float)))
-            return bounded(estimate, error, 1 / self.cell_squares.sum(), level)
-        if key in ("kappa", "mcc"):
-            return self._of_agreement(key, estimate, level)
-        if key == "balanced_accuracy":
-            return self._of_ratio(recall, "macro", self.rows > 0, estimate, level)
-        chosen = np.array([bool(average) or label == self.positive for label in self.labels] + [False])
-        return self._of_ratio(HEADLINE.get(name, jaccard), average or "micro", chosen, estimate, level)
+    def of_accuracy(self, estimate: float, level: float) -> Interval:
+        error = math.sqrt(self._variance(self.right.astype(float)))
+        return bounded(estimate, error, 1 / self.cell_squares.sum(), level)
+
+    def of_balanced_accuracy(self, estimate: float, level: float) -> Interval:
+        return self._of_ratio(recall, "macro", self.rows > 0, estimate, level)
+
+    def of_average(self, estimate: float, level: float, formula: Formula, average: str) -> Interval:
+        if formula is recall and average == "weighted":  # it is the same number
+            return self.of_accuracy(estimate, level)
+        return self._of_ratio(formula, average, np.array([True] * len(self.labels) + [False]), estimate, level)
+
+    def of_class(self, estimate: float, level: float, formula: Formula, label: Label) -> Interval:
+        chosen = np.array([one == label for one in self.labels] + [False])
+        return self._of_ratio(formula, "micro", chosen, estimate, level)
 
     def _variance(self, slopes: Array) -> float:
         return float(np.sum(self.cell_squares * (slopes - np.sum(slopes * self.cells)) ** 2))
 
-    def _of_agreement(self, key: str, estimate: float, level: float) -> Interval:
-        """For "kappa" and "mcc", which both scale accuracy less its chance level."""
+    def of_agreement(self, estimate: float, level: float, is_kappa: bool) -> Interval:
+        """For kappa and Matthews' correlation, which both scale accuracy less its chance level."""
         true, predicted, rows, columns = self.true, self.predicted, self.rows, self.columns
         by_chance = columns[true] + rows[predicted]
         spreads = 1 - np.sum(rows * rows), 1 - np.sum(columns * columns)
         if not min(spreads) > 1e-12:  # with a constant truth or prediction, the rows say nothing of agreement
             return -1.0, 1.0
-        if key == "kappa":
+        if is_kappa:
             scale, slopes = 1 - np.sum(rows * columns), self.right - (1 - estimate) * by_chance
         else:
             scale = math.sqrt(spreads[0] * spreads[1])

@@ -1,20 +1,17 @@
 """Tables and pictures of the accumulators that read scores."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from ..present import Block, Lines, Note, Picture, Series, Table, label
 from ..state.moments import Moments
-from .intervals import of_share
-from .showing import Showable
-
-if TYPE_CHECKING:
-    from .calibration import Calibration
-    from .curves import Curves
+from ..state.table import Table
+from ..stats.curve import Curve
+from ..stats.intervals import of_share
+from .blocks import Block, Grid, Lines, Note, Picture, Series, label
 
 _MOST_CURVES = 10  # there are no more colours than that
 _MOST_ROWS = 30
@@ -28,23 +25,22 @@ def _lowest(areas: dict[Any, float], most: int) -> tuple[list[Any], str]:
     return worst, f": the {most} of {len(areas):,} with the lowest ROC-AUC"
 
 
-def curve_details(curves: "Curves") -> list[Block]:
-    areas, precisions = curves.roc_auc(None), curves.average_precision(None)
+def curve_details(areas: dict[Any, float], precisions: dict[Any, float]) -> list[Block]:
     blocks: list[Block] = []
     if all(map(math.isnan, areas.values())):
         blocks.append(Note("ROC-AUC is undefined: it needs both positive and negative rows.", warning=True))
     if len(areas) > 1:
         labels, which = _lowest(areas, _MOST_ROWS)
         rows = [[label(one), areas[one], precisions[one]] for one in labels]
-        blocks.append(Table(f"Areas by class{which}", ["class", "roc_auc", "average_precision"], rows))
+        blocks.append(Grid(f"Areas by class{which}", ["class", "roc_auc", "average_precision"], rows))
     return blocks
 
 
-def curve_pictures(curves: "Curves") -> list[Picture]:
-    labels, which = _lowest(curves.roc_auc(None), _MOST_CURVES)
+def curve_pictures(areas: dict[Any, float], curve_of: Callable[[Any], Curve]) -> list[Picture]:
+    labels, which = _lowest(areas, _MOST_CURVES)
     roc, pr = [], []
     for one in labels:
-        curve = curves._curve(one)
+        curve = curve_of(one)
         roc.append(Series(f"{label(one)} (AUC {curve.roc_auc():.3f})", curve.tpr, curve.fpr))
         # In steps, whose area is the average precision. Straight lines between points would flatter it.
         precision, recall = curve.precision[1:].repeat(2), curve.tpr.repeat(2)[1:-1]
@@ -56,29 +52,26 @@ def curve_pictures(curves: "Curves") -> list[Picture]:
     ]
 
 
-def reliability_details(calibration: "Calibration") -> list[Block]:
-    edges, confidence, frequency, weight = (column.tolist() for column in calibration.reliability())
+def reliability_details(reliability: Sequence[Any]) -> list[Block]:
+    edges, confidence, frequency, weight = (column.tolist() for column in reliability)
     rows = [[(edges[at], edges[at + 1]), confidence[at], frequency[at], weight[at]] for at in np.flatnonzero(weight)]
     header = ["probability", "confidence", "frequency", "support"]
-    return [Table("Reliability", header, rows)] if len(rows) <= _MOST_ROWS else []
+    return [Grid("Reliability", header, rows)] if len(rows) <= _MOST_ROWS else []
 
 
-def reliability_picture(calibration: "Calibration", level: float) -> Picture:
-    _, confidence, frequency, weight = calibration.reliability()
-    outcomes = calibration._parts()[0]
+def reliability_picture(reliability: Sequence[Any], outcomes: Table, ece: float, level: float) -> Picture:
+    _, confidence, frequency, weight = reliability
     sums = outcomes.sums_by(outcomes.keys, 2 * len(weight)).reshape(-1, 2, 2)[weight > 0] * outcomes.unit
     intervals = [of_share(Moments(w + u, w, w, v + t, v, v, *[Fraction()] * 3), level) for (u, t), (w, v) in sums]
     series = Series("", frequency[weight > 0], confidence[weight > 0], intervals)
-    title = f"Reliability (ECE {calibration.ece():.3f})"
+    title = f"Reliability (ECE {ece:.3f})"
     return Lines(title, "stated probability", "how often it came true", [series], unit_square=True, diagonal=True)
 
 
-def against_k(metric: Showable, cutoffs: Sequence[int | None], level: float) -> Picture:
-    """A line for each name in keys such as `ndcg@10`."""
-    values, series = metric._compute(0.0), []
-    for name in dict.fromkeys(key.partition("@")[0] for key in values):
-        keys = [f"{name}@{k}" if k else name for k in cutoffs]
-        intervals: Any = [*metric._intervals(keys, level).values()]
-        series.append(Series(name, [values[key] for key in keys], range(len(keys)), intervals))
-    names = [str(k or "all") for k in cutoffs]
-    return Lines(f"{type(metric).__name__} against k", "k", "value", series, x_names=names)
+def against_k(title: str, lines: Mapping[str, Sequence[Any]], cutoffs: Sequence[int | None], level: float) -> Picture:
+    """Each line has a result for each cutoff."""
+    series = [
+        Series(name, [one.value() for one in results], range(len(results)), [one.interval_at(level) for one in results])
+        for name, results in lines.items()
+    ]
+    return Lines(f"{title} against k", "k", "value", series, x_names=[str(k or "all") for k in cutoffs])

@@ -1,0 +1,125 @@
+"""The one mutable thing: a state, and the batches that wait to be added to it.
+
+Every change is one assignment or one append, so an interrupt leaves the old rows or the new, and a read needs no lock.
+"""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from ..errors import InputError, warn
+from ..threads import Guarded
+from .conflicts import Conflict
+from .spec import Path, Spec
+
+# A tally has a fixed cost, so batches wait until they take this many bytes, or as many as the state does.
+PATIENCE = 2 << 20
+BYTES_PER_ROW = 32  # a waiting batch costs its rows, or its bytes over this, whichever is more
+
+Piece = tuple[Any, ...]  # one waiting batch: its cost, then whatever its lane keeps
+
+
+class Lane(Protocol):
+    """Batches of one kind, which can be added together later."""
+
+    @property
+    def kind(self) -> Hashable: ...
+    @property
+    def path(self) -> Path: ...
+
+    def take(self, y_true: Any, y_pred: Any, sample_weight: Any, more: dict[str, Any]) -> Piece | None:
+        """A copy of the arguments, if they are of this kind and cannot be refused."""
+
+    def states(self, pieces: Sequence[Piece], suspicions: dict[str, str]) -> list[Any]: ...
+
+
+@dataclass(slots=True, eq=False)
+class _Held:
+    state: Any
+    waiting: dict[Lane, list[Piece]]  # a lane opens with a batch that the state has taken, so its form fits
+    budget: int
+    refusals: tuple[str, ...] = ()  # of batches that had waited, yet to be raised
+    spent: int = 0
+
+
+def _held(state: Any, lanes: Iterable[Lane], refusals: tuple[str, ...] = ()) -> _Held:
+    budget = min(max(PATIENCE, state.nbytes) // BYTES_PER_ROW, state.room)
+    return _Held(state, {lane: [] for lane in lanes}, budget, refusals)
+
+
+class Holder(Guarded):
+    """Shared by an accumulator and its live members, each of which has a path into the state."""
+
+    def __init__(self, spec: Spec, state: Any) -> None:
+        super().__init__()
+        self.spec, self.held = spec, _held(state, ())
+        self._warned: set[str] = set()
+
+    def state(self, path: Path) -> Any:
+        """With all that was waiting."""
+        if (held := self.held).spent or held.refusals:
+            with self._lock:
+                held = self._settled()
+        return self.spec.at(held.state, path)[1]
+
+    def wait(self, lane: Lane, piece: Piece) -> bool:
+        """Whether the piece was put aside. It is not if its lane is closed, or a limit is near."""
+        with self._lock:
+            held = self.held
+            if held.spent + piece[0] > held.budget:
+                held = self._settled()
+            if (pieces := held.waiting.get(lane)) is None or piece[0] > held.budget:
+                return False
+            held.spent += piece[0]
+            pieces.append(piece)
+        return True
+
+    def add(self, path: Path, states: Sequence[Any], opening: Sequence[Lane] = ()) -> None:
+        """Add states to the member at `path`, or raise Conflict. New lanes replace those of their kind."""
+        with self._lock:
+            held, kinds = self._settled(), [lane.kind for lane in opening]
+            lanes = [*opening, *(lane for lane in held.waiting if lane.kind not in kinds)]
+            self.held = _held(self._added(held.state, path, states), lanes)
+
+    def replace(self, path: Path, state: Any) -> None:
+        """The lanes close, since their forms may no longer fit."""
+        with self._lock:
+            self.held = _held(self.spec.with_at(self._settled().state, path, state) if path else state, ())
+
+    def warn(self, suspicions: Mapping[str, str]) -> None:
+        """Warn of each topic once."""
+        for topic, message in suspicions.items():
+            if topic not in self._warned:
+                warn(message)
+                self._warned.add(topic)
+
+    def _added(self, root: Any, path: Path, states: Sequence[Any]) -> Any:
+        spec, old = self.spec.at(root, path)
+        return self.spec.with_at(root, path, spec.add([old, *states]))
+
+    def _settled(self) -> _Held:
+        if (held := self.held).spent:
+            state, refusals, suspicions = held.state, [*held.refusals], dict[str, str]()
+            for lane, pieces in held.waiting.items():
+                if pieces:
+                    state = self._with_pieces(state, lane, pieces, refusals, suspicions)
+            held = self.held = _held(state, held.waiting, tuple(refusals))
+            self.warn(suspicions)
+        if held.refusals:
+            self.held = _held(held.state, held.waiting, held.refusals[1:])
+            raise InputError(held.refusals[0])
+        return held
+
+    def _with_pieces(
+        self, state: Any, lane: Lane, pieces: Sequence[Piece], refusals: list[str], suspicions: dict[str, str]
+    ) -> Any:
+        """A metric may refuse what its roles promised to take. That batch is dropped, and the others count."""
+        try:
+            return self._added(state, lane.path, lane.states(pieces, suspicions))
+        except (ValueError, Conflict) as error:
+            if len(pieces) == 1:
+                refusals.append(f"An earlier batch was refused, and is left out: {error}")
+                return state
+        for half in (pieces[: len(pieces) // 2], pieces[len(pieces) // 2 :]):
+            state = self._with_pieces(state, lane, half, refusals, suspicions)
+        return state

@@ -1,0 +1,94 @@
+"""A key of `compute()`, with all that outer layers need to know of it. Nothing is worked out until it is asked for."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypeVar
+
+from ..errors import InputError
+from ..inputs.convert import to_lists
+from ..inputs.settings import Label
+from ..state.moments import Moments
+from ..stats import intervals
+from ..stats.intervals import Interval
+
+Value = TypeVar("Value")
+Better = Literal["higher", "lower", "nearer zero", "neither"]
+
+ANY_NUMBER, NOT_NEGATIVE, SHARE = (-math.inf, math.inf), (0.0, math.inf), (0.0, 1.0)
+
+
+@dataclass(slots=True)
+class Result:
+    """`read` gives the value, and NaN where it is undefined."""
+
+    read: Callable[[], float]
+    better: Better | None = None
+    limits: tuple[float, float] = ANY_NUMBER  # of the values that it can take
+    interval: Callable[[float], Interval | None] | None = None  # by level; None where there is no sound one
+    interval_needs: str = ""  # what the state lacks when it has no interval
+    filled: Callable[[float], float] | None = None  # the value with a stand-in for 0/0
+    moments: Callable[[], Moments] | None = None  # of the rows' terms, where the value is their mean
+    doubt: Callable[[], str] | None = None  # why a defined value would say nothing of the model, or ""
+
+    def __post_init__(self) -> None:
+        if self.better not in (None, "higher", "lower", "nearer zero", "neither"):
+            raise InputError(f'is {self.better!r}. Give "higher", "lower", "nearer zero" or "neither".', "better")
+
+    @classmethod
+    def mean(
+        cls, moments: Callable[[], Moments], better: Better | None = None, limits: tuple[float, float] = ANY_NUMBER
+    ) -> "Result":
+        """The mean of a term of each row, with the interval that suits the term's `limits`."""
+        method = {SHARE: intervals.of_share, NOT_NEGATIVE: intervals.of_loss}.get(tuple(limits), intervals.of_values)  # type: ignore[arg-type]
+        return cls(lambda: moments().mean(), better, limits, lambda level: method(moments(), level), moments=moments)
+
+    @classmethod
+    def ratio(cls, filled: Callable[[float], float], **more: Any) -> "Result":
+        """A share that should be high, from a function of what stands in for 0/0."""
+        return cls(lambda: filled(math.nan), "higher", SHARE, filled=filled, **more)
+
+    def value(self, zero_division: float = 0.0) -> float:
+        return float(self.read() if self.filled is None else self.filled(zero_division))
+
+    def is_defined(self) -> bool:
+        return not math.isnan(self.read())
+
+    def interval_at(self, level: float) -> Interval | None:
+        found = None if self.interval is None else self.interval(level)
+        return None if found is None else (float(found[0]), float(found[1]))
+
+
+Results = dict[str, Result]
+
+
+def badness(value: float, better: Better | None) -> float:
+    """A value on a scale where more is worse."""
+    return abs(value) if better == "nearer zero" else value if better == "lower" else -value
+
+
+def once(work: Callable[[], Value]) -> Callable[[], Value]:
+    """For work that several results share. It is much cheaper to make than `functools.cache`."""
+    done: list[Value] = []
+
+    def remembered() -> Value:
+        if not done:
+            done.append(work())
+        return done[0]
+
+    return remembered
+
+
+def class_names(labels: Sequence[Label], names: Any, declared: Sequence[Label]) -> list[str]:
+    """What each label is called in keys, where `names` is the `per_class=` of `compute()`."""
+    if names is True:
+        return [*map(str, labels)]
+    if not isinstance(names, Mapping):
+        if not isinstance(names := to_lists(names), list | tuple):
+            raise InputError(f"is {names!r}. Give True, a list of names, or a dict of label to name.", "per_class")
+        names = dict(zip(declared or range(len(names)), names, strict=False))
+    # A mapping that was stored as JSON has strings for keys.
+    chosen = [str(names.get(label, names.get(str(label), label))) for label in labels]
+    uses = Counter(chosen)
+    return [name if uses[name] == 1 else f"{name} ({label})" for name, label in zip(chosen, labels, strict=True)]

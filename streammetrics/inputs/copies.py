@@ -1,0 +1,169 @@
+"""Quick copies of arguments that are like a first one and plainly safe, and the joining of many into one."""
+
+import datetime as dt
+import math
+from collections.abc import Callable, Hashable, Sequence
+from operator import call
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .arguments import ABSENT
+from .column import BFLOAT16, Array
+from .convert import unwrapped
+from .roles import Safe
+from .routers import seconds_of
+
+_LONGEST = 1 << 16  # values; a longer argument is not worth a look
+
+
+class Doubtful(Exception):
+    """An argument is of another kind, or holds a value that only the general path can judge."""
+
+
+class Copier(NamedTuple):
+    kind: Hashable
+    copy: Callable[[Any], Any]  # raises Doubtful
+    # From the copies and the length of each batch. With no lengths, each batch is one row.
+    join: Callable[[Sequence[Any], Array | None], Any]
+    length: Callable[[Any], int] | None = None  # of the first axis, where there is one
+    row_bytes: int = 0  # for each step along that axis
+    most_rows: int = 0  # likewise
+    is_flat: bool = True
+
+
+def copier_for(first: Any, safe: Safe, is_for_rows: bool) -> Copier | None:
+    """A weight, key or time `is_for_rows`: a scalar one stands for every row of its batch."""
+    if first is None or first is ABSENT:
+        return _constant(first)
+    if type(first) is tuple and is_for_rows and safe.strings:  # keys in several columns
+        return _several([copier_for(part, safe, True) for part in first])
+    if type(first) in (int, float, bool, str, dt.datetime) or isinstance(first, np.number | np.bool_ | np.str_):
+        return _scalars(first, safe, is_for_rows)
+    try:
+        return _arrays(_as_array(first), safe, is_for_rows)
+    except Doubtful:
+        return None
+
+
+def _constant(first: Any) -> Copier:
+    def copy(value: Any) -> None:
+        if value is not first:
+            raise Doubtful
+
+    return Copier(first, copy, lambda *_: first)
+
+
+def _scalars(first: Any, safe: Safe, is_for_rows: bool) -> Copier | None:
+    kind, low, high = type(first), safe.low, safe.high
+    dtype = np.dtype(object if isinstance(first, str | dt.datetime) else kind)
+    if dtype.kind not in "biufO" or dtype.itemsize > 8:
+        return None
+    holds: Callable[[Any], bool] = (
+        safe.holds_number if kind in (int, float, bool) else lambda x: safe.holds_number(x.item())
+    )
+    if isinstance(first, str):
+        holds = lambda text: safe.holds_strings((text,))  # noqa: E731
+    elif kind is dt.datetime:
+        holds = lambda time: safe.times and low <= seconds_of(time) <= high  # noqa: E731
+    # Most events need no more than these two comparisons.
+    is_plain = safe.among is None and (kind in (int, bool) or (kind in (float, np.float64) and not safe.whole))
+
+    def copy(value: Any) -> Any:
+        if type(value) is kind and ((is_plain and low <= value <= high) or holds(value)):
+            return value
+        raise Doubtful
+
+    def join(values: Sequence[Any], lengths: Array | None) -> Array:
+        joined = np.array(values, dtype)
+        return joined.repeat(lengths) if is_for_rows and lengths is not None else joined
+
+    return Copier(kind, copy, join)
+
+
+def _as_array(value: Any) -> Array:
+    if (array := unwrapped(value)) is not None:
+        return array
+    if type(value) is not list or not 0 < len(value) <= _LONGEST:
+        raise Doubtful
+    item = value[0][0] if type(value[0]) in (list, tuple) and value[0] else value[0]
+    if type(item) not in (int, float, bool, str):
+        raise Doubtful
+    try:
+        array = np.array(value, object if type(item) is str else None)
+    except (ValueError, TypeError, RuntimeError):  # ragged, or not plain values after all
+        raise Doubtful from None
+    if array.dtype.kind == "U":  # NumPy has made text of numbers
+        raise Doubtful
+    return array
+
+
+def _arrays(first: Array, safe: Safe, is_for_rows: bool) -> Copier | None:
+    dtype, axes, trailing, is_text = first.dtype, first.ndim, first.shape[1:], first.dtype.kind in "OU"
+    is_time = dtype.kind == "M" and safe.times
+    if not (is_text or is_time or dtype == BFLOAT16 or (dtype.kind in "biuf" and dtype.isbuiltin == 1)):
+        return None
+    if dtype.char == "g" or first.size > _LONGEST:
+        return None
+    stored = np.dtype(np.uint16) if dtype == BFLOAT16 else None  # NumPy is slow to join structured arrays
+
+    def copy(value: Any) -> Array:
+        array = _as_array(value)
+        alike = array.dtype.kind in "OU" if is_text else array.dtype == dtype
+        if not (alike and array.ndim == axes and array.shape[1:] == trailing and 0 < array.size <= _LONGEST):
+            raise Doubtful
+        if is_text:
+            array = array.astype(object)
+            holds = safe.holds_strings(_distinct(array))
+        else:
+            array = array.copy()
+            holds = safe.holds_array(seconds_of(array) if is_time else array)
+        if not holds:
+            raise Doubtful
+        return array if stored is None else array.view(stored)
+
+    def join(arrays: Sequence[Array], lengths: Array | None) -> Array:
+        joined = np.concatenate(arrays) if axes and lengths is not None else np.stack(arrays)
+        if not axes and is_for_rows and lengths is not None:
+            joined = joined.repeat(lengths)
+        return joined if stored is None else joined.view(dtype)
+
+    size = math.prod(trailing)
+    kind = ("text" if is_text else dtype, axes, trailing)
+    rows = size if is_for_rows or safe.whole or safe.strings else 1
+    return Copier(kind, copy, join, len if axes else None, size * (64 if is_text else dtype.itemsize), rows, axes <= 1)
+
+
+def _distinct(array: Array) -> set[Any]:
+    try:
+        return set(array.ravel().tolist())
+    except TypeError:  # it holds lists
+        raise Doubtful from None
+
+
+def _several(found: list[Copier | None]) -> Copier | None:
+    parts = [part for part in found if part is not None and part.kind is not None]
+    if len(parts) < len(found):
+        return None
+    copies, arrays = [part.copy for part in parts], [at for at, part in enumerate(parts) if part.length]
+
+    def copy(values: Any) -> tuple[Any, ...]:
+        if type(values) is not tuple or len(values) != len(parts):
+            raise Doubtful
+        copied = tuple(map(call, copies, values))
+        if arrays and len({len(copied[at]) for at in arrays}) > 1:
+            raise Doubtful
+        return copied
+
+    def join(values: Sequence[Any], lengths: Array | None) -> tuple[Any, ...]:
+        return tuple(part.join(column, lengths) for part, column in zip(parts, zip(*values, strict=True), strict=True))
+
+    return Copier(
+        tuple(part.kind for part in parts),
+        copy,
+        join,
+        (lambda values: len(values[arrays[0]])) if arrays else None,
+        sum(part.row_bytes for part in parts),
+        max(part.most_rows for part in parts),
+        all(part.is_flat for part in parts),
+    )

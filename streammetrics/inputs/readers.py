@@ -1,0 +1,110 @@
+"""Labels, class scores and whole sequences for a metric of your own. Each reader gives a sieve and flat columns."""
+
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError
+from .batch import Batch, Sieve
+from .classified import SCORE_COLUMNS, Classified, ManyScores
+from .column import Array
+from .convert import to_lists
+from .settings import Reading, scalar
+
+_OF_SCORES = ("truth", "top", "rank", "loss", "scores")
+
+
+def read_labels(batch: Batch, reading: Reading) -> tuple[Sieve, list[Array]]:
+    """True and predicted labels, as integers or as string objects. Class scores give their top class."""
+    reading = batch.reading_for(reading)
+    if (seen := Classified.of(batch, reading)) is None:
+        return Sieve(batch, (0,), reading), [np.empty(0, np.int64)] * 2
+    rows, sieve = seen.labels(None), seen.sieve.copy()
+    sieve.form, columns = rows.form, []
+    names = rows.names or reading.classes
+    for side in ("true", "predicted"):
+        kept = rows[side].astype(np.int64) if rows.size else np.empty(0, np.int64)
+        if isinstance(names, list | tuple):
+            kept = np.array([*names, reading.ignore if (kept < 0).any() else names[0]], object)[kept]
+            kept = kept.astype(np.int64) if all(type(label) is int for label in set(kept)) else kept
+        elif rows.names is not None and (kept < 0).any():
+            kept = np.where(kept < 0, reading.ignore, kept)
+        columns.append(_with_dropped_rows(kept, sieve))
+    return sieve, columns
+
+
+def _with_dropped_rows(kept: Array, sieve: Sieve) -> Array:
+    """A dropped row repeats some kept one."""
+    if sieve.keep is None:
+        return kept
+    return kept[np.maximum(sieve.keep.cumsum() - 1, 0)] if len(kept) else np.zeros(sieve.size, kept.dtype)
+
+
+def read_class_scores(batch: Batch, reading: Reading, *wanted: str) -> tuple[Sieve, list[Array]]:
+    """For each row, any of: the column of the "truth", the "top" column, the truth's "rank" from 0, its "loss", and
+    all the "scores" as they were given."""
+    if unknown := set(wanted) - set(_OF_SCORES):
+        raise TypeError(f"read_class_scores() gives {', '.join(_OF_SCORES)}, and not {min(unknown)!r}.")
+    reading = batch.reading_for(reading)
+    if batch.reduced and ("scores" in wanted or ("loss" in wanted and reading.key not in batch.need_loss)):
+        raise TypeError("This metric reads more of the class scores than its _needs declares. Add to it, or remove it.")
+    if "loss" in wanted:
+        batch.need_loss |= {reading.key}
+    if (seen := Classified.of(batch, reading)) is None:
+        empty = {"scores": np.empty((0, 2)), "loss": np.empty(0)}
+        return Sieve(batch, (0,), reading), [empty.get(name, np.empty(0, np.int64)) for name in wanted]
+    if not isinstance(seen, ManyScores):
+        raise InputError("has one value a row, but this metric needs a score for each class.", "y_pred")
+    sieve = seen.sieve.copy()
+    sieve.form = {SCORE_COLUMNS: seen.columns}
+    reads: dict[str, Any] = {
+        "truth": lambda: np.clip(seen.truth, 0, seen.columns - 1),  # a dropped row's must still be a column
+        "top": lambda: np.maximum(seen.top(), 0),
+        "rank": seen.rank,
+        "loss": seen.loss,
+        "scores": lambda: seen.scores.block(0, sieve.size),
+    }
+    return sieve, [reads[name]() for name in wanted]
+
+
+def read_sequences(batch: Batch, reading: Reading, *, aligned: bool = False) -> tuple[Sieve, list[list[Any]]]:
+    """y_true and y_pred as lists with an entry for each row: a string, or a list of plain values without `ignore`.
+
+    Sequences that are `aligned` have equal lengths, and lose the places where the truth is `ignore`.
+    """
+    ignore = batch.reading_for(reading).ignore
+    truth, pred = (_sequences(batch.arguments[name], name) for name in ("y_true", "y_pred"))
+    if len(truth) != len(pred):
+        raise InputError(f"y_true has {len(truth)} sequences and y_pred has {len(pred)}. Give both for every row.")
+
+    def is_kept(item: Any) -> bool:
+        return ignore is None or not (item == ignore or (item is None and ignore != ignore))
+
+    ignored = np.zeros(len(truth), bool)
+    for row, (true, predicted) in enumerate(zip(truth, pred, strict=True)):
+        if isinstance(true, list) and isinstance(predicted, list):
+            if aligned and len(true) != len(predicted):
+                raise InputError(f"has {len(predicted)} items for {len(true)} true ones. Give one each.", "y_pred", row)
+            judged = zip(true if aligned else predicted, predicted, strict=True)
+            truth[row], pred[row] = [*filter(is_kept, true)], [item for judge, item in judged if is_kept(judge)]
+            ignored[row] = bool(true) and not truth[row]
+        else:
+            ignored[row] = not is_kept(true)
+    sieve = Sieve(batch, (len(truth),), reading, ignored)
+    for name, rows in (("y_true", truth), ("y_pred", pred)):
+        missing = np.array([row is None or (isinstance(row, list) and None in row) for row in rows], bool)
+        sieve.drop_missing(missing, name)
+    keep = [True] * len(truth) if sieve.keep is None else sieve.keep.tolist()
+    return sieve, [[row if kept else [] for row, kept in zip(rows, keep, strict=True)] for rows in (truth, pred)]
+
+
+def _sequences(given: Any, argument: str) -> list[Any]:
+    rows = [given] if isinstance(given := to_lists(given), str) else given
+    if not isinstance(rows, list | tuple):
+        raise InputError(f"is a {type(rows).__name__}. Give a list with a sequence for each row.", argument)
+    found = []
+    for at, row in enumerate(map(to_lists, rows)):
+        if not isinstance(row, list | tuple | str) and scalar(row) is not None:
+            raise InputError(f"is {row!r}, but must be a sequence. Wrap a single one in a list.", argument, at)
+        found.append([*map(scalar, row)] if isinstance(row, list | tuple) else scalar(row))
+    return found
