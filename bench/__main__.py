@@ -10,7 +10,7 @@ import streammetrics as sm
 
 from .harness import HEADER
 
-SUITES = ("labels", "scores", "ranking", "startup", "scaling", "files", "clusters", "monitor", "coverage")
+SUITES = ("labels", "scores", "steps", "ranking", "startup", "scaling", "files", "clusters", "monitor", "coverage")
 
 
 def main():

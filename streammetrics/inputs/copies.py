@@ -59,15 +59,15 @@ def _scalars(first: Any, safe: Safe, is_for_rows: bool) -> Copier | None:
     dtype = np.dtype(object if isinstance(first, str | dt.datetime) else kind)
     if dtype.kind not in "biufO" or dtype.itemsize > 8:
         return None
-    holds: Callable[[Any], bool] = (
-        safe.holds_number if kind in (int, float, bool) else lambda x: safe.holds_number(x.item())
-    )
-    if isinstance(first, str):
-        holds = lambda text: safe.holds_strings((text,))  # noqa: E731
-    elif kind is dt.datetime:
-        holds = lambda time: safe.times and low <= seconds_of(time) <= high  # noqa: E731
     # Most events need no more than these two comparisons.
     is_plain = safe.among is None and (kind in (int, bool) or (kind in (float, np.float64) and not safe.whole))
+
+    def holds(value: Any) -> bool:
+        if isinstance(value, str):
+            return safe.holds_string(value)
+        if kind is dt.datetime:
+            return bool(safe.times and low <= seconds_of(value) <= high)
+        return safe.holds_number(value.item() if isinstance(value, np.generic) else value)
 
     def copy(value: Any) -> Any:
         if type(value) is kind and ((is_plain and low <= value <= high) or holds(value)):
@@ -114,7 +114,7 @@ def _arrays(first: Array, safe: Safe, is_for_rows: bool) -> Copier | None:
             raise Doubtful
         if is_text:
             array = array.astype(object)
-            holds = safe.holds_strings(_distinct(array))
+            holds = all(map(safe.holds_string, _distinct(array)))
         else:
             array = array.copy()
             holds = safe.holds_array(seconds_of(array) if is_time else array)

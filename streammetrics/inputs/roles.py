@@ -47,10 +47,9 @@ class Safe:
         fits = self.low <= number <= self.high and not (self.whole and number % 1)
         return bool((fits and (self.among is None or number in self.among)) or number == self.ignore)
 
-    def holds_strings(self, items: Iterable[Any]) -> bool:
-        return self.strings and all(
-            isinstance(item, str) and (self.among is None or item in self.among or item == self.ignore)
-            for item in items
+    def holds_string(self, item: Any) -> bool:
+        return (
+            self.strings and isinstance(item, str) and (self.among is None or item in self.among or item == self.ignore)
         )
 
     def holds_array(self, array: Array) -> bool:
