@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from ..core.spec import Leaf
 from ..inputs.roles import Role
 from .chunk import Chunk, Field, is_nested, is_text
-from .columns import Columns
+from .columns import KEY_ROLES, Columns
 from .extensions import ordinary
 from .labels import Labels
 from .numbers import Numbers
@@ -28,9 +28,7 @@ class ColumnTypes:
     def __init__(self, columns: Columns, labels: dict[str, Labels], ignore: Any = None, ids: bool = False) -> None:
         """`labels` has a reader for whichever of y_true and y_pred are labels and not numbers."""
         self.columns, self._ignore, self._ids = columns, ignore, ids
-        self._labels = [
-            Labels(keys=True) if role in ("by", "query") else labels.get(role) for role, _ in columns.fields
-        ]
+        self._labels = [Labels(keys=True) if role in KEY_ROLES else labels.get(role) for role, _ in columns.fields]
 
     @classmethod
     def to_suit(cls, template: Any, columns: Columns) -> Self:
@@ -56,7 +54,7 @@ class ColumnTypes:
             # An id must keep the type that it has in the lists of ids beside it.
             as_given = ("y_true",) if self._ids and any(map(is_nested, batch.arrays)) else ()
             for (role, name), labels, array in zip(self.columns.fields, self._labels, batch.arrays, strict=True):
-                array = ordinary(Field(array, name, batch.where), is_key=role in ("by", "query"))
+                array = ordinary(Field(array, name, batch.where), is_key=role in KEY_ROLES)
                 if is_nested(array) or role in as_given:
                     pass
                 elif labels:

@@ -10,7 +10,8 @@ from ..errors import InputError
 
 A = TypeVar("A", bound=Accumulator)
 
-ROLES = ("y_true", "y_pred", "sample_weight", "by", "time", "query")
+ROLES = ("y_true", "y_pred", "sample_weight", "by", "time", "unit", "query")
+KEY_ROLES = ("by", "unit", "query")
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Columns:
     by: tuple[str, ...] = ()
     time: tuple[str, ...] = ()
     query: tuple[str, ...] = ()
+    unit: tuple[str, ...] = ()
     time_format: str | None = None
 
     @classmethod
@@ -48,7 +50,7 @@ def _names(role: str, given: Any) -> tuple[str, ...]:
     names = (given,) if isinstance(given, str | int) or not hasattr(given, "__len__") else tuple(given)
     if not all(isinstance(name, str | int) for name in names) or len(set(names)) < len(names):
         raise InputError("takes the names of columns, each once, and not their values.", role)
-    if len(names) > 1 and role in ("sample_weight", "time", "query"):
+    if len(names) > 1 and role in ("sample_weight", "time", "unit", "query"):
         raise InputError(f"takes one column, but got {listed(names)}.", role)
     return names
 

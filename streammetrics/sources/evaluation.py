@@ -21,20 +21,21 @@ def evaluate(
     by: str | Sequence[str] | None = None,
     time: str | None = None,
     query: str | None = None,
+    unit: str | None = None,
     time_format: str | None = None,
 ) -> A:
     """A new accumulator like `template`, holding every row of `source`.
 
     `source` is a path, a glob or a list of paths (CSV, TSV, JSON Lines, Parquet); a pandas, polars or
     Arrow table; or a Dask or Spark data frame. The keywords name its columns: `by` feeds a `GroupBy`,
-    `time` a `Window`, and `query` gathers the rows of a `Ranking`'s queries. `time_format` is a
-    `strptime` format, for dates whose spelling could be read in two ways.
+    `time` a `Window`, `unit` a `Jackknife`, and `query` gathers the rows of a `Ranking`'s queries.
+    `time_format` is a `strptime` format, for dates whose spelling could be read in two ways.
     """
     require("pyarrow", "files")
     from . import feeding, files, frames
 
     columns = Columns.of(
-        time_format, y_true=y_true, y_pred=y_pred, sample_weight=sample_weight, by=by, time=time, query=query
+        time_format, y_true=y_true, y_pred=y_pred, sample_weight=sample_weight, by=by, time=time, query=query, unit=unit
     )
     feeding.check_fit(template, columns)
     if engine := _ENGINES.get(type(source).__module__.partition(".")[0]):

@@ -14,7 +14,12 @@ from .chunk import Chunk, in_source, is_nested
 from .column_types import reads_ids
 from .columns import ROLES, A, Columns, listed
 
-_TAKERS = {"by": ("by", "GroupBy"), "time": ("time", "Window"), "query": ("group_sizes", "Ranking")}
+_TAKERS = {
+    "by": ("by", "GroupBy"),
+    "time": ("time", "Window"),
+    "unit": ("unit", "Jackknife"),
+    "query": ("group_sizes", "Ranking"),
+}
 
 
 def check_fit(template: Any, columns: Columns) -> None:

@@ -11,7 +11,7 @@ from ..errors import InputError
 from .chunk import Chunk, Field, end_to_end, is_nested
 from .columns import Columns
 
-PER_QUERY = ("sample_weight", "by", "time")
+PER_QUERY = ("sample_weight", "by", "time", "unit")
 _QUERY_ROWS = 1 << 18
 
 
@@ -64,5 +64,5 @@ def _check_constant(batch: Chunk, sizes: Any, columns: Columns) -> None:
             codes = array.dictionary_encode("encode").indices.to_numpy()
             Field(array, name, batch.where).refuse(
                 pa.array(codes != codes[firsts]),
-                "unlike an earlier row of its query. A query has one weight, one group and one time.",
+                "unlike an earlier row of its query. A query has one weight, one group, one time and one unit.",
             )
