@@ -1,8 +1,12 @@
 """An accumulator for each slice of the data."""
 
+import json
 import math
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from numbers import Integral
+from operator import itemgetter
 from typing import Any, Self
 
 from ..core.accumulator import Accumulator, rebuilt
@@ -12,14 +16,25 @@ from ..core.holder import Holder
 from ..core.result import Better, Results, badness
 from ..core.spec import Spec
 from ..errors import InputError, require
-from ..inputs.batch import Batch, Form, Router, Rows
+from ..inputs.batch import Batch, Form, Rows
 from ..inputs.roles import SAFE_KEYS, Safe
 from ..inputs.routers import ByKey, group_key, key_kind
 from ..inputs.settings import listed, whole
 from ..present import Block, Picture, label
-from ..state.format import check
+from ..state.format import Reader, check
 from .keyed import Keyed, KeyedSpec, KeyedState
 from .slice_views import MOST_GROUPS, Slices, group_picture, slice_table
+
+_NAMES = "naming of by="  # a fact of the form, so it is saved, and must agree wherever it is known
+
+
+def dimensions_of(accumulator: Accumulator) -> tuple[str, ...]:
+    """The names of the columns of `by=`, for a GroupBy or whatever holds one. Empty if they have none."""
+    return tuple(json.loads(accumulator._state().form.get(_NAMES, "[]")))
+
+
+def names_form(dimensions: Sequence[str]) -> Form:
+    return {_NAMES: json.dumps(list(dimensions), ensure_ascii=False)} if dimensions else {}
 
 
 def key_form(keys: Collection[Any]) -> Form:
@@ -37,8 +52,33 @@ class GroupSpec(KeyedSpec):
     keyword = "by"
     too_many = "groups. Were ids passed as by=? Group by something coarser."
 
-    def router(self, batch: Batch) -> Router:
-        return ByKey(batch.arguments["by"])
+    def router(self, batch: Batch) -> ByKey:
+        return ByKey(batch.arguments["by"], batch.suspicions)
+
+    def prepare(self, batch: Batch) -> list[Rows]:
+        """The names travel in the rows' form, which is kept wherever rows wait."""
+        router = self.router(batch)
+        rows = self.template.prepare(batch.routed(router))
+        if names := names_form(router.dimensions):
+            return [replace(part, form=part.form | names) if part.size else part for part in rows]
+        return rows
+
+    def tally(self, rows: Sequence[Rows]) -> KeyedState:
+        names = next((part.form[_NAMES] for part in rows if _NAMES in part.form), None)
+        if names is None:
+            return super().tally(rows)
+        plain = [replace(part, form={fact: part.form[fact] for fact in part.form if fact != _NAMES}) for part in rows]
+        state = super().tally(plain)
+        return replace(state, form=state.form | {_NAMES: names})
+
+    def read(self, source: Reader) -> KeyedState:
+        state = super().read(source)
+        if _NAMES in state.form:
+            names = json.loads(str(state.form[_NAMES]))
+            check(isinstance(names, list) and all(type(name) is str for name in names), "names")
+            check(len(set(names)) == len(names) > 0, "names")
+            check(all(len(_parts(key)) == len(names) for key in state.members), "names")
+        return state
 
     def safe_keys(self) -> Safe:
         return SAFE_KEYS
@@ -53,10 +93,6 @@ class GroupSpec(KeyedSpec):
         key = tuple(saved) if isinstance(saved, list) else saved
         check(all(part is None or key_kind(part) for part in _parts(key)) and repr(group_key(key)) == repr(key), "keys")
         return key
-
-    def total(self, state: KeyedState) -> Any:
-        omitted = self.template.tally([Rows(omitted=rows) for rows in state.omitted_by_leaf])
-        return self.total_of([*state.members.values(), omitted])
 
     def prefixes(self, state: KeyedState) -> dict[str, Any]:
         """What the keys of `compute()` start with for each group, and its key, in order."""
@@ -100,6 +136,11 @@ class GroupBy(Keyed):
     def _from_description(cls, settings: dict[str, Any]) -> Self:
         return cls(rebuilt(settings["template"]))
 
+    @property
+    def dimensions(self) -> tuple[str, ...]:
+        """The names of the columns of `by=`, if they came as a dict or a data frame. Otherwise empty."""
+        return dimensions_of(self)
+
     def keys(self) -> list[Any]:
         """The groups that have rows, sorted, with None last."""
         return sorted(self._state().members, key=self._spec.order)
@@ -126,23 +167,56 @@ class GroupBy(Keyed):
         """A new accumulator with the rows of all groups."""
         return self._template._of(self._spec.total(self._state()))
 
-    def worst(self, metric: str, n: int = 5, *, higher_is_better: bool | None = None) -> list[tuple[Any, float]]:
-        """Up to `n` pairs of key and value, the worst first. Groups where `metric` is undefined are left out."""
+    def rollup(self, *dimensions: str | int) -> Self:
+        """A new GroupBy over just these dimensions, given by name or by position from 0."""
+        if not dimensions:
+            raise InputError("rollup() needs a dimension to keep. For all groups together, use total().")
+        same = self.copy()
+        state, names = same._state(), same.dimensions
+        if not state.members:
+            return same
+        width = len(_parts(next(iter(state.members))))
+        places = [_place_of(dimension, names, width) for dimension in dimensions]
+        if len(set(places)) < len(places):
+            raise InputError(f"rollup() got {listed(dimensions)}. Give each dimension once.")
+        pick, form = itemgetter(*places), names_form([names[at] for at in places] if names else ())
+        return self._of(self._spec.rekeyed(state, lambda key: pick(_parts(key)), form))
+
+    def worst(
+        self, metric: str, n: int = 5, *, higher_is_better: bool | None = None, min_rows: int = 0
+    ) -> list[tuple[Any, float]]:
+        """Up to `n` pairs of key and value, the worst first.
+
+        Groups where `metric` is undefined, or is of fewer than `min_rows` rows, are left out.
+        """
         declared, n = self._template._result(metric), whole("n", n, 0)
         if higher_is_better is None:
-            return self._ranked(metric, direction(self, metric, declared))[:n]
-        return self._ranked(metric, "higher" if higher_is_better else "lower")[:n]
+            return self._ranked(metric, direction(self, metric, declared), min_rows)[:n]
+        return self._ranked(metric, "higher" if higher_is_better else "lower", min_rows)[:n]
 
-    def _ranked(self, key: str, better: Better | None) -> list[tuple[Any, float]]:
-        results = ((group, member._result(key)) for group, member in self._members().items())
-        pairs = [(group, result.value()) for group, result in results if result.is_defined()]
-        return sorted((pair for pair in pairs if not math.isnan(pair[1])), key=lambda pair: -badness(pair[1], better))
+    def gap(self, metric: str, *, min_rows: int = 0) -> float:
+        """How far the worst group is from the best, of those that `worst` ranks. NaN if there are none."""
+        ranked = self._ranked(metric, self._template._result(metric).better, min_rows)
+        if not ranked:
+            return math.nan
+        worst, best = ranked[0][1], ranked[-1][1]
+        return 0.0 if best == worst else abs(best - worst)  # both may be infinite
+
+    def _ranked(self, key: str, better: Better | None, min_rows: int = 0) -> list[tuple[Any, float]]:
+        least, members = whole("min_rows", min_rows, 0, 2**63), self._members()
+        if least:  # a Window's metrics are of fewer rows than its count
+            members = {group: member for group, member in members.items() if member._overall().count >= least}
+        results = ((group, member._result(key)) for group, member in members.items())
+        values = [(group, result.value()) for group, result in results if result.is_defined()]
+        return sorted((pair for pair in values if not math.isnan(pair[1])), key=lambda pair: -badness(pair[1], better))
 
     def to_frame(self) -> Any:
         """A pandas data frame with a row for each group: its count, then its metrics."""
         pd, members = require("pandas", "pandas"), self._members()
         rows = [{"count": member.count, **member.compute()} for member in members.values()]
         index = pd.Index(list(members), dtype=object if None in members else None)
+        if members and (names := self.dimensions):
+            index.names = list(names)
         return pd.DataFrame(rows, index, ["count", *self._template._all_results()])
 
     def _prefixed(self) -> dict[str, Accumulator]:
@@ -178,3 +252,12 @@ class GroupBy(Keyed):
 
 def _parts(key: Any) -> tuple[Any, ...]:
     return key if isinstance(key, tuple) else (key,)
+
+
+def _place_of(dimension: Any, names: tuple[str, ...], width: int) -> int:
+    if isinstance(dimension, str) and dimension in names:
+        return names.index(dimension)
+    if isinstance(dimension, Integral) and not isinstance(dimension, bool) and 0 <= int(dimension) < width:
+        return int(dimension)
+    named = f"Choose from {listed(names)}, or give" if names else "by= came without names, so give"
+    raise InputError(f"There is no dimension {dimension!r}. {named} a position from 0 to {width - 1}.")

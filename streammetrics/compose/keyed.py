@@ -1,7 +1,7 @@
 """What GroupBy and Window share: a member for each key in use, all made from one template."""
 
 from abc import abstractmethod
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any, ClassVar
@@ -129,6 +129,20 @@ class KeyedSpec(Spec):
             return self.template.add([self.template.empty, *members])
         except Conflict as conflict:
             raise MergeError(f"Cannot add the members up: {conflict}") from None
+
+    def total(self, state: KeyedState) -> Any:
+        """The template's state for all rows, with those that were omitted."""
+        omitted = self.template.tally([Rows(omitted=rows) for rows in state.omitted_by_leaf])
+        return self.total_of([*state.members.values(), omitted])
+
+    def rekeyed(self, state: KeyedState, new_key: Callable[[Any], Any], form: Form) -> KeyedState:
+        """The same rows, with the members whose new keys are equal added up."""
+        arriving: dict[Any, list[State]] = {}
+        for key, member in state.members.items():
+            arriving.setdefault(new_key(key), []).append(member)
+        members = {key: [self.total_of(states)] for key, states in arriving.items()}
+        form = agreed(form, self.form_of(members), *[member.form for member in state.members.values()])
+        return self._with(self.empty, members, state.omitted_by_leaf, form, state.expired)
 
     def write(self, state: KeyedState, out: Writer) -> None:
         keys = sorted(state.members, key=self.order)

@@ -12,7 +12,7 @@ from typing import Any, Self
 from ..core.accumulator import Accumulator, rebuilt
 from ..core.result import Results
 from ..core.spec import Spec
-from ..errors import InputError
+from ..errors import InputError, require
 from ..inputs.batch import Batch, Router
 from ..inputs.roles import Safe
 from ..inputs.routers import DAY, EPOCH, FURTHEST, SECOND, ByPane, duration, duration_text, instant, is_pane
@@ -151,6 +151,45 @@ class Window(Keyed):
     def history(self) -> list[tuple[dt.datetime, dt.datetime, Any]]:
         """`(start, end, accumulator)`, in UTC, for each pane end up to the newest whose window holds rows."""
         return self._history()
+
+    def total(self, start: Any = None, end: Any = None) -> Any:
+        """A new accumulator with each kept row once. With times, only the panes that start in `[start, end)`."""
+        state, spec = self._state(), self._spec
+        if start is None and end is None:
+            return self._template._of(spec.total(state))
+        first = -2 * FURTHEST if start is None else self._bound("start", start, state)
+        last = 2 * FURTHEST if end is None else self._bound("end", end, state)
+        if first > last:
+            raise InputError(f"is {start!r}, which is after the end {end!r}. Swap them.", "start")
+        panes = spec.panes(state, -(-first // self._step), -(-last // self._step))
+        return self._template._of(spec.total_of([state.members[pane] for pane in panes]))
+
+    def _bound(self, name: str, value: Any, state: KeyedState) -> int:
+        moment = instant(name, value)
+        pane, inside = divmod(moment, self._step)
+        if inside and pane in state.members:
+            warning = (
+                f"{name} lies inside a pane of {duration_text(self._step)}, whose rows cannot be told apart, so it is "
+                f"read as {self._spec.start_of(pane + 1)}. Give a time at which a pane starts."
+            )
+            self._place[0].warn({"a time inside a pane": warning})
+        return moment
+
+    def resample(self, size: Duration) -> "Window":
+        """A new Window of the kept rows, whose size and step are `size`. It has no `keep`."""
+        state, coarser = self._state(), Window(self._template, size)
+        panes, rest = divmod(coarser._step, self._step)
+        if rest:
+            step = duration_text(self._step)
+            raise InputError(f"is {size!r}, but panes cannot be cut. Give a multiple of the step, {step}.", "size")
+        return coarser._of(coarser._spec.rekeyed(state, lambda pane: pane // panes, state.form))
+
+    def to_frame(self) -> Any:
+        """`history()` as a pandas data frame: each window's start, end and count, then its metrics."""
+        pd = require("pandas", "pandas")
+        rows = [{"start": start, "end": end, "count": one.count, **one.compute()} for start, end, one in self.history()]
+        columns = dict.fromkeys(["start", "end", "count", *self._template._all_results()])
+        return pd.DataFrame(rows, columns=[*columns | {key: None for row in rows for key in row}])
 
     def _history(self, most: int | None = None) -> list[tuple[dt.datetime, dt.datetime, Any]]:
         spec = self._spec
