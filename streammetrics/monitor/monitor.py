@@ -27,6 +27,7 @@ from .database import Database, set_fact
 from .halves import Call
 from .join import LABELS, PREDICTIONS, Cell, Join, Ledger
 from .values import encoded
+from .view import PaneCounts, View
 
 
 class Monitor:
@@ -133,6 +134,30 @@ class Monitor:
     def snapshot(self) -> Window:
         """A new Window with every joined row: the same bytes as one that was updated with them directly."""
         return self._recent(math.inf)[0]
+
+    def _view(self) -> View:
+        (whole, stored), now, stats = self._recent(math.inf), _now(), self.stats()
+        present, members = (now + 300 * SECOND) // self._window._step, whole._state().members
+        panes = {
+            pane: PaneCounts(count, labelled, total, longest, 0, members[pane].count if pane in members else 0)
+            for pane, count, labelled, total, longest in stored
+            if pane <= present
+        }
+        return View(
+            template=self._window.empty(),
+            now=now,
+            wait=self._wait,
+            has_default_label=False,
+            panes=panes,
+            newest=max((pane for pane in members if pane <= present), default=None),
+            last_logged=None,
+            predictions=sum(row[1] for row in stored),
+            future_rows=sum(row[1] for row in stored if row[0] > present),
+            expired_unseen=0,
+            last_expired_unseen=None,
+            stats=stats,
+            _whole=whole,
+        )
 
     def _recent(self, ends: float) -> tuple[Window, list[Any]]:
         """The panes of the last `ends` windows up to the newest with rows, and the coverage from the first on."""
