@@ -36,6 +36,20 @@ def _student_mass(angle: float, freedom: int) -> float:
     return (angle + math.sin(angle) * total) * 2 / math.pi if odd else math.sin(angle) * total
 
 
+def student_tail(t: float, freedom: int) -> float:
+    """P(|T| > t)."""
+    angle, odd = math.atan(t / math.sqrt(freedom)), freedom % 2
+    if (tail := 1 - _student_mass(angle, freedom)) > 1e-6:
+        return tail
+    # The subtraction has lost its digits. The tail is the rest of the same series.
+    term, total, power = math.cos(angle) ** odd, 0.0, odd
+    while power < freedom or term > 1e-17 * total:
+        total += term if power >= freedom else 0.0
+        term *= math.cos(angle) ** 2 * (power + 1) / (power + 2)
+        power += 2
+    return math.sin(angle) * total * (2 / math.pi if odd else 1)
+
+
 def _multiplier(level: float, rows: float) -> float:
     """Standard errors in a margin, where the spread is itself estimated from `rows` effective rows."""
     if rows <= 1:
