@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import reduce
-from operator import and_, call
+from operator import and_, call, itemgetter
 from typing import Any
 
 import numpy as np
@@ -31,40 +31,48 @@ _ARGUMENT_COST, _ROWS_COST = 2, 32  # of the Python objects around a waiting arg
 class BatchLane:
     """Copies of the arguments of calls, to be joined into one call."""
 
-    def __init__(self, spec: Spec, path: Path, keywords: tuple[str, ...], copiers: list[Copier]) -> None:
+    def __init__(self, spec: Spec, path: Path, keywords: tuple[str, ...], copiers: list[Copier], length: int) -> None:
         self._spec, self.path, self._keywords, self._copiers = spec, path, keywords, copiers
-        self.kind: Hashable = (path, keywords, *(copier.kind for copier in copiers))
         self._true, self._pred, self._weight, *self._more = (copier.copy for copier in copiers)
         self._arrays = [(at + 1, copier.length) for at, copier in enumerate(copiers) if copier.length]
-        self._cost = _ARGUMENT_COST * len(copiers)
         self._row_cost = max(
             sum(copier.row_bytes for copier in copiers) / BYTES_PER_ROW, *(copier.most_rows for copier in copiers)
         )
-        self._length: int | None = None  # that all must have, where the arrays of a batch are of one row
-        self._stacks, self._joins = False, True
+        # The arrays of a call may be of any length, but 1 is read by other rules and so is a kind apart.
+        self._length, self._any_length, self._cost = length, length > 1, self._cost_of(length)
+        self.kind: Hashable = (path, keywords, length == 1, *(copier.kind for copier in copiers))
+        self._stacks, self._joins = False, self._cost <= _LARGEST_BATCH
         self.opened = time.monotonic()
 
     def take(self, y_true: Any, y_pred: Any, sample_weight: Any, more: dict[str, Any]) -> Piece | None:
         try:
-            piece = (self._cost, self._true(y_true), self._pred(y_pred), self._weight(sample_weight))
+            piece: Piece = (self._cost, self._true(y_true), self._pred(y_pred), self._weight(sample_weight))
             if more or self._keywords:
                 if tuple(more) != self._keywords:
                     return None
                 piece += tuple(map(call, self._more, more.values()))
         except Doubtful:
             return None
-        if not self._joins:
-            return None
         if not self._arrays:
-            return piece
-        length, *others = {length_of(piece[at]) for at, length_of in self._arrays}
-        cost = self._cost + int(length * self._row_cost)
-        if others or cost > _LARGEST_BATCH or (length != self._length if self._length else length < 2):
-            return None
-        return (cost, *piece[1:])
+            return piece if self._joins else None
+        (first, length_of), *others = self._arrays
+        length = length_of(piece[first])
+        for at, length_of in others:
+            if length_of(piece[at]) != length:
+                return None
+        if length == self._length:
+            return piece if self._joins else None
+        cost = self._cost_of(length)
+        return (
+            (cost, *piece[1:]) if self._joins and self._any_length and length > 1 and cost <= _LARGEST_BATCH else None
+        )
+
+    def _cost_of(self, length: int) -> int:
+        given = sum(copier.kind not in (None, ABSENT) for copier in self._copiers)
+        return _ARGUMENT_COST * given + int(length * self._row_cost)
 
     def _prepared(self, pieces: Sequence[Piece], suspicions: dict[str, str]) -> list[Rows]:
-        columns = list(zip(*pieces, strict=True))
+        columns = [[*map(itemgetter(at), pieces)] for at in range(len(pieces[0]))]  # zip(*) would wake the collector
         lengths = None
         if self._arrays and not self._stacks:
             at, length_of = self._arrays[0]
@@ -80,13 +88,7 @@ class BatchLane:
     def states(self, pieces: Sequence[Piece], suspicions: dict[str, str]) -> list[Any]:
         return [self._spec.tally(self._prepared(pieces, suspicions))]
 
-    def fits(self, given: Call, length: int) -> bool:
-        """Whether this first batch passes its own test. A length of 1 is read by other rules, so it is a kind apart."""
-        self._length = 1 if length == 1 else None
-        self.kind = (self.kind, self._length)
-        return self.take(*given) is not None
-
-    def learn_to_join(self, given: Call, length: int, rows: Sequence[Rows]) -> None:
+    def learn_to_join(self, given: Call, rows: Sequence[Rows]) -> None:
         """Find the way of joining in which two of these batches give twice the rows. With none, the lane takes nothing.
 
         A vector may be many rows, which go end to end, or one row of scores, and then batches are stacked.
@@ -98,7 +100,7 @@ class BatchLane:
             self._stacks = stacks
             with suppress(ValueError):
                 if [(part.size, part.form) for part in self._prepared(pieces, {})] == wanted:
-                    self._length = length if self._stacks else self._length
+                    self._any_length &= not stacks
                     return
         self._joins = False
 
@@ -147,16 +149,17 @@ def batch_lane(spec: Spec, path: Path, given: Call, rows: Sequence[Rows], lanes:
     copiers = _copiers(spec, given, rows)
     if copiers is None:
         return None
-    lane, values = BatchLane(spec, path, tuple(given.more), copiers), [*given[:3], *given.more.values()]
+    values = [*given[:3], *given.more.values()]
     length = next((copier.length(value) for copier, value in zip(copiers, values, strict=True) if copier.length), 0)
-    if not lane.fits(given, length):
+    lane = BatchLane(spec, path, tuple(given.more), copiers, length)
+    if lane.take(*given) is None:  # what the batch fixed for later ones is known only if it passes the test itself
         return None
     known = {other.kind: other for other in lanes if isinstance(other, BatchLane)}
     if lane.kind in known and lane.opened - known[lane.kind].opened < _LIFETIME:
         return None
     if lane.kind not in known and len(known) >= _MOST_LANES:
         return None
-    lane.learn_to_join(given, length, rows)
+    lane.learn_to_join(given, rows)
     return lane
 
 
@@ -168,7 +171,7 @@ def _copiers(spec: Spec, given: Call, rows: Sequence[Rows]) -> list[Copier] | No
     values = [*given[:3], *given.more.values()]
     # Which argument a position stands for depends on the spec, so the positions are named as the values would be.
     marks = [value if value is None or value is ABSENT else at for at, value in enumerate(values)]
-    named = Call(*marks[:3], dict(zip(given.more, marks[3:], strict=True))).named(spec)  # type: ignore[call-arg]
+    named = Call(marks[0], marks[1], marks[2], dict(zip(given.more, marks[3:], strict=True))).named(spec)
     names = {mark: name for name, mark in named.items()}
     data = {argument for leaf in spec.leaves for argument in leaf.roles}
     copiers = []

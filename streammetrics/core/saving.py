@@ -42,7 +42,7 @@ def read_form(source: Reader) -> Form:
     return form
 
 
-def subclasses(base: type) -> Iterator[Any]:
+def subclasses(base: Any) -> Iterator[Any]:
     for subclass in reversed(base.__subclasses__()):  # the latest first, as when a notebook redefines one
         yield subclass
         yield from subclasses(subclass)

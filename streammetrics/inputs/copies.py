@@ -2,7 +2,8 @@
 
 import datetime as dt
 import math
-from collections.abc import Callable, Hashable, Sequence
+import sys
+from collections.abc import Callable, Sequence
 from operator import call
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from .roles import Safe
 from .routers import seconds_of
 
 _LONGEST = 1 << 16  # values; a longer argument is not worth a look
+_UNREADABLE = (TypeError, ValueError, RuntimeError)  # a ragged list, or a tensor that is sparse or on a device
 
 
 class Doubtful(Exception):
@@ -22,7 +24,7 @@ class Doubtful(Exception):
 
 
 class Copier(NamedTuple):
-    kind: Hashable
+    kind: Any
     copy: Callable[[Any], Any]  # raises Doubtful
     # From the copies and the length of each batch. With no lengths, each batch is one row.
     join: Callable[[Sequence[Any], Array | None], Any]
@@ -41,8 +43,8 @@ def copier_for(first: Any, safe: Safe, is_for_rows: bool) -> Copier | None:
     if type(first) in (int, float, bool, str, dt.datetime) or isinstance(first, np.number | np.bool_ | np.str_):
         return _scalars(first, safe, is_for_rows)
     try:
-        return _arrays(_as_array(first), safe, is_for_rows)
-    except Doubtful:
+        return _arrays(first, safe, is_for_rows)
+    except (Doubtful, *_UNREADABLE):
         return None
 
 
@@ -75,63 +77,90 @@ def _scalars(first: Any, safe: Safe, is_for_rows: bool) -> Copier | None:
         raise Doubtful
 
     def join(values: Sequence[Any], lengths: Array | None) -> Array:
-        joined = np.array(values, dtype)
+        joined = np.fromiter(values, dtype, len(values))
         return joined.repeat(lengths) if is_for_rows and lengths is not None else joined
 
     return Copier(kind, copy, join)
 
 
-def _as_array(value: Any) -> Array:
-    if (array := unwrapped(value)) is not None:
-        return array
-    if type(value) is not list or not 0 < len(value) <= _LONGEST:
+def _from_list(value: list[Any]) -> Array:
+    item = value[0] if 0 < len(value) <= _LONGEST else None
+    if type(item := item[0] if type(item) is list and item else item) not in (int, float, bool, str):
         raise Doubtful
-    item = value[0][0] if type(value[0]) in (list, tuple) and value[0] else value[0]
-    if type(item) not in (int, float, bool, str):
-        raise Doubtful
-    try:
-        array = np.array(value, object if type(item) is str else None)
-    except (ValueError, TypeError, RuntimeError):  # ragged, or not plain values after all
-        raise Doubtful from None
+    array = np.array(value, object if type(item) is str else None)
     if array.dtype.kind == "U":  # NumPy has made text of numbers
         raise Doubtful
     return array
 
 
-def _arrays(first: Array, safe: Safe, is_for_rows: bool) -> Copier | None:
-    dtype, axes, trailing, is_text = first.dtype, first.ndim, first.shape[1:], first.dtype.kind in "OU"
-    is_time = dtype.kind == "M" and safe.times
-    if not (is_text or is_time or dtype == BFLOAT16 or (dtype.kind in "biuf" and dtype.isbuiltin == 1)):
+def _tensor_reader(first: Any) -> Callable[[Any], Array]:
+    """bfloat16 comes as its bits, since NumPy is slow with any dtype that could say what they are."""
+    torch = sys.modules["torch"]
+
+    def bits(tensor: Any) -> Any:
+        if tensor.dtype is not torch.bfloat16:
+            raise Doubtful
+        return tensor.view(torch.int16).numpy()
+
+    if first.dtype is torch.bfloat16:
+        return bits
+    return (lambda tensor: tensor.detach().numpy()) if first.requires_grad else torch.Tensor.numpy
+
+
+def _arrays(given: Any, safe: Safe, is_for_rows: bool) -> Copier | None:
+    kind, low, high = type(given), safe.low, safe.high
+    read: Callable[[Any], Array] = _from_list if kind is list else np.asarray
+    if kind not in (list, np.ndarray):
+        if unwrapped(given) is None:
+            return None
+        read = _tensor_reader(given)
+    first, is_bfloat = read(given), str(getattr(given, "dtype", "")) == "torch.bfloat16"
+    dtype, shape, axes, trailing = first.dtype, first.shape, first.ndim, first.shape[1:]
+    is_text, is_time = dtype.kind in "OU", dtype.kind == "M" and safe.times
+    if (
+        not (is_text or is_time or (dtype.char in "?bBhHiIlLqQefd" and dtype.isnative))
+        or not 0 < first.size <= _LONGEST
+    ):
         return None
-    if dtype.char == "g" or first.size > _LONGEST:
-        return None
-    stored = np.dtype(np.uint16) if dtype == BFLOAT16 else None  # NumPy is slow to join structured arrays
+    # Most batches need no more than a look at their least and greatest value.
+    is_plain = dtype.kind in ("biu" if safe.whole else "biuf") and not is_bfloat
+    is_plain &= safe.among is None and safe.shares_axis is None
+
+    def is_alike(array: Array) -> bool:
+        same_type = array.dtype.kind in "OU" if is_text else array.dtype == dtype
+        return same_type and array.ndim == axes and array.shape[1:] == trailing and 0 < array.size <= _LONGEST
+
+    def holds(array: Array) -> bool:
+        if is_text:
+            return all(map(safe.holds_string, _distinct(array)))
+        if is_bfloat:
+            return safe.holds_array((array.astype(np.int32) << 16).view(np.float32))
+        return safe.holds_array(seconds_of(array) if is_time else array)
 
     def copy(value: Any) -> Array:
-        array = _as_array(value)
-        alike = array.dtype.kind in "OU" if is_text else array.dtype == dtype
-        if not (alike and array.ndim == axes and array.shape[1:] == trailing and 0 < array.size <= _LONGEST):
+        if type(value) is not kind:
             raise Doubtful
-        if is_text:
-            array = array.astype(object)
-            holds = all(map(safe.holds_string, _distinct(array)))
-        else:
-            array = array.copy()
-            holds = safe.holds_array(seconds_of(array) if is_time else array)
-        if not holds:
+        try:
+            array = read(value)
+        except _UNREADABLE:
+            raise Doubtful from None
+        if not ((array.dtype is dtype and array.shape == shape) or is_alike(array)):
             raise Doubtful
-        return array if stored is None else array.view(stored)
+        array = array.astype(object) if is_text else array.copy()
+        if (is_plain and low <= array.item(array.argmin()) and array.item(array.argmax()) <= high) or holds(array):
+            return array
+        raise Doubtful
 
     def join(arrays: Sequence[Array], lengths: Array | None) -> Array:
         joined = np.concatenate(arrays) if axes and lengths is not None else np.stack(arrays)
         if not axes and is_for_rows and lengths is not None:
             joined = joined.repeat(lengths)
-        return joined if stored is None else joined.view(dtype)
+        return joined.view(BFLOAT16) if is_bfloat else joined
 
     size = math.prod(trailing)
-    kind = ("text" if is_text else dtype, axes, trailing)
     rows = size if is_for_rows or safe.whole or safe.strings else 1
-    return Copier(kind, copy, join, len if axes else None, size * (64 if is_text else dtype.itemsize), rows, axes <= 1)
+    alike = (kind, "text" if is_text else dtype, is_bfloat, getattr(given, "requires_grad", False), axes, trailing)
+    return Copier(alike, copy, join, len if axes else None, size * (64 if is_text else dtype.itemsize), rows, axes <= 1)
 
 
 def _distinct(array: Array) -> set[Any]:

@@ -1,7 +1,7 @@
 """What an argument of `update` stands for, and so which of its values can never be refused."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any

@@ -67,8 +67,8 @@ class ConfusionMatrix(PerClassReads, Metric):
     def _tally_at_once(self, batch: Batch) -> Sums | None:
         if self._threshold is not None or isinstance(self._reading.pos_label, str):
             return None
-        given = (batch.arguments[name] for name in ("y_true", "y_pred", "sample_weight"))
-        if (counted := counted_at_once(*given, self._reading)) is None:
+        y_true, y_pred, weights = (batch.arguments[name] for name in ("y_true", "y_pred", "sample_weight"))
+        if (counted := counted_at_once(y_true, y_pred, weights, self._reading)) is None:
             return None
         count, form, cells = counted
         return Sums((cells,), count, 0, form)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from fractions import Fraction
 from functools import partial
 from typing import Any
@@ -116,11 +115,7 @@ class Multilabel(PerClassReads, Metric):
     def _row_mean(self, key: str, zero_division: float = 0.0) -> Moments:
         table = self._parts()[1]
         defined, every = Moments.at(table, _TERMS.index(key)), Moments.at(table, 0)
-        if zero_division != zero_division:
-            return defined
-        # Only the mean is right for other values; intervals use 0, as compute() does by default.
-        filled = defined.wx + Fraction(zero_division) * (every.w - defined.w)
-        return replace(defined, w=every.w, v=every.v, wx=filled)
+        return defined if zero_division != zero_division else defined.filled(every, zero_division)
 
     def _ratio(self, formula: Formula, average: Average, labels: Labels, zero_division: float) -> Score:
         if average != "samples":

@@ -68,7 +68,7 @@ class Ranking(Metric):
             map_denominator=choice("map_denominator", map_denominator, "relevant", "min_k"),
         )
 
-    def update(
+    def update(  # type: ignore[override]
         self,
         y_true: Any,
         y_pred: Any,
@@ -76,7 +76,7 @@ class Ranking(Metric):
         *,
         group_sizes: Any = None,
         non_blocking: bool = False,
-    ) -> Self:  # type: ignore[override]
+    ) -> Self:
         """Add queries. With `group_sizes`, grades and scores are flat and it gives each query's length."""
         more = {} if group_sizes is None else {"group_sizes": group_sizes}
         return super().update(y_true, y_pred, sample_weight, non_blocking=non_blocking, **more)

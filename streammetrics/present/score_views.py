@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -61,8 +60,8 @@ def reliability_details(reliability: Sequence[Any]) -> list[Block]:
 
 def reliability_picture(reliability: Sequence[Any], outcomes: Table, ece: float, level: float) -> Picture:
     _, confidence, frequency, weight = reliability
-    sums = outcomes.sums_by(outcomes.keys, 2 * len(weight)).reshape(-1, 2, 2)[weight > 0] * outcomes.unit
-    intervals = [of_share(Moments(w + u, w, w, v + t, v, v, *[Fraction()] * 3), level) for (u, t), (w, v) in sums]
+    sums = outcomes.sums_by(outcomes.keys, 2 * len(weight)).reshape(-1, 2, 2)[weight > 0]
+    intervals = [of_share(Moments.of_hits(true, false + true, outcomes.unit), level) for false, true in sums]
     series = Series("", frequency[weight > 0], confidence[weight > 0], intervals)
     title = f"Reliability (ECE {ece:.3f})"
     return Lines(title, "stated probability", "how often it came true", [series], unit_square=True, diagonal=True)

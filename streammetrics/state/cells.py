@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .format import Reader, Writer, check
-from .table import Table
+from .table import Table, ascending, same
 
 Array = NDArray[Any]
 
@@ -34,7 +34,7 @@ class Cells:
         used[true] = used[predicted] = True
         distinct = labels[used[:-1]]
         places: Array = np.arange(len(distinct))
-        if not (distinct[1:] > distinct[:-1]).all():
+        if not ascending(distinct):
             distinct, places = np.unique(distinct, return_inverse=True)
         moved = np.full(len(used), -1)
         moved[:-1][used[:-1]] = places
@@ -46,7 +46,7 @@ class Cells:
         if len(filled) < 2:
             return (filled or parts)[0]
         labels = filled[0].labels
-        if not all(np.array_equal(part.labels, labels) for part in filled[1:]):
+        if not all(same(part.labels, labels) for part in filled[1:]):
             labels = np.sort(np.concatenate([part.labels for part in filled]), kind="stable")
             labels = labels[np.concatenate(([True], labels[1:] != labels[:-1]))]
         return cls(labels, Table.total([part._table_for(labels) for part in filled]))

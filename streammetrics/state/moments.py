@@ -1,6 +1,7 @@
 """Exact weighted sums of per-row terms, and the mean and spread that are read from them."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
@@ -12,7 +13,6 @@ from .. import kernels
 from .table import PLANES, ZERO_PLANE, Table
 
 NO_MOMENTS = Table.empty(9)
-_ZERO = Fraction()
 
 
 def moments_of(terms: NDArray[Any], weights: NDArray[Any] | None) -> Table:
@@ -24,10 +24,6 @@ def moments_of(terms: NDArray[Any], weights: NDArray[Any] | None) -> Table:
         digits[:, 0] = digits[:, 6]
         digits[:, 3:6] = digits[:, :3]
     return Table.of(np.arange(len(by_term)), digits, -ZERO_PLANE)
-
-
-def _scaled(value: int, unit: Fraction) -> Fraction:
-    return Fraction(value * unit.numerator, unit.denominator) if value else _ZERO
 
 
 def to_float(value: Fraction) -> float:
@@ -44,24 +40,22 @@ def square_root(value: Fraction) -> float:
     return to_float(Fraction(math.sqrt(max(value, Fraction()) / scale**2)) * scale)
 
 
+def _sum(place: int) -> Any:
+    return property(lambda moments: moments.sums[place] * moments.unit)
+
+
 @dataclass(frozen=True)
 class Moments:
     """The sums for one term x with weights w. `v` stands for w*w. Infinite terms add 0, and are counted."""
 
-    w: Fraction
-    wx: Fraction
-    wxx: Fraction
-    v: Fraction
-    vx: Fraction
-    vxx: Fraction
-    rows: Fraction
-    plus_infinities: Fraction
-    minus_infinities: Fraction
+    sums: Sequence[Any]  # exact numbers that count `unit`s, in the order of the properties
+    unit: Fraction
+
+    w, wx, wxx, v, vx, vxx, rows, plus_infinities, minus_infinities = map(_sum, range(9))
 
     @classmethod
     def at(cls, table: Table, key: int = 0) -> "Moments":
-        unit = table.unit
-        return cls(*(_scaled(value, unit) for value in table.integers_at(key)))
+        return cls(table.integers_at(key), table.unit)
 
     @classmethod
     def of_share(cls, weights: Table, hits: NDArray[Any]) -> "Moments":
@@ -72,13 +66,19 @@ class Moments:
     @classmethod
     def of_hits(cls, hits: Any, every: Any, unit: Fraction) -> "Moments":
         """Likewise, from the sums of w and w*w, in `unit`s, of the rows that are hits and of all rows."""
-        w, v, all_w, all_v = (_scaled(value, unit) for value in (*hits, *every))
-        return cls(all_w, w, w, all_v, v, v, _ZERO, _ZERO, _ZERO)
+        return cls((every[0], hits[0], hits[0], every[1], hits[1], hits[1], 0, 0, 0), unit)
+
+    def filled(self, every: "Moments", value: float) -> "Moments":
+        """With `value` for the rows of `every` that lack this term. Unless it is 0, only the mean is right."""
+        w, wx, wxx, _, *rest = self.sums
+        return Moments(
+            (every.sums[0], wx + Fraction(value) * (every.sums[0] - w), wxx, every.sums[3], *rest), self.unit
+        )
 
     @property
     def is_finite(self) -> bool:
         """Whether there are rows, and all their terms are finite."""
-        return self.w > 0 and not self.plus_infinities and not self.minus_infinities
+        return self.sums[0] > 0 and not any(self.sums[7:])
 
     def _otherwise(self) -> float:
         if bool(self.plus_infinities) == bool(self.minus_infinities):
@@ -89,10 +89,10 @@ class Moments:
         return to_float(self.wx) if self.is_finite else self._otherwise()
 
     def mean(self) -> float:
-        return to_float(self.wx / self.w) if self.is_finite else self._otherwise()
+        return to_float(Fraction(self.sums[1], self.sums[0])) if self.is_finite else self._otherwise()
 
     def variance(self) -> Fraction:
-        return self.wxx / self.w - (self.wx / self.w) ** 2
+        return Fraction(self.wxx / self.w - (self.wx / self.w) ** 2)
 
     def std(self) -> float:
         return square_root(self.variance()) if self.is_finite else math.nan

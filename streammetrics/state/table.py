@@ -15,6 +15,7 @@ Array = NDArray[Any]
 
 # Digits reach from 2**-4352 to beyond 2**4096, which holds any product of four float64.
 ZERO_PLANE, PLANES = 136, 272
+_SMALL = 256  # digits, below which the number of calls into NumPy is all that counts
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -36,20 +37,19 @@ class Table:
     @classmethod
     def of(cls, keys: Array, digits: Array, low: int = 0) -> Self:
         """From keys in any order, with repeats, and int64 digits that are not carried yet."""
-        if len(keys) > 1 and not (keys[1:] > keys[:-1]).all():
+        if not ascending(keys):
             order = keys.argsort(kind="stable")
             keys = keys[order]
             firsts = np.flatnonzero(np.concatenate(([True], keys[1:] != keys[:-1])))
             keys, digits = keys[firsts], _run_totals(digits.take(order, 0), firsts)
         digits, low = _trimmed(digits, low)
-        while digits.size and not -(2**31) <= digits.min() <= digits.max() < 2**31:
+        while digits.size and not (digits.item(digits.argmin()) >= -(2**31) and digits.item(digits.argmax()) < 2**31):
             carry = (digits + 2**31) >> 32
             wider = np.zeros((*digits.shape[:2], digits.shape[2] + 1), np.int64)
             wider[..., :-1] = digits - (carry << 32)
             wider[..., 1:] += carry
             digits, low = _trimmed(wider, low)
-        used = _used_keys(digits)
-        if not used.all():
+        if np.count_nonzero(used := _used_keys(digits)) < len(keys):
             keys, digits = keys[used], digits[used]
         return cls(keys.astype(np.int64), digits.astype(np.int32), low)
 
@@ -58,7 +58,7 @@ class Table:
         """As `of_weights`, where `counts[i]` rows of weight 1 have `keys[i]`."""
         used = counts.nonzero()[0]
         keys, digits = keys[used].astype(np.int64, copy=False), counts[used].repeat(2).reshape(-1, 2, 1)
-        if len(used) and (keys[1:] > keys[:-1]).all() and counts.max() < 2**31:  # as nearly always: nothing to carry
+        if len(used) and ascending(keys) and counts.item(counts.argmax()) < 2**31:  # as nearly always: nothing to carry
             return cls(keys, digits.astype(np.int32))
         return cls.of(keys, digits)
 
@@ -82,7 +82,7 @@ class Table:
             return (filled or tables)[0]
         first, low = filled[0], min(table.low for table in filled)
         high = max(table.low + table.digits.shape[2] for table in filled)
-        aligned = all(np.array_equal(table.keys, first.keys) for table in filled[1:])
+        aligned = all(same(table.keys, first.keys) for table in filled[1:])
         keys = first.keys if aligned else np.concatenate([table.keys for table in filled])
         digits = np.zeros((len(keys), first.digits.shape[1], high - low), np.int64)
         at = 0
@@ -94,7 +94,7 @@ class Table:
 
     def rekeyed(self, keys: Array) -> Self:
         """The same sums under other keys. Those that fall together are added."""
-        if (keys[1:] > keys[:-1]).all():
+        if ascending(keys):
             return type(self)(keys, self.digits, self.low)
         return self.of(keys, self.digits.astype(np.int64), self.low)
 
@@ -130,8 +130,11 @@ class Table:
     def sums_by(self, groups: Array, size: int) -> Array:
         """As `integers()`, added up by each key's group in `range(size)`."""
         digits = np.zeros((size, *self.digits.shape[1:]), np.int64)
-        for index in np.ndindex(self.digits.shape[1:]):
-            np.add.at(digits[:, *index], groups, self.digits[:, *index].astype(np.int64))
+        if self.digits.size <= _SMALL:
+            np.add.at(digits, groups, self.digits.astype(np.int64))
+        else:  # many times quicker for each sum, since NumPy has a special loop for flat arrays
+            for index in np.ndindex(self.digits.shape[1:]):
+                np.add.at(digits[:, *index], groups, self.digits[:, *index].astype(np.int64))
         return _integers(digits)
 
     def write(self, out: Writer) -> None:
@@ -157,6 +160,15 @@ class Table:
         return not np.signbit(self.shares()).any()
 
 
+def ascending(values: Array) -> bool:
+    return len(values) < 2 or not np.count_nonzero(values[1:] <= values[:-1])
+
+
+def same(first: Array, second: Array) -> bool:
+    """`np.array_equal` of flat arrays, at a fraction of its fixed cost."""
+    return len(first) == len(second) and not np.count_nonzero(first != second)
+
+
 def weight_digits(slots: Array, weights: Array, size: int, sums: int, ends: Any = None) -> tuple[Array, int]:
     """Uncarried digits, and their `low`, of the positive weights in each slot. A second sum holds squares.
 
@@ -176,8 +188,8 @@ def weight_digits(slots: Array, weights: Array, size: int, sums: int, ends: Any 
 
 
 def _integers(digits: Array) -> Array:
-    sums = np.zeros(digits.shape[:2], object)
-    for plane in range(digits.shape[2]):
+    sums = digits[..., 0].astype(object) if digits.shape[2] else np.zeros(digits.shape[:2], object)
+    for plane in range(1, digits.shape[2]):
         sums += digits[..., plane].astype(object) << (32 * plane)
     return sums
 
@@ -192,7 +204,7 @@ def _run_totals(digits: Array, firsts: Array) -> Array:
 def _used_keys(digits: Array) -> Array:
     flat = digits.reshape(len(digits), digits.shape[1] * digits.shape[2])
     if len(flat) < 256:
-        return np.asarray(flat.any(1))
+        return np.asarray(np.logical_or.reduce(flat, 1))
     used = np.zeros(len(flat), bool)
     for column in flat.T:  # any() along a short axis is many times slower
         used |= column != 0
@@ -200,8 +212,10 @@ def _used_keys(digits: Array) -> Array:
 
 
 def _trimmed(digits: Array, low: int) -> tuple[Array, int]:
-    if digits.shape[2] > 8:
-        used = np.flatnonzero(digits.any((0, 1))).tolist()
+    if digits.size and np.count_nonzero(digits[0, :, 0]) and np.count_nonzero(digits[0, :, -1]):
+        return digits, low
+    if digits.shape[2] > 8 or digits.size <= _SMALL:
+        used = np.logical_or.reduce(digits, (0, 1)).nonzero()[0].tolist()
     else:
         used = [plane for plane in range(digits.shape[2]) if digits[..., plane].any()]
     return (digits[..., used[0] : used[-1] + 1], low + used[0]) if used else (digits[..., :0], 0)
