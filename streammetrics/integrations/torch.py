@@ -18,19 +18,21 @@ DistributedSampler: Any = torch.utils.data.DistributedSampler
 
 A = TypeVar("A", bound=Accumulator)
 
+_STATE, _REFUSAL, _FAILURE = b"s", b"r", b"f"  # the first byte of what a rank sends
+
 
 def sync(acc: A, group: Any = None) -> A:
     """A new accumulator with the rows of every rank of `group`, which must all call this.
 
-    `acc` stays as it is. With no process group, the result is a copy.
+    `acc` stays as it is. With no process group, the result is a copy. If some rank has a refused batch
+    that `non_blocking=True` has not reported yet, every rank raises its `InputError`.
     """
     checked_template(acc)
     if not _in_process_group():
         return acc.copy()
     if dist.get_rank(group) < 0:
         raise InputError(f"does not include rank {dist.get_rank()}. Call sync() on its members only.", "group")
-    # Nothing is judged until all the talking is done, so a rank that raises leaves no other waiting.
-    states = _exchange(acc.to_bytes(), group)
+    states = _states_of_all(acc, group)
     total = acc.empty()
     for rank, state in enumerate(states):
         try:
@@ -38,6 +40,29 @@ def sync(acc: A, group: Any = None) -> A:
         except MergeError as error:
             raise MergeError(f"Rank {rank}'s accumulator does not fit. {error}") from None
     return total
+
+
+def _states_of_all(acc: Accumulator, group: Any) -> list[bytes]:
+    """Nothing is raised until all the talking is done, so that no rank is left waiting."""
+    try:
+        state = acc.to_bytes()
+    except Exception as error:
+        refused = isinstance(error, InputError)
+        text = (str(error) if refused else repr(error)).encode(errors="backslashreplace")
+        messages = _exchange((_REFUSAL if refused else _FAILURE) + text, group)
+        if refused:
+            raise _error_in(messages) from None
+        raise
+    messages = _exchange(_STATE + state, group)
+    if not all(message.startswith(_STATE) for message in messages):
+        raise _error_in(messages)
+    return [message[1:] for message in messages]
+
+
+def _error_in(messages: list[bytes]) -> Exception:
+    faults = {rank: message for rank, message in enumerate(messages) if not message.startswith(_STATE)}
+    kind = InputError if all(message.startswith(_REFUSAL) for message in faults.values()) else RuntimeError
+    return kind("\n".join(f"On rank {rank}: {message[1:].decode()}" for rank, message in faults.items()))
 
 
 def _in_process_group() -> bool:

@@ -1,3 +1,4 @@
+import csv
 import math
 import warnings
 
@@ -68,11 +69,10 @@ def trainer(*callbacks, devices=1, **options):
         devices=devices,
         strategy="ddp" if devices > 1 else "auto",
         callbacks=list(callbacks),
-        logger=False,
         enable_checkpointing=any(isinstance(callback, Checkpoint) for callback in callbacks),
         enable_progress_bar=False,
         enable_model_summary=False,
-        **{"max_epochs": 2} | options,
+        **{"max_epochs": 2, "logger": False} | options,
     )
 
 
@@ -177,7 +177,7 @@ def test_a_training_step_may_skip_its_batch():
     assert fit(model=Skipping(), max_epochs=1)[0].results["train"] == one_pass(10)
 
 
-@pytest.mark.parametrize("outputs", [None, torch.zeros(2), {"y_true": [1], "pred": [1]}])
+@pytest.mark.parametrize("outputs", [torch.zeros(2), {"y_true": [1], "pred": [1]}])
 def test_a_step_that_returns_no_rows_is_told_what_to_return(outputs):
     class Forgetful(Model):
         def validation_step(self, rows):
@@ -192,6 +192,149 @@ def test_bad_settings_are_refused():
         MetricsCallback(TEMPLATE, "validation")
     with pytest.raises(RuntimeError, match="more than one stateful callback"):
         trainer(MetricsCallback(TEMPLATE), MetricsCallback(sm.TopK()))
+
+
+def test_a_validation_step_may_skip_its_batch_and_an_epoch_of_skips_is_warned_of():
+    class Skipping(Model):
+        def validation_step(self, rows, batch_idx):
+            return super().validation_step(rows, batch_idx) if batch_idx < self.fail_at else None
+
+    metrics = MetricsCallback(TEMPLATE)
+    with warnings.catch_warnings(action="error", category=sm.InputWarning):
+        trainer(metrics).validate(Skipping(3), loader(19), verbose=False)
+    assert metrics.results["val"] == one_pass(6)
+    with pytest.warns(sm.InputWarning, match=r"validation_step\(\) must return a dict with y_pred, y_true"):
+        trainer(metrics).validate(Skipping(0), loader(19), verbose=False)
+
+
+class Batches(torch.utils.data.BatchSampler):
+    pass
+
+
+def batched(rank, rows, exact):
+    metrics = MetricsCallback(TEMPLATE)
+    sampler = Batches(EvalSampler(range(rows)) if exact else range(rows), 2, False)
+    runner = trainer(metrics, devices=3, use_distributed_sampler=not exact)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        runner.validate(Model(), torch.utils.data.DataLoader(range(rows), batch_sampler=sampler), verbose=False)
+    return metrics.results["val"].count, any("EvalSampler" in str(w.message) for w in caught)
+
+
+def test_padding_inside_a_batch_sampler_is_warned_of(on_ranks):
+    assert on_ranks(batched, 10, False) == [(12, True)] * 3
+    assert on_ranks(batched, 9, False) == [(9, False)] * 3
+    assert on_ranks(batched, 10, True) == [(10, False)] * 3
+
+
+@pytest.mark.parametrize("how", ["exception", "between batches"])
+def test_resuming_in_the_middle_of_validation_counts_every_row(tmp_path, how):
+    class Stopping(Model):
+        def validation_step(self, rows, batch_idx):
+            if how == "exception" and self.trainer.validating and batch_idx == 4:
+                raise RuntimeError("power cut")
+            return super().validation_step(rows, batch_idx)
+
+        def on_validation_batch_end(self, outputs, batch, batch_idx):
+            if batch_idx == 4:
+                raise RuntimeError("power cut")
+
+    with pytest.raises(RuntimeError, match="power cut"):
+        fit(OnExceptionCheckpoint(tmp_path), model=Stopping())
+    metrics, model, _ = fit(checkpoint=tmp_path / "on_exception.ckpt")
+    assert_whole_epochs(metrics, model)
+    assert how != "exception" or len(model.history("val_accuracy")) == 2
+
+
+class Changing(Model):
+    """Each epoch has a value and a group of its own."""
+
+    def validation_step(self, rows, batch_idx):
+        return {"values": torch.full((2,), 9.0 - self.current_epoch), "by": f"epoch{self.current_epoch}"}
+
+    def on_validation_epoch_end(self):
+        if not self.trainer.sanity_checking:
+            self.seen.append({key: float(value) for key, value in self.trainer.callback_metrics.items()})
+            self.seen.append({stage: total.compute()["mean"] for stage, total in self.metrics.results.items()})
+
+
+def test_the_module_sees_this_epoch_and_no_group_of_an_earlier_one():
+    model = Changing()
+    model.metrics, model.seen = MetricsCallback(sm.GroupBy(sm.Mean()), ("train", "val"), prog_bar=True), []
+    runner = trainer(model.metrics)
+    runner.fit(model, loader(4), loader(4))
+    for epoch, value in enumerate([9, 8]):
+        logged = {f"{stage}_{key}": value for stage in ("train", "val") for key in ("mean", f"epoch{epoch}/mean")}
+        assert model.seen[2 * epoch : 2 * epoch + 2] == [logged, {"train": value, "val": value}]
+    assert runner.callback_metrics == runner.logged_metrics == runner.progress_bar_metrics == logged
+
+
+def test_keys_and_names_can_be_chosen():
+    keys = {"accuracy": "acc", "recall/dog": "dogs", "log_loss": "loss"}
+    chosen = MetricsCallback(
+        TEMPLATE, name="{stage}/{key}", keys=keys, per_class=["cat", "dog", "emu"], prog_bar="accuracy"
+    )
+    by_class = MetricsCallback(TEMPLATE, "val", prefix="all/", name="{key}", per_class=True)
+    runner = trainer(chosen, by_class)
+    (logged,) = runner.validate(Model(), loader(19), verbose=False)
+    every = one_pass(19).compute(per_class=True)
+    mine = {"val/acc": every["accuracy"], "val/dogs": every["recall/1"], "val/loss": every["log_loss"]}
+    assert logged == pytest.approx(mine | {f"all/{key}": value for key, value in every.items()})
+    assert list(runner.progress_bar_metrics) == ["val/acc"]
+
+
+def test_a_key_that_never_comes_is_warned_of():
+    with pytest.warns(sm.InputWarning, match="'recal/1'"):
+        (logged,) = trainer(MetricsCallback(TEMPLATE, keys=["recal/1", "recall/1"])).validate(Model(), loader(19))
+    assert list(logged) == ["val_recall/1"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"keys": ["acuracy"]}, "Choose from"),
+        ({"keys": {"accuracy": "a", "mcc": "a"}}, "its own name"),
+        ({"keys": ["mcc"], "prog_bar": ["accuracy"]}, "leaves out"),
+        ({"name": "{key}"}, "stages= has just one"),
+        ({"name": "{stage}/{metric}"}, "pattern"),
+        ({"on_step": True}, "Add 'train'"),
+    ],
+)
+def test_bad_choices_are_refused_at_once(settings, message):
+    with pytest.raises(sm.InputError, match=message):
+        MetricsCallback(TEMPLATE, **settings)
+
+
+def test_steps_are_logged_as_often_as_the_trainer_logs(tmp_path):
+    metrics = MetricsCallback(TEMPLATE, "train", keys=["log_loss"], on_step=True, prog_bar=True)
+    logger = lightning.pytorch.loggers.CSVLogger(tmp_path)
+    runner = trainer(metrics, logger=logger, log_every_n_steps=4, max_epochs=1)
+    runner.fit(Model(), loader(24))
+    with open(logger.experiment.metrics_file_path) as file:
+        steps = {
+            int(row["step"]): float(value) for row in csv.DictReader(file) if (value := row["train_log_loss_step"])
+        }
+    batches = {step: slice(2 * step, 2 * step + 2) for step in (3, 7, 11)}
+    own = {step: TEMPLATE.empty()(TRUTH[at], LOGITS[at], WEIGHTS[at])["log_loss"] for step, at in batches.items()}
+    assert steps == pytest.approx(own)
+    assert metrics.results["train"] == one_pass(24)
+    assert set(runner.progress_bar_metrics) == {"train_log_loss", "train_log_loss_step"}
+
+
+def test_updates_do_not_wait_unless_a_subclass_knows_no_other_way():
+    flags = []
+
+    class Watched(sm.TopK):
+        def update(self, y_true, y_pred, sample_weight=None, *, non_blocking=False):
+            flags.append(non_blocking)
+            return super().update(y_true, y_pred, sample_weight, non_blocking=non_blocking)
+
+    class Plain(sm.TopK):
+        def update(self, y_true, y_pred, sample_weight=None):
+            return super().update(y_true, y_pred, sample_weight)
+
+    plain = MetricsCallback(Plain(2), prefix="plain_")
+    trainer(MetricsCallback(Watched(2)), plain).validate(Model(), loader(4), verbose=False)
+    assert flags == [True, True] and plain.results["val"].count == 4
 
 
 def test_the_example(capsys):

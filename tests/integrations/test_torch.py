@@ -64,6 +64,34 @@ def test_a_mismatch_raises_on_every_rank_and_the_group_lives_on(on_ranks):
         assert count == 3
 
 
+class Failing(sm.Mean):
+    """Raises once when it is saved, as after a batch that `non_blocking=True` refused."""
+
+    error = None
+
+    def to_bytes(self):
+        error, self.error = self.error, None
+        if error:
+            raise error
+        return super().to_bytes()
+
+
+def with_late_errors(rank, errors):
+    mean = Failing().update([rank])
+    mean.error = errors.get(rank)
+    with pytest.raises(Exception) as caught:
+        sync(mean)
+    return caught.type, str(caught.value), sync(mean).count
+
+
+def test_a_late_error_on_some_ranks_is_raised_on_all_and_the_rows_stay(on_ranks):
+    errors = {1: sm.InputError("is NaN.", "y_pred", 3), 2: sm.InputError("\ud800é")}
+    message = "On rank 1: y_pred row 3 is NaN.\nOn rank 2: \\ud800é"
+    assert on_ranks(with_late_errors, errors) == [(sm.InputError, message, 3)] * 3
+    others = (RuntimeError, "On rank 0: MemoryError('full')", 3)
+    assert on_ranks(with_late_errors, {0: MemoryError("full")}) == [(MemoryError, "full", 3), others, others]
+
+
 def in_a_subgroup(rank):
     group, mean = dist.new_group([0, 2]), sm.Mean().update([10**rank])
     try:
