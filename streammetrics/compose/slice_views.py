@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..core.accumulator import Accumulator
-from ..core.showing import interval_name
+from ..core.result import ANY_NUMBER
+from ..core.showing import interval_name, shown
 from ..errors import InputError
 from ..inputs.settings import listed
 from ..present import Block, Dots, Grid, Lines, Picture, Series
@@ -29,9 +30,10 @@ def slice_table(title: str, noun: str, slices: Slices, keys: list[str], level: f
     intervals = []
     for name, member in slices:
         overall = member._overall()
-        results = overall._all_results()
-        rows.append([name, overall.count, *(results[key].value() for key in keys)])
-        intervals.append(None if level is None else results[keys[0]].interval_at(level))
+        results = overall._chosen(overall._state(), keys, False)
+        value, interval = shown(results[keys[0]], level)
+        rows.append([name, overall.count, value, *(shown(results[key])[0] for key in keys[1:])])
+        intervals.append(interval)
     if level is not None and any(intervals):
         for row, cell in zip(rows, [interval_name(level), *intervals], strict=True):
             row.insert(3, cell)
@@ -39,16 +41,17 @@ def slice_table(title: str, noun: str, slices: Slices, keys: list[str], level: f
 
 
 def series_of(members: Sequence[Accumulator], key: str, level: float, x: Any = None) -> tuple[Series, str]:
-    """The values with their intervals, and an axis label that says whether there are any."""
-    results = [member._overall()._result(key) for member in members]
-    intervals = [result.interval_at(level) for result in results]
-    series = Series("", [result.value() for result in results], x, [interval or UNKNOWN for interval in intervals])
+    """The values with their intervals, and an axis label that says whether there are any. Undefined is a gap."""
+    points = [shown(member._overall()._result(key), level) for member in members]
+    intervals = [interval for _, interval in points]
+    series = Series("", [value for value, _ in points], x, [interval or UNKNOWN for interval in intervals])
     return series, f"{key}, with {interval_name(level)}" if any(intervals) else key
 
 
 def group_picture(slices: Slices, title: str, overall: Accumulator, key: str, level: float) -> Picture:
     series, axis = series_of([member for _, member in slices], key, level)
-    return Dots(title, axis, [name for name, _ in slices], [series], overall._result(key).value())
+    result = overall._result(key)
+    return Dots(title, axis, [name for name, _ in slices], [series], shown(result)[0], limits=result.limits)
 
 
 def window_span(start: dt.datetime, end: dt.datetime) -> str:
@@ -77,4 +80,5 @@ def history_picture(history: History, step: dt.timedelta, key: str, level: float
         ends.append(end)
         members.append(member)
     series, axis = series_of(members, key, level, ends)
-    return Lines(f"{key} {title}", "end of the window (UTC)", axis, [series])
+    limits = members[-1]._overall()._result(key).limits if members else ANY_NUMBER
+    return Lines(f"{key} {title}", "end of the window (UTC)", axis, [series], limits=limits)

@@ -1,5 +1,6 @@
 """How accumulators show themselves: each says what there is to show, and `present` lays it out."""
 
+import math
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Self
 
@@ -8,7 +9,7 @@ from ..errors import InputError
 from ..inputs.settings import real
 from ..present import Block, Grid, Heading, Note, Picture
 from ..stats.intervals import Interval
-from .result import Results
+from .result import Result, Results
 
 
 class Showable:
@@ -84,6 +85,14 @@ def sections(accumulator: Any, level: float = 0.95, *, pictures: bool = True) ->
     """
     same = accumulator.copy() if isinstance(accumulator, Showable) else accumulator.current()
     return same._blocks(checked_level(level), same._pictures(level) if pictures and same.count else ())
+
+
+def shown(result: Result, level: float | None = None) -> tuple[float, Interval | None]:
+    """The value and its interval. Where `compute()` has a stand-in for 0/0, this has NaN and none."""
+    value = result.value()
+    if math.isnan(value) or (result.filled is not None and not result.is_defined()):
+        return math.nan, None
+    return value, None if level is None else result.interval_at(level)
 
 
 def checked_level(level: Any) -> float:

@@ -2,22 +2,47 @@
 
 A page is a list of blocks. Any string in a block is shown as it is, so callers escape nothing:
 
-    blocks = [Heading("Alerts"), Grid("", ["rule", "value"], [["<b>", 0.5]]), Note("Stale.", warning=True)]
-    html = page("Title", [*blocks, *sections(accumulator)], refresh=10)  # core.showing.sections
+    blocks = [Banner("firing", "recall < 0.8", "bad"), Grid("", ["group", "value"], [[Link("<b>", "?group=1"), 0.5]])]
+    html = page("Title", [*blocks, *sections(accumulator)], tab="Firing", refresh=10)  # core.showing.sections
 """
 
-from .blocks import Block, Dots, Grid, Heading, Heatmap, Lines, Note, Picture, Series, label, number
+from .blocks import (
+    Banner,
+    Block,
+    Dots,
+    Facts,
+    Grid,
+    Heading,
+    Headline,
+    Heatmap,
+    Lines,
+    Link,
+    Mark,
+    Menu,
+    Note,
+    Picture,
+    Series,
+    label,
+    number,
+)
+from .document import page
 from .drawing import draw
-from .markup import fragment, page
+from .markup import fragment
 from .terminal import text
 
 __all__ = [
+    "Banner",
     "Block",
     "Dots",
+    "Facts",
     "Grid",
     "Heading",
+    "Headline",
     "Heatmap",
     "Lines",
+    "Link",
+    "Mark",
+    "Menu",
     "Note",
     "Picture",
     "Series",

@@ -1,14 +1,62 @@
 """What there is to show, as plain data, and how numbers and labels are spelt."""
 
 import math
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
+
+_NO_LIMITS = (-math.inf, math.inf)
+
+
+@dataclass(frozen=True)
+class Link:
+    """Text that leads somewhere on a page, and is plain text elsewhere. The caller quotes what goes in `href`."""
+
+    text: str
+    href: str
+    current: bool = False  # whether the reader is there already
 
 
 @dataclass(frozen=True)
 class Heading:
     title: str
+    href: str = ""
+
+
+@dataclass(frozen=True)
+class Menu:
+    """A row of links, such as the ranges to choose from."""
+
+    title: str
+    links: Sequence[Link]
+
+
+@dataclass(frozen=True)
+class Banner:
+    """A status that must be seen first. `word`, such as "firing", says in letters what the colour says."""
+
+    word: str
+    title: str
+    tone: Literal["bad", "doubtful", "good"]
+    detail: str = ""
+    href: str = ""
+
+
+@dataclass(frozen=True)
+class Headline:
+    """One number in large type. `meaning` reads on from it, as in "of rows were predicted correctly"."""
+
+    title: str
+    value: str
+    meaning: str = ""
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Facts:
+    title: str
+    pairs: Sequence[tuple[str, str]]
 
 
 @dataclass(frozen=True)
@@ -19,26 +67,36 @@ class Note:
 
 @dataclass(frozen=True)
 class Grid:
-    """A cell is a string, a number, a `(low, high)` pair or None."""
+    """A cell is a string, a Link, a number, a `(low, high)` pair or None."""
 
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[Any]]
 
-    def spelt(self) -> list[list[str]]:
-        """The header, then the rows."""
-        return [[_cell(cell) for cell in row] for row in (self.header, *self.rows)]
+    def spelt(self, undefined: str | None = None) -> list[list[str]]:
+        """The header, then the rows. `undefined` stands in for NaN."""
+        return [[_cell(cell, undefined) for cell in row] for row in (self.header, *self.rows)]
 
     def text_columns(self) -> list[bool]:
-        return [all(isinstance(row[at], str) for row in self.rows) for at in range(len(self.header))]
+        return [all(isinstance(row[at], str | Link | None) for row in self.rows) for at in range(len(self.header))]
 
 
 @dataclass(frozen=True)
 class Series:
+    """A value that is NaN is a gap."""
+
     name: str
     values: Any
     x: Any = None  # numbers or datetimes, for Lines
     intervals: Sequence[tuple[float, float]] | None = None
+
+
+@dataclass(frozen=True)
+class Mark:
+    """A dashed line across a picture, named in its legend."""
+
+    at: Any  # a number, or on an axis of time a datetime
+    name: str
 
 
 @dataclass(frozen=True)
@@ -51,6 +109,9 @@ class Lines:
     diagonal: bool = False
     markers: bool = True
     x_names: Sequence[str] | None = None  # for x = 0, 1, ...
+    limits: tuple[float, float] = _NO_LIMITS  # that the axis of values stays within
+    bounds: Sequence[Mark] = ()  # horizontal
+    onsets: Sequence[Mark] = ()  # vertical; one outside the x of the series is only named
 
 
 @dataclass(frozen=True)
@@ -59,9 +120,11 @@ class Dots:
 
     title: str
     x_label: str
-    names: Sequence[str]
+    names: Sequence[str | Link]
     series: Sequence[Series]
-    overall: float = math.nan
+    overall: float = math.nan  # where a dashed line is drawn
+    overall_name: str = "overall"
+    limits: tuple[float, float] = _NO_LIMITS
 
 
 @dataclass(frozen=True)
@@ -78,13 +141,31 @@ class Heatmap:
 
 
 Picture = Lines | Dots | Heatmap
-Block = Heading | Note | Grid | Picture
+Block = Heading | Menu | Banner | Headline | Facts | Note | Grid | Picture
 
 
 def number(value: float) -> str:
     if isinstance(value, int):
         return f"{value:,}"
     return f"{value:,.4f}" if value == 0 or 0.01 <= abs(value) < 1e12 else f"{value:#.4g}"
+
+
+def compact(amount: float) -> str:
+    """In about four characters, for a cell of a heat map."""
+    for scale, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if max(scale * 0.9995, 1e4) <= amount < 1e12:
+            return f"{amount / scale:.3g}{suffix}"
+    return f"{amount:.0f}" if 100 <= amount < 1e4 else f"{amount:.3g}"
+
+
+def text_of(name: str | Link) -> str:
+    return name.text if isinstance(name, Link) else name
+
+
+def text_width(text: str) -> int:
+    """In a terminal's columns."""
+    spacing = (letter for letter in text if not unicodedata.combining(letter))
+    return sum(2 if unicodedata.east_asian_width(letter) in "WF" else 1 for letter in spacing)
 
 
 def printable(text: str) -> str:
@@ -105,7 +186,11 @@ def label(value: Any) -> str:
     return shortened(text if text and text == text.strip() else repr(text), 60)
 
 
-def _cell(cell: Any) -> str:
+def _cell(cell: Any, undefined: str | None) -> str:
+    if cell is None:
+        return ""
+    if isinstance(cell, str | Link):
+        return printable(text_of(cell))
     if isinstance(cell, tuple):
-        return " to ".join(map(number, cell))
-    return "" if cell is None else printable(cell) if isinstance(cell, str) else number(cell)
+        return "" if undefined is not None and any(map(math.isnan, cell)) else " to ".join(map(number, cell))
+    return undefined if undefined is not None and cell != cell else number(cell)

@@ -48,8 +48,8 @@ def per_class(seen: ClassCounts, noun: str) -> list[Block]:
 
 def per_class_picture(seen: ClassCounts, noun: str) -> Dots:
     listed, title = _listed(seen, noun)
-    series = [Series(name, listed.ratios(formula, 0.0)) for name, formula in HEADLINE.items()]
-    return Dots(title, "score", [*map(label, listed.labels)], series)
+    series = [Series(name, listed.ratios(formula, math.nan)) for name, formula in HEADLINE.items()]
+    return Dots(title, "score", [*map(label, listed.labels)], series, limits=(0, 1))
 
 
 def confusion_details(

@@ -1,20 +1,18 @@
 """Pictures in matplotlib."""
 
 import datetime as dt
-import io
 import math
-import threading
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from ..errors import require
-from .blocks import Dots, Heatmap, Lines, Picture, printable, shortened
+from .axes import finite
+from .blocks import Dots, Heatmap, Lines, Picture, compact, printable, shortened, text_of
 
 _VERBATIM = {"parse_math": False, "usetex": False}
 _MOST_NUMBERED = 16  # the largest heat map that has room for a number in each cell
-_RENDERING = threading.Lock()  # matplotlib's caches of fonts and layouts are not made for threads
 
 
 def draw(pictures: Sequence[Picture], ax: Any = None) -> Any:
@@ -30,15 +28,6 @@ def draw(pictures: Sequence[Picture], ax: Any = None) -> Any:
     for picture, its_own in zip(pictures, axes, strict=True):
         _draw(picture, its_own)
     return axes[0]
-
-
-def png(picture: Picture) -> bytes:
-    """Drawn without pyplot, whose figures belong to the main thread."""
-    with _RENDERING:
-        figure = require("matplotlib.figure", "plot").Figure(_inches(picture), layout="constrained")
-        _draw(picture, figure.add_subplot())
-        figure.savefig(out := io.BytesIO(), format="png", dpi=140, metadata={"Software": None})
-    return out.getvalue()
 
 
 def _inches(picture: Picture) -> tuple[float, float]:
@@ -84,10 +73,9 @@ def _name_ticks(axis: Any, names: Sequence[str], most: int, **style: Any) -> Non
     axis.set_ticks(range(len(names)), [_legible(name, most) for name in names], **style, **_VERBATIM)
 
 
-def _finite(values: Any) -> Any:
-    """Axis limits overflow near the largest floats, so those are left out as infinities are."""
-    values = np.asarray(values, float)
-    return np.where(abs(values) < 1e300, values, np.nan)
+def _within(view: tuple[float, float], limits: tuple[float, float]) -> tuple[float, float]:
+    low, high = max(view[0], limits[0]), min(view[1], limits[1])
+    return (low, high) if low < high else view
 
 
 def _lines(picture: Lines, ax: Any) -> list[tuple[Any, str]]:
@@ -96,12 +84,15 @@ def _lines(picture: Lines, ax: Any) -> list[tuple[Any, str]]:
         ax.plot([0, 1], [0, 1], color="0.6", linestyle="--", linewidth=1)
     for series in picture.series:
         marker, size = "o" if picture.markers else "", 4 if len(series.x) < 60 else 1.5
-        (line,) = ax.plot(series.x, _finite(series.values), marker=marker, markersize=size)
+        (line,) = ax.plot(series.x, finite(series.values), marker=marker, markersize=size, clip_on=False)
         legend.append((line, series.name))
         if series.intervals:
             # Bars, where a band would not show for a point that has no neighbour.
-            low, high = _finite(series.intervals).T
+            low, high = finite(series.intervals).T
             ax.vlines(series.x, low, high, line.get_color(), alpha=0.3, linewidth=size)
+    for marks, rule in ((picture.bounds, ax.axhline), (picture.onsets, ax.axvline)):
+        legend += [(rule(mark.at, color="firebrick", linestyle="--", linewidth=1), mark.name) for mark in marks]
+    ax.set_ylim(_within(ax.get_ylim(), picture.limits))
     if picture.unit_square:
         ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     if picture.x_names is not None:
@@ -116,13 +107,14 @@ def _lines(picture: Lines, ax: Any) -> list[tuple[Any, str]]:
 def _dots(picture: Dots, ax: Any) -> list[tuple[Any, str]]:
     legend, places = [], np.arange(len(picture.names))
     for at, series in enumerate(picture.series):
-        (dots,) = ax.plot(_finite(series.values), places, "o^s"[at % 3], markersize=5)
+        (dots,) = ax.plot(finite(series.values), places, "o^s"[at % 3], markersize=5, clip_on=False)
         legend.append((dots, series.name))
         if series.intervals:
-            ax.hlines(places, *_finite(series.intervals).T, dots.get_color(), alpha=0.4, linewidth=3)
-    if np.isfinite(_finite(picture.overall)):
-        legend.append((ax.axvline(picture.overall, color="0.5", linestyle="--", linewidth=1), "overall"))
-    _name_ticks(ax.yaxis, picture.names, 32, fontsize=9)
+            ax.hlines(places, *finite(series.intervals).T, dots.get_color(), alpha=0.4, linewidth=3)
+    if np.isfinite(finite(picture.overall)):
+        legend.append((ax.axvline(picture.overall, color="0.5", linestyle="--", linewidth=1), picture.overall_name))
+    _name_ticks(ax.yaxis, [*map(text_of, picture.names)], 32, fontsize=9)
+    ax.set_xlim(_within(ax.get_xlim(), picture.limits))
     ax.set_ylim(max(len(places), 1) - 0.4, -0.6)
     return legend
 
@@ -142,12 +134,5 @@ def _heatmap(picture: Heatmap, ax: Any) -> None:
     _name_ticks(ax.yaxis, names, 20, fontsize=size)
     for row, column in np.argwhere(picture.amounts) if len(names) <= _MOST_NUMBERED else ():
         colour = "white" if picture.shares[row, column] > 0.35 else "black"
-        amount = _compact(picture.amounts[row, column])
+        amount = compact(picture.amounts[row, column])
         ax.text(column, row, amount, ha="center", va="center", color=colour, fontsize=min(10, 3 + 50 / len(names)))
-
-
-def _compact(amount: float) -> str:
-    for scale, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
-        if max(scale * 0.9995, 1e4) <= amount < 1e12:
-            return f"{amount / scale:.3g}{suffix}"
-    return f"{amount:.0f}" if 100 <= amount < 1e4 else f"{amount:.3g}"

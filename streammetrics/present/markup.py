@@ -1,80 +1,73 @@
-"""Blocks as HTML."""
+"""Blocks as HTML elements."""
 
-import base64
-import html
 from collections.abc import Iterable
+from itertools import groupby
 
-from .blocks import Block, Grid, Heading, Note, printable
-from .drawing import png
+from .blocks import Banner, Block, Dots, Facts, Grid, Heading, Headline, Heatmap, Link, Menu, Note, text_width
+from .charts import chart
+from .escaping import escaped, linked
 
-_STYLE = """
-body { margin: 0 auto; padding: 24px; max-width: 1240px; color: #1c2430; background: #f5f6f8;
-  font: 14px/1.45 system-ui, sans-serif; overflow-wrap: anywhere }
-body > div { display: flow-root }
-h1, h2, p { clear: both; margin: 0 0 12px }
-h1 { font-size: 22px }
-h2 { font-size: 16px; padding-top: 8px }
-.warning { padding: 8px 12px; border-left: 4px solid #d97a00; background: #fff3df }
-figure { float: left; margin: 0 12px 12px 0; padding: 12px; max-width: calc(100% - 38px);
-  overflow-x: auto; background: white; border: 1px solid #dde1e7; border-radius: 6px }
-figcaption { margin-bottom: 6px; font-weight: 600 }
-img { display: block; width: 560px; max-width: 100% }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums }
-th, td { padding: 3px 10px; white-space: pre; text-align: right }
-th { border-bottom: 1px solid #99a2b0 }
-tbody tr:nth-child(even) { background: #f5f6f8 }
-"""
-_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
-
-
-def page(title: str, blocks: Iterable[Block], *, refresh: int | None = None) -> str:
-    """A whole document, with no script and nothing to fetch. It reloads every `refresh` seconds, if given.
-
-    Any thread may call this. Without matplotlib, a note stands in for each picture.
-    """
-    reload = "" if refresh is None else f'<meta http-equiv="refresh" content="{max(round(refresh), 1)}">'
-    return f"""<!doctype html>
-<html lang="en"><head><meta charset="utf-8">{reload}
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="{_POLICY}">
-<link rel="icon" href="data:,"><title>{_escaped(title)}</title><style>{_STYLE}</style></head>
-<body><h1>{_escaped(title)}</h1>
-{fragment(blocks)}
-</body></html>
-"""
+# A table that needs one of these widths has, on any narrower screen, each row laid out as a small card.
+TABLE_WIDTHS = (320, 350, 420, 520, 640, 800, 1000, 1200)
+_LONG = 24  # characters, beyond which a cell of text may wrap
+_LETTER, _PADDING = 7.4, 10  # pixels on a narrow screen, in a wide font
 
 
 def fragment(blocks: Iterable[Block]) -> str:
     """Elements with no style sheet, as a notebook wants them. The classes keep `$x$` from being typeset."""
-    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(map(_element, blocks))}</div>'
-
-
-def _escaped(text: str) -> str:
-    return html.escape(printable(text))
+    parts = []
+    for are_headlines, run in groupby(blocks, lambda block: isinstance(block, Headline)):
+        elements = "\n".join(map(_element, run))
+        parts.append(f'<section class="headlines">{elements}</section>' if are_headlines else elements)
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
 def _element(block: Block) -> str:
-    title = _escaped(block.title)
+    title = escaped(block.title)
     if isinstance(block, Heading):
-        return f"<h2>{title}</h2>"
+        return f"<h2>{linked(Link(block.title, block.href))}</h2>"
     if isinstance(block, Note):
         return f'<p class="warning"><strong>Warning:</strong> {title}</p>' if block.warning else f"<p>{title}</p>"
+    if isinstance(block, Menu):
+        return f"<nav><span>{title}</span> {' '.join(map(linked, block.links))}</nav>"
+    if isinstance(block, Banner):
+        word, detail = escaped(block.word), f"<div>{escaped(block.detail)}</div>" if block.detail else ""
+        headed = f'<span class="word">{word}</span> <strong>{linked(Link(block.title, block.href))}</strong>'
+        return f'<div class="banner {block.tone}">{headed}{detail}</div>'
+    if isinstance(block, Headline):
+        said = f'<strong>{escaped(block.value)}</strong> {escaped(block.meaning)}<div class="axis">'
+        return f'<div><div class="axis">{title}</div>{said}{escaped(block.detail)}</div></div>'
+    caption = f"<figcaption>{title}</figcaption>" if title else ""
+    if isinstance(block, Facts):
+        pairs = "".join(f"<div><dt>{escaped(name)}</dt><dd>{escaped(fact)}</dd></div>" for name, fact in block.pairs)
+        return f'<figure class="facts">{caption}<dl>{pairs}</dl></figure>'
     if isinstance(block, Grid):
-        return f"<figure>{f'<figcaption>{title}</figcaption>' if title else ''}{_table(block)}</figure>"
-    try:
-        source = base64.b64encode(png(block)).decode()
-    except ImportError as error:
-        return _element(Note(f"{block.title} is not drawn. {error}"))
-    return f'<figure><img alt="{title}" src="data:image/png;base64,{source}"></figure>'
+        return f"<figure>{caption}{_table(block)}</figure>"
+    is_square = isinstance(block, Heatmap) or (not isinstance(block, Dots) and block.unit_square)
+    return f'<figure class="{"chart square" if is_square else "chart"}">{caption}{chart(block)}</figure>'
 
 
 def _table(table: Grid) -> str:
+    header, *rows = spelt = table.spelt("undefined")
     styles = [' style="text-align: left"' if is_text else "" for is_text in table.text_columns()]
+    lines = []
+    for cells, texts in zip(table.rows, rows, strict=True):
+        line = []
+        for cell, text, name, style in zip(cells, texts, header, styles, strict=True):
+            long = ' class="long"' if isinstance(cell, str | Link) and text_width(text) > _LONG else ""
+            content = linked(cell) if isinstance(cell, Link) else escaped(text)
+            line.append(f'<td data-name="{escaped(name)}"{style}{long}>{content}</td>')
+        lines.append(f"<tr>{''.join(line)}</tr>\n")
+    heads = "".join(f"<th{style}>{escaped(name)}</th>" for name, style in zip(header, styles, strict=True))
+    needed = _width_needed(spelt, table.text_columns())
+    kind = next((width for width in TABLE_WIDTHS if needed <= width), TABLE_WIDTHS[-1])
+    return f'<div class="w{kind}"><table><thead><tr>{heads}</tr></thead><tbody>{"".join(lines)}</tbody></table></div>'
 
-    def line(row: list[str], tag: str) -> str:
-        cells = (f"<{tag}{style}>{_escaped(cell)}</{tag}>" for cell, style in zip(row, styles, strict=True))
-        return f"<tr>{''.join(cells)}</tr>"
 
-    header, *rows = table.spelt()
-    body = "\n".join(line(row, "td") for row in rows)
-    return f"<table><thead>{line(header, 'th')}</thead><tbody>{body}</tbody></table>"
+def _width_needed(spelt: list[list[str]], are_text: list[bool]) -> float:
+    """In pixels, with headers and long text wrapped, and every number whole."""
+    needed = 0.0
+    for (name, *cells), is_text in zip(zip(*spelt, strict=True), are_text, strict=True):
+        widths = [_LONG * 2 // 3 if is_text and width > _LONG else width for width in map(text_width, cells)]
+        needed += _PADDING + _LETTER * max([*widths, *map(text_width, name.split())], default=0)
+    return needed

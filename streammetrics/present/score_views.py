@@ -24,6 +24,10 @@ def _lowest(areas: dict[Any, float], most: int) -> tuple[list[Any], str]:
     return worst, f": the {most} of {len(areas):,} with the lowest ROC-AUC"
 
 
+def _with_value(title: str, name: str, value: float) -> str:
+    return f"{title} ({name} undefined)" if math.isnan(value) else f"{title} ({name} {value:.3f})"
+
+
 def curve_details(areas: dict[Any, float], precisions: dict[Any, float]) -> list[Block]:
     blocks: list[Block] = []
     if all(map(math.isnan, areas.values())):
@@ -40,10 +44,10 @@ def curve_pictures(areas: dict[Any, float], curve_of: Callable[[Any], Curve]) ->
     roc, pr = [], []
     for one in labels:
         curve = curve_of(one)
-        roc.append(Series(f"{label(one)} (AUC {curve.roc_auc():.3f})", curve.tpr, curve.fpr))
+        roc.append(Series(_with_value(label(one), "AUC", curve.roc_auc()), curve.tpr, curve.fpr))
         # In steps, whose area is the average precision. Straight lines between points would flatter it.
         precision, recall = curve.precision[1:].repeat(2), curve.tpr.repeat(2)[1:-1]
-        pr.append(Series(f"{label(one)} (AP {curve.average_precision():.3f})", precision, recall))
+        pr.append(Series(_with_value(label(one), "AP", curve.average_precision()), precision, recall))
     square: dict[str, Any] = {"unit_square": True, "markers": False}
     return [
         Lines(f"ROC{which}", "false positive rate", "true positive rate", roc, diagonal=True, **square),
@@ -63,7 +67,7 @@ def reliability_picture(reliability: Sequence[Any], outcomes: Table, ece: float,
     sums = outcomes.sums_by(outcomes.keys, 2 * len(weight)).reshape(-1, 2, 2)[weight > 0]
     intervals = [of_share(Moments.of_hits(true, false + true, outcomes.unit), level) for false, true in sums]
     series = Series("", frequency[weight > 0], confidence[weight > 0], intervals)
-    title = f"Reliability (ECE {ece:.3f})"
+    title = _with_value("Reliability", "ECE", ece)
     return Lines(title, "stated probability", "how often it came true", [series], unit_square=True, diagonal=True)
 
 
@@ -73,4 +77,6 @@ def against_k(title: str, lines: Mapping[str, Sequence[Any]], cutoffs: Sequence[
         Series(name, [one.value() for one in results], range(len(results)), [one.interval_at(level) for one in results])
         for name, results in lines.items()
     ]
-    return Lines(f"{title} against k", "k", "value", series, x_names=[str(k or "all") for k in cutoffs])
+    lows, highs = zip(*(one.limits for results in lines.values() for one in results), strict=True)
+    names = [str(k or "all") for k in cutoffs]
+    return Lines(f"{title} against k", "k", "value", series, x_names=names, limits=(min(lows), max(highs)))

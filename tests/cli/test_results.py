@@ -93,7 +93,7 @@ def test_the_page_in_a_browser(run):
         assert set(MARKUP) <= set(page.locator("td").all_inner_texts())
         assert page.locator("b").count() == 0
         assert "95% interval" in page.inner_text("body")
-        assert page.evaluate("document.images.length && [...document.images].every(image => image.naturalWidth)")
+        assert page.locator("svg text").count()
     assert [url for url in fetched if not url.startswith("data:")] == [address]
 
 

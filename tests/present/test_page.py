@@ -1,30 +1,138 @@
+"""Pages, as a browser shows them."""
+
+import datetime as dt
+import math
+import re
 import shutil
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import numpy as np
 import pytest
 
 import streammetrics as sm
 from streammetrics import present
 from streammetrics.core.showing import sections
+from streammetrics.present import Banner, Dots, Grid, Heading, Lines, Link, Mark, Menu, Note, Series
+from streammetrics.present.axes import number_axis, time_axis
 
-from .conftest import AS_SHOWN
+from .conftest import AS_SHOWN, ODD_LABELS
+
+# Whatever shows text and is cut by the screen, by its figure or by its own box.
+CUT = """[...document.querySelectorAll("td, svg text, dd, .dots bdi")].filter(one => {
+  const box = one.getBoundingClientRect(), frame = one.closest("figure").getBoundingClientRect();
+  const spills = one.tagName == "TD" && one.scrollWidth > one.clientWidth + 1;
+  return box.width && (spills || box.left < frame.left || box.right > Math.min(frame.right, innerWidth));
+}).map(one => one.textContent)"""
 
 
-def test_in_a_browser_labels_stay_text_and_nothing_is_fetched(odd, tmp_path):
+@pytest.fixture(scope="module")
+def browser():
     playwright = pytest.importorskip("playwright.sync_api")
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("needs chromium")
-    (path := tmp_path / "page.html").write_text(present.page("<i>Title", sections(odd)), encoding="utf-8")
-    with playwright.sync_playwright() as driver:
-        page, requests = driver.chromium.launch(executable_path=chromium).new_page(), []
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto(path.as_uri())
-        assert page.title() == "<i>Title" and not page.locator("script, b, i").count()
-        assert set(AS_SHOWN) <= set(page.locator("td").all_inner_texts())
-        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 4
-        assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]
+    chromium = shutil.which("chromium") or pytest.skip("needs chromium")
+    with playwright.sync_playwright() as driver, driver.chromium.launch(executable_path=chromium) as browser:
+        yield browser
+
+
+def test_labels_stay_text_and_nothing_is_fetched(browser, odd, tmp_path):
+    name, link = ODD_LABELS[-1], Link(ODD_LABELS[-1], '?a="><b>')
+    blocks = [Banner(name, name, "bad", name, link.href), Heading(name, link.href), Menu(name, [link])]
+    blocks += [Grid(name, [name], [[link]]), Lines(name, name, name, [Series(name, [1], [1])], bounds=[Mark(1, name)])]
+    blocks += [present.Headline(name, name, name, name), present.Facts(name, [(name, name)]), *sections(odd)]
+    (path := tmp_path / "page.html").write_text(present.page("<i>Title", blocks, tab="<i>Tab"), encoding="utf-8")
+    page, requests = browser.new_page(), []
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto(path.as_uri())
+    assert page.title() == "<i>Tab" and not page.locator("script, b, i").count()
+    assert set(AS_SHOWN) <= set(page.locator("td").all_inner_texts())
+    assert set(AS_SHOWN) <= set(page.locator("svg text title").all_text_contents())
+    assert [one.get_attribute("href") for one in page.locator("a").all()] == [link.href] * 4
+    assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]
+
+
+def test_nothing_is_cut_or_tiny_at_any_width(browser, odd):
+    rng = np.random.default_rng(0)
+    amounts = sm.Window(sm.GroupBy(sm.Regression()), "1h")
+    amounts.update(
+        *rng.normal(size=(2, 99)) * 1e5, by=rng.choice(["x" * 80, "مصر", "日本"], 99), time=range(0, 9900, 100)
+    )
+    page = browser.new_page()
+    page.set_content(present.page("Widths", [*sections(odd), *sections(amounts)]))
+    for width in (390, 600, 820, 1280):
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.evaluate(CUT) == [] and page.evaluate("document.documentElement.scrollWidth") == width
+        scales = (
+            "[...document.querySelectorAll('svg text')].map(one => one.getScreenCTM()).map(m => m.a ** 2 + m.b ** 2)"
+        )
+        assert min(page.evaluate(scales)) == pytest.approx(1)
+
+
+def test_a_refresh_keeps_the_place_and_says_when_it_fails(browser):
+    tables = [Grid(f"table {at}", ["n"], [[at]] * 9) for at in range(20)]
+    answer = [200, "text/html", present.page("First", tables, refresh=1)]
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response_only(answer[0])
+            self.send_header("Content-Type", answer[1])
+            self.end_headers()
+            self.wfile.write(answer[2].encode())
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        page = browser.new_page(viewport={"width": 390, "height": 600})
+        try:
+            page.goto(f"http://127.0.0.1:{server.server_port}/")
+            page.evaluate("scrollTo(0, 2000)")
+            place = page.get_by_text("table 9").bounding_box()["y"]
+            answer[2] = present.page("Second", [Note("news " * 200), *tables], refresh=1)
+            page.get_by_text("Second").wait_for()
+            assert page.title() == "Second" and abs(page.get_by_text("table 9").bounding_box()["y"] - place) <= 1
+            answer[:] = 500, "text/plain", "<b>gone"
+            page.get_by_text("<b>gone").wait_for()
+            assert page.title() == "OUT OF DATE: Second" and page.get_by_text("table 9").count()
+        finally:
+            page.close()
+            server.shutdown()
+
+
+def test_undefined_values_are_gaps_and_never_nan():
+    window = sm.Window(sm.Collection(sm.ConfusionMatrix(threshold=0.5), sm.Curves()), "1m")
+    window.update([1, 1, 0, 1, 1, 0], [0.9, 0.9, 0.1, 0.9, 0.9, 0.1], time=range(0, 360, 60))
+    picture = window._picture_of("recall", 0.95)
+    np.testing.assert_equal(picture.series[0].values, [1, 1, math.nan, 1, 1, math.nan])
+    html = present.fragment([picture])
+    assert re.search(r'd="(M[\d. ]+L[\d. ]+){2}"', html) and max(map(float, re.findall(r'end">(.*?)<', html))) == 1
+    for shown in (window, window.empty(), sm.GroupBy(sm.Regression()).update([1], [1], by="a")):
+        assert not re.search(r"\bnan\b", present.page("", sections(shown)), re.I)
+
+
+def test_bounds_and_onsets_are_drawn(pyplot):
+    times = [dt.datetime(2025, 1, day, tzinfo=dt.UTC) for day in (1, 2, 3)]
+    marks = {"bounds": [Mark(0.5, "bound")], "onsets": [Mark(times[1], "since")], "limits": (0.5, 1)}
+    picture = Lines("", "", "", [Series("", [1, 0.9, 0.8], times)], **marks)
+    dashed = re.findall(r"<line ([^>]*) stroke=[^>]*dasharray", present.fragment([picture]))
+    assert dashed == ['x2="100%" y1="100.00%" y2="100.00%"', 'x1="50.00%" x2="50.00%" y2="100%"']
+    ax = present.draw([picture])
+    assert ax.get_ylim() == (0.5, 1) and [text.get_text() for text in ax.get_legend().get_texts()] == ["bound", "since"]
+
+
+@pytest.mark.parametrize("scale", [0, 5e-324, 1e-200, 1e-7, 1, 12345, 1e15, 1e299, math.inf])
+@pytest.mark.parametrize("spread", [0, 1e-15, 1e-6, 0.3, 5])
+def test_an_axis_has_distinct_ticks_within_its_limits(scale, spread):
+    values = [scale, scale * (1 - spread)]
+    for limits in ((0, 1), (-math.inf, 1), (-math.inf, math.inf)):
+        axis = number_axis([values], limits)
+        assert limits[0] <= axis.low < axis.high <= limits[1]
+        assert 0 < len({text for _, text in axis.ticks}) == len(axis.ticks) <= 6
+    assert "nan" not in present.fragment([Dots("", "", ["a", "b"], [Series("", values)])])
+
+
+def test_any_span_of_time_has_a_few_ticks():
+    for span in [0, *np.geomspace(0.01, 3e10, 300)]:
+        assert 1 <= len(time_axis([[1.7e9, 1.7e9 + span]]).ticks) <= 6
 
 
 def test_notebooks_get_escaped_tables(odd):
@@ -38,21 +146,14 @@ def test_a_page_reloads_only_when_asked():
     assert "refresh" not in present.page("", [])
 
 
-def test_threads_draw_the_same_page_and_leave_pyplot_alone(pyplot):
-    blocks = sections(sm.ConfusionMatrix().update([0, 1], [0, 1]))
-    with ThreadPoolExecutor(3) as pool:
-        [page] = set(pool.map(lambda _: present.page("", blocks), range(3)))
-    assert "data:image/png" in page and not pyplot.get_fignums()
-
-
-def test_without_matplotlib_the_page_has_tables_and_plot_names_the_extra():
+def test_without_matplotlib_the_page_has_charts_and_plot_names_the_extra():
     program = """
 import sys; sys.modules["matplotlib"] = None
 import streammetrics as sm
 matrix = sm.ConfusionMatrix().update([0, 1], [0, 1])
-print(sm.present.page("", sm.core.showing.sections(matrix)))
+print(sm.present.page("", sm.core.showing.sections(matrix)).encode())
 matrix.plot()
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert "<table>" in done.stdout and "streammetrics[plot]" in done.stdout
+    assert "<table>" in done.stdout and "<svg" in done.stdout
     assert "streammetrics[plot]" in done.stderr

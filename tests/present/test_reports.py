@@ -124,7 +124,7 @@ LEAVES = [
 def test_empty_accumulators_show_themselves(leaf, pyplot):
     groups = sm.GroupBy(sm.Collection(leaf))
     for empty in (leaf, groups, sm.Window(groups, "1h"), sm.Rolling(leaf, 5)):
-        assert "0 rows" in empty.report(intervals=True) and "nan" in empty._repr_html_()
+        assert "0 rows" in empty.report(intervals=True) and ">undefined<" in empty._repr_html_()
         assert "0 rows" in present.page("Empty", sections(empty))
     if not isinstance(leaf, sm.LogLoss | sm.Mean | sm.Regression):
         assert leaf.plot().get_title()

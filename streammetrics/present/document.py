@@ -1,0 +1,148 @@
+"""A whole HTML page: its style sheet, and the script with which a live one keeps up."""
+
+import base64
+import hashlib
+from collections.abc import Iterable
+
+from .blocks import Block
+from .escaping import escaped
+from .markup import TABLE_WIDTHS, fragment
+
+_STYLE = """
+body { margin: 0 auto; padding: 20px; max-width: 1240px; color: #1c2430; background: #f5f6f8;
+  font: 14px/1.45 system-ui, sans-serif; overflow-wrap: break-word; -webkit-text-size-adjust: 100% }
+main > div { display: flex; flex-wrap: wrap; gap: 12px; align-items: flex-start }
+main > div > * { flex: 0 0 100%; box-sizing: border-box; min-width: 0; margin: 0 }
+h1 { margin: 0 0 12px; font-size: 22px }
+h2 { padding-top: 8px; font-size: 17px }
+a { color: #14579e }
+nav { display: flex; flex-wrap: wrap; gap: 6px; align-items: center }
+nav a { padding: 5px 10px; border: 1px solid #c5ccd6; border-radius: 6px; background: white; text-decoration: none;
+  overflow-wrap: anywhere }
+nav a[aria-current] { color: white; background: #14579e; border-color: #14579e }
+.warning { padding: 8px 12px; border-left: 4px solid #d97a00; background: #fff3df }
+.banner { padding: 10px 12px; border-left: 6px solid var(--tone); border-radius: 6px; background: var(--pale) }
+.banner .word { margin-right: 4px; padding: 2px 8px; border-radius: 4px; color: white; background: var(--tone);
+  font-weight: 700; text-transform: uppercase }
+.banner strong { font-size: 16px }
+.banner div { margin-top: 4px }
+.bad { --tone: #c01c28; --pale: #fde3e3 }
+.doubtful { --tone: #9a5800; --pale: #ffefcf }
+.good { --tone: #23753a; --pale: #e9f5ec }
+#lost { position: fixed; inset: 0 0 auto; z-index: 1; border-radius: 0 }
+figure, .headlines > div { padding: 12px; background: white; border: 1px solid #dde1e7; border-radius: 6px }
+main > div > figure { flex: 0 1 auto; overflow-x: auto }
+main > div > .chart { flex: 1 1 470px }
+main > div > .square { max-width: 614px }
+main > div > .facts { flex: 0 0 100% }
+figcaption { margin-bottom: 6px; font-weight: 600 }
+.headlines { display: grid; grid-template-columns: repeat(auto-fit, minmax(170px, 1fr)); gap: 12px }
+.headlines strong { display: block; font-size: 26px; line-height: 1.25 }
+dl { display: flex; flex-wrap: wrap; gap: 6px 28px; margin: 0 }
+dd { margin: 0; overflow-wrap: anywhere }
+dt, .axis, .legend { color: #505a68; font-size: 12px }
+.under { text-align: center }
+.legend { display: flex; flex-wrap: wrap; gap: 2px 14px; margin-top: 4px; overflow-wrap: anywhere }
+.legend span span { font-weight: 700; white-space: pre }
+.dots { display: grid; grid-template-columns: fit-content(36%) 1fr; column-gap: 14px; font-size: 13px }
+.dots > :nth-child(odd) { padding: 4px 0; line-height: 15px; text-align: right; overflow-wrap: anywhere }
+.dots > :nth-child(even) { position: relative }
+.dots svg { position: absolute; height: 100% }
+.dots > :nth-last-child(2) { padding: 0 }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums }
+th, td { padding: 3px 10px; text-align: right }
+th { border-bottom: 1px solid #99a2b0; vertical-align: bottom; font-weight: 600 }
+td { white-space: pre; unicode-bidi: isolate }
+td.long { min-width: 8em; white-space: pre-wrap; overflow-wrap: anywhere }
+tbody tr:nth-child(even) { background: #f5f6f8 }
+@media (max-width: 1100px) { th, td { padding: 3px 5px } table { font-size: 13px } }
+@media (max-width: 560px) {
+  body { padding: 8px }
+  figure, .headlines > div { padding: 8px }
+  main > div > figure { flex: 0 0 100% }
+  .headlines { gap: 8px }
+  .headlines strong { font-size: 22px }
+  .roomy { display: none }
+  table { width: 100% }
+}
+"""
+_CARDS = """@media (max-width: SCREENpx) {
+  TABLE thead, TABLE td:empty { display: none }
+  TABLE table, TABLE tbody { display: block }
+  TABLE tr { display: flex; flex-wrap: wrap; padding: 4px 0 }
+  TABLE td { padding: 0 5px; min-width: 0; max-width: 100%; text-align: left }
+  TABLE td:first-child { flex: 0 0 95%; font-weight: 600 }
+  TABLE td + td::before { content: attr(data-name); display: block; color: #505a68; font-size: 12px;
+    white-space: normal; overflow-wrap: anywhere }
+}
+"""
+# The browser's own reload loses the place, so the new page is fetched and swapped in under the reader.
+_SCRIPT = """
+const every = 1000 * document.currentScript.dataset.seconds;
+let title = document.title, shown = new Date();
+const parts = () => [...document.querySelectorAll("main > div > *")];
+const nameOf = part => part.tagName + (part.querySelector("figcaption, thead") ?? part).textContent;
+function keyed() {
+  const uses = {};
+  return new Map(parts().map(part => [(uses[nameOf(part)] = (uses[nameOf(part)] ?? 0) + 1) + nameOf(part), part]));
+}
+function swap(fresh) {
+  const before = [...keyed()].map(([key, part]) => [key, part.getBoundingClientRect(), part.scrollLeft]);
+  const offset = scrollY, focused = document.activeElement?.getAttribute("href");
+  document.querySelector("main").replaceWith(fresh.querySelector("main"));
+  const after = keyed(), kept = before.filter(([key]) => after.has(key));
+  for (const [key, , left] of kept) after.get(key).scrollLeft = left;
+  const anchor = offset > 0 && kept.find(([, box]) => box.bottom > 0);
+  scrollTo(scrollX, anchor ? scrollY + after.get(anchor[0]).getBoundingClientRect().top - anchor[1].top : offset);
+  [...document.links].find(link => link.getAttribute("href") === focused)?.focus({preventScroll: true});
+}
+async function refresh() {
+  const lost = document.getElementById("lost");
+  try {
+    const answer = await fetch(location.href, {cache: "no-store", signal: AbortSignal.timeout(every + 30000)});
+    const text = await answer.text(), fresh = new DOMParser().parseFromString(text, "text/html");
+    if (!answer.headers.get("Content-Type")?.startsWith("text/html") || !fresh.querySelector("main")) {
+      throw new Error(text.slice(0, 300));
+    }
+    swap(fresh);
+    [document.title, title, shown, lost.hidden] = [fresh.title, fresh.title, new Date(), true];
+  } catch (error) {
+    const cause = error.name === "Error" ? error.message : "The server does not answer.";
+    lost.textContent = `Out of date: this page is from ${shown.toISOString().slice(0, 19)} UTC. ${cause}`;
+    [document.title, lost.hidden] = [`OUT OF DATE: ${title}`, false];
+  }
+  setTimeout(refresh, every);
+}
+setTimeout(refresh, every);
+"""
+_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+
+
+def page(title: str, blocks: Iterable[Block], *, tab: str | None = None, refresh: int | None = None) -> str:
+    """A whole document, with nothing to fetch. `tab` is its title in the browser, where that differs.
+
+    With `refresh`, it asks its own address for news every so many seconds, and says so when it gets none. Otherwise
+    it has no script.
+    """
+    policy, live = _POLICY, ""
+    if refresh is not None:
+        seconds, digest = max(round(refresh), 1), base64.b64encode(hashlib.sha256(_SCRIPT.encode()).digest()).decode()
+        policy += f"; script-src 'sha256-{digest}'; connect-src 'self'"
+        live = f'<noscript><meta http-equiv="refresh" content="{seconds}"></noscript>'
+        live += f'<script data-seconds="{seconds}">{_SCRIPT}</script>'
+    lost = '<div id="lost" class="banner bad" role="alert" hidden></div>' if live else ""
+    return f"""<!doctype html>
+<html lang="en"><head><meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="{policy}">
+<link rel="icon" href="data:,"><title>{escaped(title if tab is None else tab)}</title>
+<style>{_STYLE}{"".join(map(_cards, TABLE_WIDTHS))}</style>{live}</head>
+<body>{lost}<main><h1>{escaped(title)}</h1>
+{fragment(blocks)}
+</main></body></html>
+"""
+
+
+def _cards(width: int) -> str:
+    margins = 34 if width < 520 else 80
+    return _CARDS.replace("SCREEN", str(width + margins)).replace("TABLE", f".w{width}")
