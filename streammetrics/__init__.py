@@ -4,6 +4,7 @@ The public surface is the names below, and the modules `extend`, `monitor` and `
 """
 
 from .compose.collection import Collection
+from .compose.estimate import estimate
 from .compose.group_by import GroupBy
 from .compose.rolling import Rolling
 from .compose.window import Window
@@ -12,11 +13,16 @@ from .errors import FormatError, InputError, InputWarning, MergeError
 from .metrics.calibration import Calibration
 from .metrics.confusion_matrix import ConfusionMatrix
 from .metrics.curves import Curves
+from .metrics.distribution import Distribution
 from .metrics.log_loss import LogLoss
 from .metrics.mean import Mean
 from .metrics.multilabel import Multilabel
+from .metrics.overlap import Overlap
+from .metrics.query_auc import QueryAUC
 from .metrics.ranking import Ranking
 from .metrics.regression import Regression
+from .metrics.relative_error import RelativeError
+from .metrics.spans import Spans
 from .metrics.top_k import TopK
 from .sources.evaluation import evaluate
 from .threads import get_num_threads, set_num_threads
@@ -29,6 +35,7 @@ __all__ = [
     "Collection",
     "ConfusionMatrix",
     "Curves",
+    "Distribution",
     "FormatError",
     "GroupBy",
     "InputError",
@@ -37,11 +44,16 @@ __all__ = [
     "Mean",
     "MergeError",
     "Multilabel",
+    "Overlap",
+    "QueryAUC",
     "Ranking",
     "Regression",
+    "RelativeError",
     "Rolling",
+    "Spans",
     "TopK",
     "Window",
+    "estimate",
     "evaluate",
     "from_bytes",
     "get_num_threads",

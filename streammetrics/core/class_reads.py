@@ -38,7 +38,7 @@ def checked_zero_division(value: Any) -> float:
     return math.nan if value != value else real("zero_division", value, 0, 1)
 
 
-class PerClassReads(ABC):
+class MatchReads(ABC):
     """Each read gives a dict of label to value, or with `average` one number over `labels`."""
 
     @abstractmethod
@@ -82,13 +82,6 @@ class PerClassReads(ABC):
                 raise InputError(f"holds {label!r}, which cannot be a class here. Leave it out.", "labels")
         return chosen
 
-    def counts(self) -> dict[Label, Counts]:
-        """Each class's `tp`, `fp`, `fn` and `tn`."""
-        seen = self._class_counts()
-        listed = seen.of(self._listed_labels(seen))
-        rows = amounts(np.array(listed.counts).T, seen.unit).tolist()
-        return {label: Counts(*row) for label, row in zip(listed.labels, rows, strict=True)}
-
     def precision(self, average: Average = None, *, labels: Labels = None, zero_division: float = 0.0) -> Score:
         """Of the rows that were called a class, the share that are of it."""
         return self._ratio(precision, average, labels, zero_division)
@@ -113,13 +106,24 @@ class PerClassReads(ABC):
 
         return self._ratio(f1 if beta == 1 else formula, average, labels, zero_division)
 
-    def specificity(self, average: Average = None, *, labels: Labels = None, zero_division: float = 0.0) -> Score:
-        """Of the rows that are not of a class, the share that were not called it."""
-        return self._ratio(lambda c: (c.tn, c.tn + c.fp), average, labels, zero_division)
-
     def jaccard(self, average: Average = None, *, labels: Labels = None, zero_division: float = 0.0) -> Score:
         """Intersection over union."""
         return self._ratio(jaccard, average, labels, zero_division)
+
+
+class PerClassReads(MatchReads):
+    """Also those that count true negatives."""
+
+    def counts(self) -> dict[Label, Counts]:
+        """Each class's `tp`, `fp`, `fn` and `tn`."""
+        seen = self._class_counts()
+        listed = seen.of(self._listed_labels(seen))
+        rows = amounts(np.array(listed.counts).T, seen.unit).tolist()
+        return {label: Counts(*row) for label, row in zip(listed.labels, rows, strict=True)}
+
+    def specificity(self, average: Average = None, *, labels: Labels = None, zero_division: float = 0.0) -> Score:
+        """Of the rows that are not of a class, the share that were not called it."""
+        return self._ratio(lambda c: (c.tn, c.tn + c.fp), average, labels, zero_division)
 
     def class_accuracy(self, average: Average = None, *, labels: Labels = None, zero_division: float = 0.0) -> Score:
         """The share of rows where "this class or not" was answered rightly."""

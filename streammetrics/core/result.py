@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal, TypeVar
 
 from ..errors import InputError
@@ -41,8 +42,7 @@ class Result:
         cls, moments: Callable[[], Moments], better: Better | None = None, limits: tuple[float, float] = ANY_NUMBER
     ) -> "Result":
         """The mean of a term of each row, with the interval that suits the term's `limits`."""
-        method = {SHARE: intervals.of_share, NOT_NEGATIVE: intervals.of_loss}.get(tuple(limits), intervals.of_values)  # type: ignore[arg-type]
-        return cls(lambda: moments().mean(), better, limits, lambda level: method(moments(), level), moments=moments)
+        return cls(lambda: moments().mean(), better, limits, partial(_mean_interval, moments, limits), moments=moments)
 
     @classmethod
     def ratio(cls, filled: Callable[[float], float], **more: Any) -> "Result":
@@ -58,6 +58,15 @@ class Result:
     def interval_at(self, level: float) -> Interval | None:
         found = None if self.interval is None else self.interval(level)
         return None if found is None else (float(found[0]), float(found[1]))
+
+
+def _mean_interval(moments: Callable[[], Moments], limits: tuple[float, float], level: float) -> Interval:
+    terms, (least, most) = moments(), limits
+    if not math.isfinite(most - least):
+        return intervals.of_loss(terms, level) if least == 0 else intervals.of_values(terms, level)
+    share, error = terms.mean() - least, terms.standard_error()
+    low, high = intervals.bounded(share / (most - least), error / (most - least), terms.effective_rows(), level)
+    return least + low * (most - least), least + high * (most - least)
 
 
 Results = dict[str, Result]

@@ -1,7 +1,6 @@
 """Whether stated probabilities come true as often as they say."""
 
 import math
-from functools import partial
 from typing import NamedTuple, Unpack
 
 import numpy as np
@@ -17,7 +16,6 @@ from ..present import Block, Picture
 from ..present.score_views import reliability_details, reliability_picture
 from ..state.moments import NO_MOMENTS, moments_of
 from ..state.table import Table, weight_digits
-from ..stats import intervals
 from ..stats.per_class import amounts
 
 
@@ -123,17 +121,7 @@ class Calibration(Metric):
 
     def _results(self) -> Results:
         most = 2 if int(self._state().form.get(SCORE_COLUMNS, 0)) > 2 else 1
-        return {
-            "ece": Result(self.ece, "lower", SHARE),
-            "brier": Result(self.brier, "lower", (0, most), partial(self._brier_interval, most), moments=self._moments),
-        }
-
-    def _brier_interval(self, most: int, level: float) -> intervals.Interval:
-        moments = self._moments()
-        low, high = intervals.bounded(
-            moments.mean() / most, moments.standard_error() / most, moments.effective_rows(), level
-        )
-        return low * most, high * most
+        return {"ece": Result(self.ece, "lower", SHARE), "brier": Result.mean(self._moments, "lower", (0, most))}
 
     def _details(self, level: float | None) -> list[Block]:
         return reliability_details(self.reliability())

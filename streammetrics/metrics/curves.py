@@ -131,6 +131,12 @@ class Curves(Metric):
             raise InputError(f"is {label!r}. Pass label= with one of {listed(list(sketches))}.", "label")
         return self._curve_of(sketches[scalar(label)])
 
+    def _score_sketch(self) -> Sketch:
+        """Of the positive class, for comparing with scores that have no labels."""
+        if self._multilabel or len(self._parts()[0].columns) > 2:
+            raise InputError("must hold one binary score, but has a curve for each of several classes.", "reference")
+        return self._curve(None)._sketch
+
     def _averaged(self, read: Callable[[Curve], float], average: Average) -> Score:
         sketches = self._sketches()
         if choice("average", average, None, *AVERAGES) == "micro" and sketches:

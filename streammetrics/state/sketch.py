@@ -115,13 +115,13 @@ class Sketch:
         """Their sum at the highest of their levels, in however many bins."""
         level = max(sketch.level for sketch in sketches)
         formats = reduce(and_, (sketch.formats for sketch in sketches))
-        return cls(level, Table.total([sketch._at(level).table for sketch in sketches]), formats)
+        return cls(level, Table.total([sketch.at(level).table for sketch in sketches]), formats)
 
     def fitted(self, max_bins: int) -> "Sketch":
         fits = len(self.table.keys) <= max_bins
-        return self if fits else self._at(_fitting_level(self.table.keys, self.level, max_bins))
+        return self if fits else self.at(_fitting_level(self.table.keys, self.level, max_bins))
 
-    def _at(self, level: int) -> "Sketch":
+    def at(self, level: int) -> "Sketch":
         if level == self.level:
             return self
         return Sketch(level, self.table.rekeyed(coarser(self.table.keys, self.level, level)), self.formats)

@@ -6,6 +6,7 @@ import streammetrics as sm
 from streammetrics.extend import Metric, moments_of, read_numbers
 
 NAMES = np.array(["pear", "apple", "fig"], object)
+TAG_NAMES = np.array(["O", "B-PER", "I-PER", "B-LOC"], object)
 
 
 class Overshoot(Metric):
@@ -54,6 +55,14 @@ def shares(classes):
 
 def words(rng, n):
     return NAMES[rng.integers(0, 3, n)]
+
+
+def tags(rng, n):
+    return TAG_NAMES[rng.integers(0, 4, (n, 6))]
+
+
+def padded_ids(rng, n):
+    return rng.integers(-1, 4, (n, 6))
 
 
 def holed(draw):
@@ -114,6 +123,12 @@ SUBJECTS = {
     "top calibration": (sm.Calibration(), SHARES),
     "multilabel": (sm.Multilabel(threshold=[0.2, 0.5, 0.7]), TAGS),
     "regression": (sm.Regression(), REALS),
+    "relative error": (sm.RelativeError(), REALS),
+    "distribution": (sm.Distribution(max_bins=16), values),
+    "query auc": (sm.QueryAUC(), GRADED),
+    "overlap": (sm.Overlap(3, ignore=2), pair(below(3, 5), normal(5, 3))),
+    "spans": (sm.Spans(), pair(tags, tags)),
+    "spans of ids": (sm.Spans(TAG_NAMES, scheme="IOB2", ignore=-1), pair(padded_ids, normal(6, 4))),
     "custom": (Overshoot(0.5), REALS),
     "collection": (classifiers(from_logits=True), LOGITS),
     "omitting": (classifiers(from_logits=True, nan_policy="omit"), pair(holed(below(3)), holed(normal(3)))),

@@ -1,0 +1,106 @@
+"""Rows that are made of many labelled elements: a sentence's tokens, or an image's pixels."""
+
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..errors import InputError
+from .batch import Batch, Rows, Sieve
+from .classified import Classified
+from .column import Array
+from .convert import to_lists
+from .settings import Reading, scalar
+
+
+class Elements(NamedTuple):
+    sieve: Sieve  # of the whole rows
+    labels: Rows  # as `Classified.labels` gives them, for the elements that are not ignored
+    owners: Array  # the row of each of those
+
+
+def read_elements(batch: Batch, reading: Reading, threshold: float | None, elementwise: bool) -> Elements:
+    """The first axis holds the rows, unless it is the only one. A missing element makes its whole row missing."""
+    inner, shape, lengths = _flattened(batch)
+    if not lengths.any() and not inner.column("y_pred").values.size:
+        return Elements(Sieve(batch, shape, reading, lengths == 0), Rows(), lengths[:0])
+    ends, padding = lengths.cumsum(), inner.column("y_true").equal_to(reading.ignore)
+    unpadded = lengths if padding is None else _sums(~padding.ravel(), ends)
+    sieve = Sieve(batch, shape, reading, unpadded == 0)
+    if sieve.keep is not None:  # elements of dropped rows must not be checked
+        is_flat = inner.column("y_true").values.ndim == 1
+        inner.arguments["sample_weight"] = (
+            sieve.keep.repeat(lengths) if is_flat and shape else sieve.keep.reshape(shape)
+        )
+    inner.ignore = reading.ignore  # so that it notes which elements are ignored
+    try:
+        seen = Classified.of(inner, reading, elementwise)
+        assert seen is not None
+        if seen.sieve.size != ends[-1]:  # the truth is one-hot
+            ends = ends * seen.sieve.size // ends[-1]
+        labels, keep = seen.labels(threshold), seen.sieve.keep
+    except InputError as error:
+        row = None if error.row is None else int(ends.searchsorted(error.row, "right"))
+        raise InputError(error.problem, error.argument, row) from None
+    kept = np.diff(ends, prepend=0) if keep is None else _sums(keep, ends)
+    if seen.sieve.omitted:
+        ignored = next(iter(inner.ignored.values()), None)
+        sieve.drop_missing(kept < (np.diff(ends, prepend=0) if ignored is None else _sums(~ignored, ends)), "y_pred")
+    sieve.drop(kept == 0)
+    return Elements(sieve, labels, np.arange(len(kept)).repeat(kept))
+
+
+def _sums(mask: Array, ends: Array) -> Array:
+    if len(ends) * ends[0] == len(mask) and (np.diff(ends) == ends[0]).all():
+        return np.asarray(np.count_nonzero(mask.reshape(len(ends), -1), axis=1))
+    return np.diff(np.concatenate(([0], mask.cumsum()))[ends], prepend=0)
+
+
+def _flattened(batch: Batch) -> tuple[Batch, tuple[int, ...], Array]:
+    """A batch of the elements alone, the shape of the rows, and each row's number of true values."""
+    given = {name: batch.arguments[name] for name in ("y_true", "y_pred")}
+    if not any(len(getattr(side, "shape", ())) > 1 for side in given.values()):
+        truth, pred = map(to_lists, given.values())
+        if isinstance(truth, list | tuple) and any(map(_is_sequence, truth)):
+            truth, pred = _sequences(truth, "y_true"), _sequences(pred, "y_pred")
+            _check_lengths(truth, pred)
+            flat = {"y_true": [*chain.from_iterable(truth)], "y_pred": [*chain.from_iterable(pred)]}
+            return _inner(batch, flat), (len(truth),), np.fromiter(map(len, truth), np.int64)
+    inner = _inner(batch, given)
+    values = inner.column("y_true").values
+    shape = values.shape[:1] if values.ndim > 1 or not values.size else ()
+    rows = shape[0] if shape else 1
+    return inner, shape, np.full(rows, values.size // max(rows, 1))
+
+
+def _inner(batch: Batch, arguments: dict[str, Any]) -> Batch:
+    inner = Batch(arguments | {"sample_weight": None}, batch.need_loss)
+    inner.reduced, inner.suspicions = batch.reduced, batch.suspicions
+    return inner
+
+
+def _is_sequence(row: Any) -> bool:
+    return isinstance(row, list | tuple) or getattr(row, "ndim", 0) > 0
+
+
+def _sequences(rows: Any, argument: str) -> list[Any]:
+    if not isinstance(rows, list | tuple):
+        raise InputError(f"is a {type(rows).__name__}. Give a list with a sequence for each row.", argument)
+    if set(map(type, rows)) <= {list, tuple}:
+        return list(rows)
+    for at, row in enumerate(rows):
+        if not _is_sequence(row) and scalar(row) is not None:
+            raise InputError(f"is {row!r}, but the other rows are sequences. Wrap it in a list.", argument, at)
+    return [to_lists(row) if _is_sequence(row) else None for row in rows]
+
+
+def _check_lengths(truth: list[Any], pred: list[Any]) -> None:
+    """A row that is None becomes as many missing values as its other side has."""
+    if len(truth) != len(pred):
+        raise InputError(f"y_true has {len(truth)} rows and y_pred has {len(pred)}. Give both for every row.")
+    for row, (true, predicted) in enumerate(zip(truth, pred, strict=True)):
+        if true is None or predicted is None:
+            blank = [None] * len(true or predicted or [None])
+            truth[row], pred[row] = true or blank, predicted or blank
+        elif len(true) != len(predicted):
+            raise InputError(f"has {len(predicted)} items for {len(true)} true ones. Give one for each.", "y_pred", row)

@@ -1,0 +1,93 @@
+"""The AUC within each query, also known as group AUC."""
+
+from typing import Any
+
+import numpy as np
+
+from .. import kernels
+from ..core.metric import Metric, Parts
+from ..core.result import SHARE, Result, Results
+from ..inputs.batch import Batch, Form, Rows, Sieve
+from ..inputs.classified import SCORE_COLUMNS, Classified, ManyScores
+from ..inputs.column import Array
+from ..inputs.queries import Queries, has_label_per_row, read_graded
+from ..inputs.roles import Inputs, Role
+from ..inputs.settings import DEFAULTS, Classes, NanPolicy
+from ..state.moments import moments_of
+from ..threads import in_parts
+
+_SORT_AFTER = 128  # documents in the smaller class, after which sorting is cheaper than a pass for each
+
+
+class QueryAUC(Metric):
+    """The mean AUC of the queries that have both relevant and other documents. A grade above 0 is relevant.
+
+    >>> QueryAUC().update([[1, 0, 0], [0, 1], [0, 0]], [[3, 2, 1], [2, 1], [5, 4]]).gauc()
+    0.5
+    """
+
+    _inputs: Inputs = {"y_true": Role.GRADE, "y_pred": Role.NUMBER, "group_sizes": Role.SIZES}
+    _needs = frozenset({"standing"})
+    _reading_settings = frozenset(DEFAULTS) - {"pos_label", "one_hot"}
+
+    def __init__(
+        self,
+        *,
+        classes: Classes = None,
+        from_logits: bool = False,
+        ignore: Any = None,
+        nan_policy: NanPolicy = "raise",
+        class_axis: int = -1,
+    ) -> None:
+        reading = {"classes": classes, "from_logits": from_logits, "ignore": ignore, "nan_policy": nan_policy}
+        super().__init__(reading | {"class_axis": class_axis})
+
+    def _prepare(self, batch: Batch) -> Rows:
+        form: Form = {}
+        if has_label_per_row(batch) and isinstance(seen := Classified.of(batch, self._reading), ManyScores):
+            sieve, areas, form = seen.sieve.copy(), _label_areas(seen), {SCORE_COLUMNS: seen.columns}
+        else:
+            sieve, areas = self._graded_areas(read_graded(batch, self._reading))
+        sieve.drop(np.isnan(areas))
+        return sieve.rows(form, area=areas)
+
+    def _graded_areas(self, queries: Queries) -> tuple[Sieve, Array]:
+        areas = np.empty(queries.sieve.size)
+
+        def score(start: int, stop: int) -> bool:
+            edges = queries.edges[start : stop + 1]
+            return kernels.pairs.query_areas(queries.grades, queries.scores, edges, _SORT_AFTER, areas[start:stop])
+
+        least = (1 << 16) * len(areas) // max(len(queries.scores), 1)
+        # The kernel only says that something is amiss. The slow check then drops or refuses it.
+        doubtful = self._reading.from_logits and np.isposinf(queries.scores).any()
+        if doubtful or not all(in_parts(score, len(areas), least)):
+            queries = queries.checked(self._reading)
+            in_parts(score, len(areas), least)
+        for query in np.flatnonzero(areas < 0):
+            span = slice(*queries.edges[query : query + 2])
+            areas[query] = _sorted_area(queries.grades[span] > 0, queries.scores[span])
+        return queries.sieve, areas
+
+    def _tally(self, rows: Rows) -> Parts:
+        return (moments_of(rows["area"], rows.weight),)
+
+    def gauc(self) -> float:
+        return self._moments().mean()
+
+    def _results(self) -> Results:
+        return {"gauc": Result.mean(self._moments, "higher", SHARE)}
+
+
+def _sorted_area(relevant: Array, scores: Array) -> float:
+    others, own = np.sort(scores[~relevant]), scores[relevant]
+    return int((others.searchsorted(own, "left") + others.searchsorted(own, "right")).sum()) / (
+        2 * len(own) * len(others)
+    )
+
+
+def _label_areas(seen: ManyScores) -> Array:
+    """Where one column of each row is right. Scores of -inf tie with each other."""
+    above, tied, retrieved = seen.scores.standing(seen.truth).T
+    others, ties = seen.columns - 1, np.where(tied > 0, tied, seen.columns - retrieved) - 1
+    return np.asarray((2 * (others - above) - ties) / (2 * others))

@@ -1,0 +1,147 @@
+"""Entities in tagged sentences."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from ..core.class_reads import MatchReads, averaged
+from ..core.metric import Metric, Parts, Sums
+from ..core.result import SHARE, Result, Results, once
+from ..errors import InputError
+from ..inputs.batch import Batch, Rows
+from ..inputs.classified import SCORE_COLUMNS
+from ..inputs.column import Array
+from ..inputs.elements import Elements, read_elements
+from ..inputs.roles import Inputs, Role
+from ..inputs.settings import Classes, Label, NanPolicy, Reading, choice, refuse
+from ..present import Block, Picture
+from ..present.class_views import per_class, per_class_picture
+from ..state.cells import Cells
+from ..state.moments import NO_MOMENTS, moments_of
+from ..state.table import Table
+from ..stats.margins import Margins
+from ..stats.per_class import HEADLINE, ClassCounts
+from ..stats.tagging import SCHEMES, Tag, parsed, prefix_number, span_starts
+
+_NO_SPAN = ""  # the other side of a span that was missed or made up. No kind has this name
+
+
+class Spans(MatchReads, Metric):
+    """Precision, recall and F1 of whole entities, as seqeval counts them. A row is a sentence.
+
+    Tags are strings, or ids or scores that stand for `classes`. With a `scheme`, ill-formed spans do not count.
+
+    >>> Spans().update([["B-PER", "I-PER", "O", "B-LOC"]], [["B-PER", "O", "O", "B-LOC"]]).f1()
+    {'LOC': 1.0, 'PER': 0.0}
+    """
+
+    _inputs: Inputs = {"y_true": Role.SEQUENCE, "y_pred": Role.SEQUENCE}
+    _needs = frozenset({"top"})
+    _empty = (Cells.empty(), NO_MOMENTS)  # spans by true and predicted kind; then whether all tags are right
+    _reading_settings = frozenset({"from_logits", "ignore", "nan_policy", "class_axis"})
+
+    def __init__(
+        self,
+        classes: Classes = None,
+        *,
+        scheme: Literal["IOB2", "IOBES", "BILOU"] | None = None,
+        from_logits: bool = False,
+        ignore: Any = None,
+        nan_policy: NanPolicy = "raise",
+        class_axis: int = -1,
+    ) -> None:
+        self._scheme, self._tags = choice("scheme", scheme, *SCHEMES), Reading({"classes": classes}).labels()
+        if not all(parsed(tag, self._scheme) for tag in self._tags):
+            raise refuse("classes", classes, f"the tags in the order of their ids, each {self._tag_form()}")
+        reading = {"from_logits": from_logits, "ignore": ignore, "nan_policy": nan_policy, "class_axis": class_axis}
+        super().__init__(reading, classes=list(self._tags) or None, scheme=self._scheme)
+
+    def _tag_form(self) -> str:
+        return f"O, or one of {', '.join(SCHEMES[self._scheme][1:])} and then a kind, as in B-PER"
+
+    def _prepare(self, batch: Batch) -> Rows:
+        sieve, tokens, sentences = elements = read_elements(batch, self._reading, None, elementwise=True)
+        if not tokens.size:
+            return sieve.rows()
+        tags, sides = self._read_tags(elements)
+        if self._scheme is None and any(tag.prefix in "LU" for tag in tags):
+            batch.suspicions["BILOU"] = 'The tags L and U only end a span with scheme="BILOU". Pass that.'
+        kinds = sorted({tag.kind for tag in tags})
+        prefixes = np.array([*map(prefix_number, tags)], np.uint8)
+        places, is_first = np.array([kinds.index(tag.kind) for tag in tags]), np.diff(sentences, prepend=-1) != 0
+        true, predicted = (places[side] for side in sides)
+        held, called = (span_starts(prefixes[side], places[side], is_first, self._scheme) for side in sides)
+        met = (held >= 0) & (held == called) & (true == predicted)
+        outcomes = (met, true), ((held >= 0) & ~met, true), ((called >= 0) & ~met, predicted)
+        cells = [(sentences[ends] * len(kinds) + kind[ends]) * 3 + at for at, (ends, kind) in enumerate(outcomes)]
+        counts = np.bincount(np.concatenate(cells), minlength=sieve.size * len(kinds) * 3).reshape(sieve.size, -1)
+        exact = np.bincount(sentences[sides[0] != sides[1]], minlength=sieve.size) == 0
+        return sieve.rows(None, tuple(kinds), counts=counts.astype(np.int32), exact=exact)
+
+    def _read_tags(self, elements: Elements) -> tuple[list[Tag], list[Array]]:
+        """The tags, and each token's true and predicted place among them. A predicted `ignore` is the last, an O."""
+        tokens, tags = elements.labels, self._tags
+        names, sides = list(tokens.names or ()), [tokens["true"], tokens["predicted"]]
+        if not names or not isinstance(names[0], str):
+            if not tags or tokens.form.get(SCORE_COLUMNS, len(tags)) != len(tags):
+                raise InputError("Ids and scores need classes= with the tag of each, in order.")
+            if names:
+                sides = [np.array([*names, -1])[side] for side in sides]
+            names = list(tags)
+        found = [parsed(name, self._scheme) if not tags or name in tags else None for name in names] + [Tag("O", "_")]
+        for argument, side, least in zip(("y_true", "y_pred"), sides, (0, -(tokens.names is not None)), strict=True):
+            outside = (side < least) | (side >= len(names))
+            if (bad := outside | np.array([tag is None for tag in found])[np.where(outside, -1, side)]).any():
+                at = int(bad.argmax())
+                wanted = "one of the classes, or ignore=" if tags else self._tag_form()
+                value = int(side[at]) if outside[at] else names[side[at]]
+                raise InputError(f"holds {value!r}, but a tag is {wanted}.", argument, int(elements.owners[at]))
+        return [tag for tag in found if tag is not None], sides
+
+    def _tally(self, rows: Rows) -> Parts:
+        kinds, counts = np.array([*(rows.names or ()), _NO_SPAN], object), rows["counts"]
+        sentences, cells = counts.nonzero()
+        times = counts[sentences, cells]
+        weights = None if rows.weight is None or not len(times) else rows.weight[sentences].repeat(times)
+        sums = Table.of_weights(cells.repeat(times), weights, counts.shape[1])
+        (kind, outcome), none = np.divmod(sums.keys, 3), len(kinds) - 1
+        spans = Cells.of(kinds, np.where(outcome == 2, none, kind), np.where(outcome == 1, none, kind), sums)
+        return spans, moments_of(rows["exact"], rows.weight)
+
+    def _is_consistent(self, state: Sums) -> bool:
+        return all(isinstance(kind, str) for kind in state.parts[0].labels)
+
+    def _class_counts(self) -> ClassCounts:
+        state = self._state()
+        counts = Margins(state.parts[0], state.parts[0].labels.tolist()).class_counts()
+        counts = counts.of([kind for kind in counts.labels if kind != _NO_SPAN])
+        return counts._replace(total=counts.total or state.count)  # sentences with no span are rows all the same
+
+    def _listed_labels(self, seen: ClassCounts) -> Sequence[Label]:
+        return seen.labels
+
+    def _can_be_label(self, label: Any) -> bool:
+        return isinstance(label, str) and label != _NO_SPAN
+
+    def exact_match(self) -> float:
+        """The share of sentences with every tag right."""
+        return self._moments().mean()
+
+    def _results(self) -> Results:
+        counts = once(self._class_counts)
+        spans = {f"span_{name}": averaged(counts, formula, "micro") for name, formula in HEADLINE.items()}
+        return spans | {"exact_match": Result.mean(self._moments, "higher", SHARE)}
+
+    def _class_results(self) -> dict[Label, Results]:
+        by_kind = super()._class_results().items()
+        return {kind: {f"span_{name}": results[name] for name in HEADLINE} for kind, results in by_kind}
+
+    def _main_keys(self) -> list[str]:
+        return ["span_f1", "span_precision", "span_recall", "exact_match"]
+
+    def _details(self, level: float | None) -> list[Block]:
+        return per_class(self._class_counts(), "kind")
+
+    def _pictures(self, level: float) -> list[Picture]:
+        return [per_class_picture(self._class_counts(), "kind")]

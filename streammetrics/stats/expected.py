@@ -1,0 +1,57 @@
+"""The metrics that unlabelled scores would get if they meant what those of a labelled reference do."""
+
+import math
+
+import numpy as np
+
+from ..inputs.column import Array
+from ..state.sketch import Sketch, coarser, exact_keys
+from .quantiles import binned, on_one_grid, quantile_keys
+
+KEYS = ("accuracy", "precision", "recall", "f1", "roc_auc", "average_precision")
+_BINS = 100
+
+
+def expected_metrics(scores: Sketch, reference: Sketch, threshold: float) -> dict[str, float]:
+    level, ((keys, shares), (known, outcomes)) = on_one_grid(scores, reference)
+    cut = coarser(exact_keys(np.array([threshold])), 0, level)
+    edges = np.union1d(quantile_keys(known, outcomes.sum(1), _BINS), cut)
+    weights = binned(known, outcomes.sum(1), edges)
+    filled = np.flatnonzero(weights)
+    rates = rising(binned(known, outcomes[:, 1], edges)[filled] / weights[filled], weights[filled])
+    rows = binned(keys, shares.sum(1), edges)
+    positives = rows * np.interp(np.arange(len(rows)), filled, rates)
+    return _metrics(positives[::-1], (rows - positives)[::-1], len(rows) - 1 - int(edges.searchsorted(cut[0])))
+
+
+def rising(values: Array, weights: Array) -> Array:
+    """Isotonic regression: neighbours that are out of order are pooled until none are."""
+    pools: list[tuple[float, float, int]] = []  # mean, weight and size
+    for mean, weight in zip(values.tolist(), weights.tolist(), strict=True):
+        size = 1
+        while pools and pools[-1][0] > mean:
+            other, other_weight, other_size = pools.pop()
+            mean = (mean * weight + other * other_weight) / (weight + other_weight)
+            weight, size = weight + other_weight, size + other_size
+        pools.append((mean, weight, size))
+    return np.repeat([pool[0] for pool in pools], [pool[2] for pool in pools])
+
+
+def _metrics(positives: Array, negatives: Array, called: int) -> dict[str, float]:
+    """Bins run from the highest score down, and the first `called` are called positive."""
+    tp, fp, fn, tn = (
+        side.sum() for side in (positives[:called], negatives[:called], positives[called:], negatives[called:])
+    )
+    found, alarms = positives.cumsum(), negatives.cumsum()
+    precisions = np.divide(found, found + alarms, out=np.zeros(len(found)), where=found > 0)
+    ratios = (
+        (tp + tn, tp + fp + fn + tn),
+        (tp, tp + fp),
+        (tp, tp + fn),
+        (2 * tp, 2 * tp + fp + fn),
+        (negatives @ (found - positives / 2), found[-1] * alarms[-1]),
+        (positives @ precisions, found[-1]),
+    )
+    return {
+        key: float(part / whole) if whole > 0 else math.nan for key, (part, whole) in zip(KEYS, ratios, strict=True)
+    }

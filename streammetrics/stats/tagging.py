@@ -1,0 +1,56 @@
+"""Where the spans of a sequence of tags lie, by seqeval's rules."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from ..inputs.column import Array
+
+SCHEMES = {None: "OBIESLU", "IOB2": "OBI", "IOBES": "OBIES", "BILOU": "OBILU"}  # the prefixes of each
+_OUTSIDE, _BEGIN, _INSIDE, _END, _SINGLE, _LAST, _UNIT = range(7)
+
+
+class Tag(NamedTuple):
+    prefix: str
+    kind: str
+
+
+def parsed(tag: object, scheme: str | None) -> Tag | None:
+    """None for what is no tag of the scheme. A tag with no kind has the kind "_"."""
+    match = re.fullmatch(r"(?s)O|[BIESLU](?:-(.*))?", tag) if isinstance(tag, str) else None
+    return Tag(match[0][0], match[1] or "_") if match and match[0][0] in SCHEMES[scheme] else None
+
+
+def prefix_number(tag: Tag) -> int:
+    return SCHEMES[None].index(tag.prefix)
+
+
+def span_starts(prefixes: Array, kinds: Array, is_first: Array, scheme: str | None) -> Array:
+    """At the last token of each span, the place of its first. Elsewhere -1. `is_first` marks where sentences begin."""
+    before = np.where(is_first, _OUTSIDE, np.roll(prefixes, 1))
+    after = np.where(np.roll(is_first, -1), _OUTSIDE, np.roll(prefixes, -1))
+    goes_on = _among(before, _BEGIN, _INSIDE) & (kinds == np.roll(kinds, 1))
+    if scheme is None:
+        # Any tag that cannot go on with the span before it opens one. L and U only count by their kind.
+        alike = (before != _OUTSIDE) & (kinds == np.roll(kinds, 1))
+        opens = (
+            ~alike
+            | _among(prefixes, _BEGIN, _SINGLE)
+            | (_among(before, _END, _SINGLE) & _among(prefixes, _INSIDE, _END))
+        )
+        closes = (after == _OUTSIDE) | (kinds != np.roll(kinds, -1)) | _among(prefixes, _END, _SINGLE)
+        closes |= _among(prefixes, _BEGIN, _INSIDE) & _among(after, _BEGIN, _SINGLE)
+    else:
+        opens = ~(goes_on & _among(prefixes, _INSIDE, _END, _LAST))
+        closes = np.roll(opens, -1)
+    starts = np.maximum.accumulate(np.where(opens, np.arange(len(opens)), 0))
+    if scheme is not None:
+        closes &= _among(prefixes[starts], _BEGIN, _SINGLE, _UNIT)
+    if scheme not in (None, "IOB2"):
+        closes &= _among(prefixes, _END, _SINGLE, _LAST, _UNIT)
+    return np.where(closes & (prefixes != _OUTSIDE), starts, -1)
+
+
+def _among(prefixes: Array, *chosen: int) -> Array:
+    return np.asarray((sum(1 << prefix for prefix in chosen) >> prefixes.astype(np.uint8)) & 1, bool)
