@@ -40,6 +40,8 @@ def copier_for(first: Any, safe: Safe, is_for_rows: bool) -> Copier | None:
         return _constant(first)
     if type(first) is tuple and is_for_rows and safe.strings:  # keys in several columns
         return _several([copier_for(part, safe, True) for part in first])
+    if type(first) is dict and is_for_rows and safe.strings:
+        return _named(tuple(first), copier_for(tuple(first.values()), safe, True))
     if type(first) in (int, float, bool, str, dt.datetime) or isinstance(first, np.number | np.bool_ | np.str_):
         return _scalars(first, safe, is_for_rows)
     try:
@@ -196,3 +198,24 @@ def _several(found: list[Copier | None]) -> Copier | None:
         max(part.most_rows for part in parts),
         all(part.is_flat for part in parts),
     )
+
+
+def _named(names: tuple[Any, ...], several: Copier | None) -> Copier | None:
+    """A dict of columns waits as the tuple of its values."""
+    if several is None:
+        return None
+    copy_values, join_values, length = several.copy, several.join, several.length
+
+    def copy(columns: Any) -> Any:
+        if type(columns) is not dict or tuple(columns) != names:
+            raise Doubtful
+        return copy_values(tuple(columns.values()))
+
+    def join(values: Sequence[Any], lengths: Array | None) -> dict[str, Any]:
+        return dict(zip(names, join_values(values, lengths), strict=True))
+
+    def length_of(columns: Any) -> int:
+        assert length is not None
+        return length(tuple(columns.values()) if type(columns) is dict else columns)
+
+    return several._replace(kind=(names, several.kind), copy=copy, join=join, length=length_of if length else None)
