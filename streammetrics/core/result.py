@@ -32,6 +32,8 @@ class Result:
     filled: Callable[[float], float] | None = None  # the value with a stand-in for 0/0
     moments: Callable[[], Moments] | None = None  # of the rows' terms, where the value is their mean
     doubt: Callable[[], str] | None = None  # why a defined value would say nothing of the model, or ""
+    caveat: Callable[[], str] | None = None  # why an interval from resampling may be too narrow, or ""
+    gaps: Callable[[], Sequence[float]] | None = None  # signed, where the value is the sum of their sizes
 
     def __post_init__(self) -> None:
         if self.better not in (None, "higher", "lower", "nearer zero", "neither"):

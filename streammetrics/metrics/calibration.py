@@ -110,6 +110,11 @@ class Calibration(Metric):
         weight, true, stated, _ = self._exact_bins()
         return float(sum(abs(true - stated)) / sum(weight)) if sum(weight) else math.nan
 
+    def _gaps(self) -> list[float]:
+        weight, true, stated, _ = self._exact_bins()
+        total = sum(weight)
+        return [float(gap / total) if total else math.nan for gap in true - stated]
+
     def mce(self) -> float:
         """The largest gap in any bin."""
         bins = zip(*self._exact_bins()[:3], strict=True)
@@ -121,7 +126,10 @@ class Calibration(Metric):
 
     def _results(self) -> Results:
         most = 2 if int(self._state().form.get(SCORE_COLUMNS, 0)) > 2 else 1
-        return {"ece": Result(self.ece, "lower", SHARE), "brier": Result.mean(self._moments, "lower", (0, most))}
+        return {
+            "ece": Result(self.ece, "lower", SHARE, gaps=self._gaps),
+            "brier": Result.mean(self._moments, "lower", (0, most)),
+        }
 
     def _details(self, level: float | None) -> list[Block]:
         return reliability_details(self.reliability())

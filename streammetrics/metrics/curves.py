@@ -248,7 +248,7 @@ class Curves(Metric):
         needs = "two classes and equal weights"
         return {
             "roc_auc": Result(self.roc_auc, "higher", SHARE, self._roc_auc_interval, needs),
-            "average_precision": Result(self.average_precision, "higher", SHARE),
+            "average_precision": Result(self.average_precision, "higher", SHARE, caveat=self._few_positives),
             "roc_auc_max_error": Result(self._max_error, "lower", SHARE),
         }
 
@@ -256,11 +256,18 @@ class Curves(Metric):
         def results(curve: Callable[[], Curve]) -> Results:
             return {
                 "roc_auc": Result(lambda: curve().roc_auc(), "higher", SHARE),
-                "average_precision": Result(lambda: curve().average_precision(), "higher", SHARE),
+                "average_precision": Result(
+                    lambda: curve().average_precision(), "higher", SHARE, caveat=lambda: self._few_positives(curve())
+                ),
             }
 
         sketches = self._sketches() or dict.fromkeys(self._reading.labels(), Sketch(0, Table.empty(2)))
         return {label: results(partial(self._curve_of, sketch)) for label, sketch in sketches.items()}
+
+    def _few_positives(self, *curves: Curve) -> str:
+        every = curves or map(self._curve_of, self._sketches().values())
+        shares = [curve.tp[-1] / (curve.tp[-1] + curve.fp[-1]) for curve in every if curve.tp[-1]]
+        return "a class has under 50 positives" if shares and round(self.count * min(shares)) < 50 else ""
 
     def _max_error(self) -> float:
         return float(self._averaged(Curve.roc_auc_error, "macro"))
