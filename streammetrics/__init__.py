@@ -6,6 +6,7 @@ The public surface is the names below, and the modules `extend`, `monitor` and `
 from .compose.collection import Collection
 from .compose.estimate import estimate
 from .compose.group_by import GroupBy
+from .compose.jackknife import Jackknife
 from .compose.rolling import Rolling
 from .compose.window import Window
 from .core.accumulator import Accumulator, from_bytes, load
@@ -40,6 +41,7 @@ __all__ = [
     "GroupBy",
     "InputError",
     "InputWarning",
+    "Jackknife",
     "LogLoss",
     "Mean",
     "MergeError",

@@ -140,6 +140,11 @@ SUBJECTS = {
     "window": (sm.Window(sm.Mean(), "2h", step="1h"), plus(values, time=hours)),
     "expiring": (sm.Window(sm.Curves(max_bins=8), "1h", keep="2h"), plus(BINARY, time=hours)),
     "grouped windows": (sm.GroupBy(sm.Window(sm.TopK(1), "1h", keep="2h")), plus(SHARES, by=words, time=hours)),
+    "jackknife": (sm.Jackknife(sm.ConfusionMatrix(), 8), plus(LABELS, unit=below(20))),
+    "grouped jackknives": (
+        sm.GroupBy(sm.Jackknife(sm.Collection(Overshoot(), sm.Mean(), nan_policy="omit"), 8)),
+        plus(REALS, values=holed(normal()), by=below(2), unit=words),
+    ),
     "everything": (
         sm.Window(sm.GroupBy(sm.Collection(sm.LogLoss(), sm.TopK(2), nan_policy="omit")), "2h", step="1h"),
         plus(SHARES, by=holed(below(2)), time=holed(hours)),
