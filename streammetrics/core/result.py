@@ -34,6 +34,7 @@ class Result:
     doubt: Callable[[], str] | None = None  # why a defined value would say nothing of the model, or ""
     caveat: Callable[[], str] | None = None  # why an interval from resampling may be too narrow, or ""
     gaps: Callable[[], Sequence[float]] | None = None  # signed, where the value is the sum of their sizes
+    meaning: str = ""  # of a result that heads a report, as in "(75%) of rows were predicted correctly"
 
     def __post_init__(self) -> None:
         if self.better not in (None, "higher", "lower", "nearer zero", "neither"):
@@ -72,6 +73,13 @@ def _mean_interval(moments: Callable[[], Moments], limits: tuple[float, float], 
 
 
 Results = dict[str, Result]
+
+
+def explained(results: Results, meanings: Mapping[str, str]) -> Results:
+    """Give the few results that should head a report their plain words, which read on from the number."""
+    for key, meaning in meanings.items():
+        results[key].meaning = meaning
+    return results
 
 
 def badness(value: float, better: Better | None) -> float:

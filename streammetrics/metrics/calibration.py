@@ -6,7 +6,7 @@ from typing import NamedTuple, Unpack
 import numpy as np
 
 from ..core.metric import Metric, Parts, Sums
-from ..core.result import SHARE, Result, Results
+from ..core.result import SHARE, Result, Results, explained
 from ..inputs.batch import Batch, Rows
 from ..inputs.classified import SCORE_COLUMNS, Classified
 from ..inputs.column import Array
@@ -126,10 +126,11 @@ class Calibration(Metric):
 
     def _results(self) -> Results:
         most = 2 if int(self._state().form.get(SCORE_COLUMNS, 0)) > 2 else 1
-        return {
+        results = {
             "ece": Result(self.ece, "lower", SHARE, gaps=self._gaps),
             "brier": Result.mean(self._moments, "lower", (0, most)),
         }
+        return explained(results, {"ece": "is the mean gap between a stated probability and how often it came true"})
 
     def _details(self, level: float | None) -> list[Block]:
         return reliability_details(self.reliability())

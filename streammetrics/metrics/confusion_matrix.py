@@ -8,7 +8,7 @@ import numpy as np
 
 from ..core.class_reads import PerClassReads, averaged
 from ..core.metric import NO_LIMIT, Metric, Parts, Sums
-from ..core.result import SHARE, Result, Results, once
+from ..core.result import SHARE, Result, Results, explained, once
 from ..errors import InputError
 from ..inputs.batch import Batch, Rows
 from ..inputs.classified import Classified
@@ -31,6 +31,15 @@ MAX_LABELS = 1_000_000
 MAX_DENSE_LABELS = 20_000
 _AVERAGED = {"jaccard_macro": (jaccard, "macro")} | {
     f"{name}_{average}": (formula, average) for name, formula in HEADLINE.items() for average in AVERAGES
+}
+_MEANINGS = {
+    "accuracy": "of rows were predicted correctly",
+    "balanced_accuracy": "of a class's rows were found, on average over the classes",
+}
+_BINARY_MEANINGS = {
+    "accuracy": _MEANINGS["accuracy"],
+    "precision": "of the rows that were called positive are positive",
+    "recall": "of the positive rows were found",
 }
 
 
@@ -218,7 +227,7 @@ class ConfusionMatrix(PerClassReads, Metric):
             for key, formula in HEADLINE.items():
                 results[key] = averaged(own, formula, "micro", doubt=None if formula is recall else one_class)
                 _give_interval(results[key], slopes, Slopes.of_class, formula, positive)
-        return results
+        return explained(results, _MEANINGS if positive is None else _BINARY_MEANINGS)
 
     def _class_results(self) -> dict[Label, Results]:
         by_class, slopes = super()._class_results(), once(lambda: Slopes(self._margins()))

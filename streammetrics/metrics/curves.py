@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, Unpack
 import numpy as np
 
 from ..core.metric import Metric, Parts, Sums
-from ..core.result import SHARE, Result, Results
+from ..core.result import SHARE, Result, Results, explained
 from ..errors import InputError
 from ..inputs.batch import Batch, Rows
 from ..inputs.classified import SCORE_COLUMNS, Classified
@@ -246,11 +246,12 @@ class Curves(Metric):
 
     def _results(self) -> Results:
         needs = "two classes and equal weights"
-        return {
+        results = {
             "roc_auc": Result(self.roc_auc, "higher", SHARE, self._roc_auc_interval, needs),
             "average_precision": Result(self.average_precision, "higher", SHARE, caveat=self._few_positives),
             "roc_auc_max_error": Result(self._max_error, "lower", SHARE),
         }
+        return explained(results, {"roc_auc": "of the time, a row of a class outscores a row that is not of it"})
 
     def _class_results(self) -> dict[Label, Results]:
         def results(curve: Callable[[], Curve]) -> Results:

@@ -4,7 +4,7 @@ import math
 from typing import Unpack
 
 from ..core.metric import Metric, Parts
-from ..core.result import NOT_NEGATIVE, Result, Results
+from ..core.result import NOT_NEGATIVE, Result, Results, explained
 from ..inputs.batch import Batch, Rows
 from ..inputs.classified import Classified
 from ..inputs.roles import Inputs, Role
@@ -46,10 +46,11 @@ class LogLoss(Metric):
         return intervals.exp(self.mean())
 
     def _results(self) -> Results:
-        return {
+        results = {
             "log_loss": Result.mean(self._moments, "lower", NOT_NEGATIVE),
             "perplexity": Result(self.perplexity, "lower", (1, math.inf), self._perplexity_interval),
         }
+        return explained(results, {"log_loss": "is the mean penalty for doubting the truth. Lower is better"})
 
     def _perplexity_interval(self, level: float) -> intervals.Interval:
         low, high = intervals.of_loss(self._moments(), level)

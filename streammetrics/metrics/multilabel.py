@@ -10,7 +10,7 @@ import numpy as np
 
 from ..core.class_reads import PerClassReads, averaged, checked_zero_division
 from ..core.metric import Metric, Parts, Sums
-from ..core.result import SHARE, Result, Results, once
+from ..core.result import SHARE, Result, Results, explained, once
 from ..errors import InputError
 from ..inputs.batch import Batch, Rows
 from ..inputs.convert import to_lists
@@ -35,6 +35,11 @@ from ..threads import cached
 
 MAX_LABELS = 100_000_000  # a read takes some hundred bytes for each
 _TERMS = ("subset_accuracy", "hamming_loss", *(f"{name}_samples" for name in HEADLINE))
+_MEANINGS = {
+    "subset_accuracy": "of rows have every label right",
+    "precision_micro": "of the predicted labels are true",
+    "recall_micro": "of the true labels were found",
+}
 
 
 class Multilabel(PerClassReads, Metric):
@@ -143,7 +148,7 @@ class Multilabel(PerClassReads, Metric):
         counts = once(self._class_counts if self.count else partial(ClassCounts, (), Counts(0, 0, 0, 0), 0, Fraction()))
         for name, formula in HEADLINE.items():
             results |= {f"{name}_{average}": averaged(counts, formula, average) for average in AVERAGES}
-        return results
+        return explained(results, _MEANINGS)
 
     def _filled_mean(self, key: str, zero_division: float) -> float:
         return self._row_mean(key, checked_zero_division(zero_division)).mean()

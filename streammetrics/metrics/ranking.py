@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import kernels
 from ..core.metric import Metric, Parts
-from ..core.result import SHARE, Result, Results
+from ..core.result import SHARE, Result, Results, explained
 from ..errors import InputError
 from ..inputs.arguments import ABSENT
 from ..inputs.batch import Batch, Form, Rows, Sieve
@@ -26,6 +26,11 @@ from ..threads import cached, in_parts
 
 _TERMS = ("ndcg", "dcg", "mrr", "map", "precision", "recall", "hit_rate")  # in the kernel's order
 _SHARES = tuple(name for name in _TERMS if name != "dcg")
+_MEANINGS = {
+    "ndcg": "of the gain of the best possible order, for the mean query",
+    "precision": "of the top results are relevant",
+    "recall": "of the relevant documents are among the top results",
+}
 _NOTHING_RELEVANT = {"zero": 0.0, "one": 1.0, "skip": math.nan}
 
 
@@ -181,7 +186,9 @@ class Ranking(Metric):
 
     def _results(self) -> Results:
         places = enumerate(self._cutoffs)
-        return {f"{name}@{k}" if k else name: self._at_cutoff(name, at) for at, k in places for name in _SHARES}
+        results = {f"{name}@{k}" if k else name: self._at_cutoff(name, at) for at, k in places for name in _SHARES}
+        k = self._cutoffs[0]
+        return explained(results, {f"{name}@{k}" if k else name: words for name, words in _MEANINGS.items()})
 
     def _pictures(self, level: float) -> list[Picture]:
         lines = {name: [self._at_cutoff(name, at) for at in range(len(self._cutoffs))] for name in _SHARES}

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..core.metric import Metric, Parts
-from ..core.result import NOT_NEGATIVE, Result, Results
+from ..core.result import NOT_NEGATIVE, Result, Results, explained
 from ..inputs.batch import Batch, Rows
 from ..inputs.column import Column
 from ..inputs.roles import Inputs, Role
@@ -17,6 +17,12 @@ from ..state.moments import Moments, moments_of, square_root, to_float
 from ..stats import intervals
 
 _TRUTH, _ERROR, _ABSOLUTE, _SQUARED = range(4)
+_MEANINGS = {
+    "mae": "is how far a prediction is from the truth, on average",
+    "rmse": "is the typical error, with large ones counting for more",
+    "r2": "is the fit, where 1 is perfect and 0 is no better than the mean",
+    "bias": "is the mean error. Above 0, predictions are too high",
+}
 
 
 class Regression(Metric):
@@ -73,13 +79,14 @@ class Regression(Metric):
 
     def _results(self) -> Results:
         error, absolute, squared = (partial(self._moments, term) for term in (_ERROR, _ABSOLUTE, _SQUARED))
-        return {
+        results = {
             "mae": Result.mean(absolute, "lower", NOT_NEGATIVE),
             "mse": Result(self.mse, "lower", NOT_NEGATIVE, lambda level: intervals.of_loss(squared(), level)),
             "rmse": Result(self.rmse, "lower", NOT_NEGATIVE, self._rmse_interval),
             "r2": Result(self.r2, "higher", (-math.inf, 1)),
             "bias": Result(self.bias, "nearer zero", interval=lambda level: intervals.of_mean(error(), level)),
         }
+        return explained(results, _MEANINGS)
 
     def _rmse_interval(self, level: float) -> intervals.Interval:
         low, high = intervals.of_loss(self._moments(_SQUARED), level)

@@ -8,7 +8,7 @@ from typing import Unpack
 import numpy as np
 
 from ..core.metric import Metric, Parts, Sums
-from ..core.result import SHARE, Result, Results, once
+from ..core.result import SHARE, Result, Results, explained, once
 from ..inputs.arguments import ABSENT
 from ..inputs.batch import Batch, Rows
 from ..inputs.classified import Classified
@@ -65,9 +65,10 @@ class TopK(Metric):
         return self._hits()(place_of(k, self._cutoffs)).mean()
 
     def _results(self) -> Results:
-        hits = once(self._hits)
+        hits, most = once(self._hits), max(self._cutoffs)
         places = {f"accuracy@{k}": at for at, k in enumerate(self._cutoffs)}
-        return {key: Result.mean(partial(lambda at: hits()(at), at), "higher", SHARE) for key, at in places.items()}
+        results = {key: Result.mean(partial(lambda at: hits()(at), at), "higher", SHARE) for key, at in places.items()}
+        return explained(results, {f"accuracy@{most}": f"of rows have the truth in their top {most}"})
 
     def _pictures(self, level: float) -> list[Picture]:
         return [against_k(type(self).__name__, {"accuracy": [*self._results().values()]}, self._cutoffs, level)]
