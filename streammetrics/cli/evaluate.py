@@ -85,5 +85,5 @@ def run(args: argparse.Namespace) -> int:
             template = sm.Window(template, args.window)
         with options.progress(found):
             result = files.evaluate(found, template, columns)
-    more = f" and {len(found) - 1:,} more" if len(found) > 1 else ""
-    return output.deliver(result, args, found[0].name + more)
+    names = output.file_names([file.name for file in found])
+    return output.deliver(result, args, names, {"file": names} | output.columns_read(args))

@@ -38,4 +38,6 @@ def run(args: argparse.Namespace) -> int:
         options.keep_inputs([file.path for file in found], args.save, args.html)
         with options.progress(found):
             result = trec.evaluate(found[0], found[1], template)
-    return output.deliver(result, args, found[1].name)
+    qrels, ranked = (output.file_names([file.name]) for file in found)
+    facts = {"run": ranked, "judgements": qrels, "least relevant grade": str(args.min_relevance)}
+    return output.deliver(result, args, ranked, facts)
