@@ -2,9 +2,10 @@
 
 import argparse
 import os
+import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from itertools import accumulate
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -46,16 +47,37 @@ def keep_inputs(inputs: Iterable[Any], *outputs: Path | None) -> None:
         taken.add(os.path.realpath(output))
 
 
-def load(path: str) -> Any:
+def keep_monitors(inputs: Iterable[str], output: Path | None) -> None:
+    """A state may be saved over the one that it was read from, but never over a monitor or its log."""
+    monitors = map(os.path.realpath, filter(_is_database, inputs))
+    keep_inputs([path + ending for path in monitors for ending in ("", "-wal", "-shm")], output)
+
+
+def load(source: str, name: str | None = None) -> Any:
+    """A saved state, or the snapshot of a monitor. `name` picks one of the monitors in a PostgreSQL database."""
+    if is_url(source) and not source.startswith(("postgresql://", "postgres://")):
+        raise InputError("The only URLs that can be read start with postgresql://. Otherwise give a file.")
+    if name is not None and not is_url(source):
+        raise InputError("--name picks a monitor in a PostgreSQL database. For a file, leave it out.")
+    if is_url(source) or _is_database(source):
+        from ..monitor import Monitor  # the other commands need not import SQLite
+
+        named: dict[str, Any] = {} if name is None else {"name": name}
+        with closing(Monitor(source, read_only=True, **named)) as monitor:
+            return monitor.snapshot()
     try:
-        return sm.from_bytes(sys.stdin.buffer.read()) if path == "-" else sm.load(path)
+        return sm.from_bytes(sys.stdin.buffer.read()) if source == "-" else sm.load(source)
     except FormatError as error:
-        if _is_database(path):
-            raise FormatError(
-                f"{path} is a database, not a saved state. If it is a monitor's, see it with `streammetrics serve`, "
-                "or save its state in Python with Monitor(path).snapshot().save(...)."
-            ) from None
-        raise FormatError(str(error) if path in str(error) else f"{path}: {error}") from None
+        raise FormatError(str(error) if source in str(error) else f"{source}: {error}") from None
+
+
+def is_url(source: str) -> bool:
+    return bool(re.match(r"[\w+.-]+://", source)) and not os.path.exists(source)
+
+
+def name_of(source: str) -> str:
+    """For messages and pages. No part of a URL is shown, since a password can stand in several."""
+    return "a PostgreSQL monitor" if is_url(source) else "standard input" if source == "-" else source
 
 
 def _is_database(path: str) -> bool:

@@ -1,4 +1,4 @@
-"""streammetrics show: the results of a saved state."""
+"""streammetrics show: the results of a saved state, or of a monitor."""
 
 import argparse
 from typing import Any
@@ -7,13 +7,18 @@ from . import options, output
 
 
 def add_parser(subparsers: Any) -> None:
-    summary = "Print the results of a saved state."
+    summary = "Print the results of a saved state, or of a monitor."
     parser = subparsers.add_parser("show", help=summary, description=summary, allow_abbrev=False)
-    parser.add_argument("state", metavar="STATE", help="a file from --save, merge or save(); - is standard input")
+    states = "a file from --save, merge or save(), or a monitor's file or postgresql:// URL; - is standard input"
+    parser.add_argument("state", metavar="STATE", help=states)
+    parser.add_argument("--name", help="which of the monitors in a PostgreSQL database")
     output.add_arguments(parser)
     parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> int:
     options.keep_inputs([args.state], args.html)
-    return output.deliver(options.load(args.state), args, args.state)
+    for written in (args.save, args.html):
+        options.keep_monitors([args.state], written)
+    source = output.file_names([options.name_of(args.state)])
+    return output.deliver(options.load(args.state, args.name), args, args.name or source, {"read from": source})

@@ -23,7 +23,7 @@ from ..inputs.settings import listed, whole
 from ..present import Block, Picture, label
 from ..state.format import Reader, check
 from .keyed import Keyed, KeyedSpec, KeyedState
-from .slice_views import MOST_GROUPS, Slices, group_picture, slice_table
+from .slice_views import Slices, group_picture, slice_table, worst_groups
 
 _NAMES = "naming of by="  # a fact of the form, so it is saved, and must agree wherever it is known
 
@@ -227,20 +227,29 @@ class GroupBy(Keyed):
     def _overall(self) -> Any:
         return self.total()._overall()
 
-    def _worst_slices(self, key: str) -> tuple[Slices, str]:
-        """The groups in the order of `worst()`, then those where the metric is undefined. And a title."""
-        keys, worst = self.keys(), self._ranked(key, direction(self, key, self._template._result(key), quietly=True))
-        shown = [*dict.fromkeys([*(group for group, _ in worst), *keys])][:MOST_GROUPS]
-        which = "worst first" if len(shown) == len(keys) else f"the {len(shown)} worst of {len(keys):,}"
-        return [(label(group), self[group]) for group in shown], f"{key} by group, {which}"
+    def _worst_slices(self, key: str) -> tuple[Slices, str, Accumulator]:
+        """The groups to show, a title that says which, and all rows together."""
+        members, overall = {group: one._overall() for group, one in self._members().items()}, self._overall()
+        better = direction(self, key, self._template._result(key), quietly=True)
+        groups, which = worst_groups(members, overall, key, better)
+        return [(label(group), members[group]) for group in groups], f"{key} by {self._noun()}, {which}", overall
+
+    def _noun(self) -> str:
+        return " / ".join(self.dimensions) or "group"
 
     def _details(self, level: float | None) -> list[Block]:
         keys = self._main_keys()
-        slices, title = self._worst_slices(keys[0])
-        return [slice_table(title, "group", slices, keys, level), *self.total()._details(level)]
+        slices, title, _ = self._worst_slices(keys[0])
+        return [slice_table(title, self._noun(), slices, keys, level), *self.total()._details(level)]
 
     def _picture_of(self, key: str, level: float) -> Picture:
-        return group_picture(*self._worst_slices(key), self._overall(), key, level)
+        return group_picture(*self._worst_slices(key), key, level)
+
+    def _slice_blocks(self, level: float) -> list[Block]:
+        keys = self._main_keys()
+        slices, title, overall = self._worst_slices(keys[0])
+        picture = group_picture(slices, title, overall, keys[0], level)
+        return [picture, slice_table(title, self._noun(), slices, keys, level)]
 
     def _pictures(self, level: float) -> list[Picture]:
         return [self._picture_of(self._main_keys()[0], level), *self.total()._pictures(level)]

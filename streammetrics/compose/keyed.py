@@ -14,7 +14,7 @@ from ..errors import MergeError
 from ..inputs.batch import Batch, Form, Router, Rows
 from ..inputs.roles import Safe
 from ..inputs.splitting import keys_in_use, split_by_key
-from ..present import Picture, draw
+from ..present import Block, Picture, draw
 from ..state.format import Reader, Writer, check
 from ..state.shared_map import SharedMap
 from .slice_views import checked_metric
@@ -198,6 +198,10 @@ class Keyed(Accumulator):
 
     @abstractmethod
     def _picture_of(self, key: str, level: float) -> Picture: ...
+
+    @abstractmethod
+    def _slice_blocks(self, level: float) -> list[Block]:
+        """A picture and a table of the slices, without the details of all rows."""
 
     def plot(self, ax: Any = None, *, metric: str | None = None) -> Any:
         """Draw one key of the template's `compute()` for each slice, with its interval. Returns the Axes."""

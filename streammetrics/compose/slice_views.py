@@ -1,11 +1,12 @@
 """Tables and pictures of one metric by group, or over time."""
 
 import datetime as dt
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..core.accumulator import Accumulator
-from ..core.result import ANY_NUMBER
+from ..core.result import ANY_NUMBER, Better, badness
 from ..core.showing import interval_name, shown
 from ..errors import InputError
 from ..inputs.settings import listed
@@ -15,7 +16,10 @@ from ..stats.intervals import UNKNOWN
 Slices = Sequence[tuple[str, Accumulator]]
 History = Sequence[tuple[dt.datetime, dt.datetime, Accumulator]]
 
-MOST_GROUPS = 30
+_MOST_GROUPS = 30
+_SMALL = 30  # rows, under which a group's value is mostly chance
+_PLACES_FOR_SMALL = 5  # among many groups, of which some are large
+_HALF_TRUSTED = 100  # rows, at which half of a group's distance from the whole is believed
 MOST_WINDOWS, MOST_WINDOWS_DRAWN = 24, 500
 
 
@@ -23,6 +27,33 @@ def checked_metric(template: Accumulator, metric: str | None) -> str:
     if metric is not None and metric not in (known := list(template._all_results())):
         raise InputError(f"is {metric!r}. Choose from {listed(known, 30)}.", "metric")
     return template._main_keys()[0] if metric is None else metric
+
+
+def worst_groups(
+    members: Mapping[Any, Accumulator], overall: Accumulator, key: str, better: Better
+) -> tuple[list[Any], str]:
+    """The groups to show, and words that say which. Large ones come worst first, then small, then undefined ones.
+
+    Among many groups the lowest values are those of the smallest, by chance alone. So where some must be left out,
+    a group's distance from the whole counts for less the fewer rows it has.
+    """
+    bad = {group: badness(shown(member._result(key))[0], better) for group, member in members.items()}
+    rows = {group: member.count for group, member in members.items()}
+    defined = [group for group in members if not math.isnan(bad[group])]
+    if len(members) > _MOST_GROUPS:
+        usual = badness(shown(overall._result(key))[0], better)
+        usual = usual if math.isfinite(usual) else 0.0
+        defined.sort(key=lambda group: (usual - bad[group]) * rows[group] / (rows[group] + _HALF_TRUSTED))
+    small = [group for group in defined if rows[group] < _SMALL]
+    large = [group for group in defined if rows[group] >= _SMALL]
+    if len(members) > _MOST_GROUPS:
+        small = small[: _PLACES_FOR_SMALL if large else _MOST_GROUPS]
+        large = large[: _MOST_GROUPS - len(small)]
+    groups = [*sorted(large, key=lambda group: -bad[group]), *sorted(small, key=lambda group: -bad[group])]
+    if len(members) <= _MOST_GROUPS or not groups:
+        groups += [group for group in members if math.isnan(bad[group])][:_MOST_GROUPS]
+    which = "worst first" if len(groups) == len(members) else f"the {len(groups)} worst of {len(members):,}"
+    return groups, f"{which}; those of under {_SMALL} rows come last" if large and small else which
 
 
 def slice_table(title: str, noun: str, slices: Slices, keys: list[str], level: float | None) -> Grid:
@@ -51,7 +82,8 @@ def series_of(members: Sequence[Accumulator], key: str, level: float, x: Any = N
 def group_picture(slices: Slices, title: str, overall: Accumulator, key: str, level: float) -> Picture:
     series, axis = series_of([member for _, member in slices], key, level)
     result = overall._result(key)
-    return Dots(title, axis, [name for name, _ in slices], [series], shown(result)[0], limits=result.limits)
+    names = [name for name, _ in slices]
+    return Dots(title, axis, names, [series], shown(result)[0], limits=result.limits)
 
 
 def window_span(start: dt.datetime, end: dt.datetime) -> str:

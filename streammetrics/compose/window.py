@@ -212,6 +212,10 @@ class Window(Keyed):
         step = dt.timedelta(microseconds=self._step)
         return history_picture(self._history(MOST_WINDOWS_DRAWN + 1), step, key, level)
 
+    def _slice_blocks(self, level: float) -> list[Block]:
+        keys = self._main_keys()
+        return [self._picture_of(keys[0], level), history_table(self._history(MOST_WINDOWS + 1), keys, level)]
+
     def _pictures(self, level: float) -> list[Picture]:
         return [self._picture_of(self._main_keys()[0], level), *self.current()._pictures(level)]
 

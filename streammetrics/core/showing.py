@@ -63,19 +63,25 @@ class Showable:
         results = self._all_results()
         return {key: results[key].interval_at(level) for key in keys}
 
-    def _blocks(self, level: float | None, pictures: Iterable[Picture] = ()) -> list[Block]:
+    def _blocks(self, level: float | None, pictures: Iterable[Picture] = (), *, for_page: bool = False) -> list[Block]:
         omitted = f", {self.omitted:,} omitted" if self.omitted else ""
-        heading = Heading(f"{type(self).__name__}: {self.count:,} row{'s' * (self.count != 1)}{omitted}")
-        results, header = self._overall()._all_results(), ["metric", "value"]
-        rows: list[list[Any]] = [[key, result.value()] for key, result in results.items()]
-        if not self.count:
-            return [heading, Grid("", header, rows)]
-        if level is not None and any(found := [result.interval_at(level) for result in results.values()]):
-            header, rows = [*header, interval_name(level)], [[*row, one] for row, one in zip(rows, found, strict=True)]
-        details = self._details(level)
+        heading = Heading(f"{type(self).__name__}: {self.count:,} {'row' if self.count == 1 else 'rows'}{omitted}")
+        table = metrics_table(self._overall()._all_results(), level if self.count else None, as_computed=not for_page)
+        details = self._details(level) if self.count else []
         notes = [block for block in details if isinstance(block, Note)]
         tables = [block for block in details if not isinstance(block, Note)]
-        return [heading, *notes, Grid("", header, rows), *pictures, *tables]
+        return [heading, *notes, table, *pictures, *tables]
+
+
+def metrics_table(results: Results, level: float | None, *, as_computed: bool = False) -> Grid:
+    """`as_computed` shows 0/0 as `compute()` does, and not as undefined."""
+    rows = [
+        [key, result.value(), level and result.interval_at(level)] if as_computed else [key, *shown(result, level)]
+        for key, result in results.items()
+    ]
+    if level is None or not any(interval for _, _, interval in rows):
+        return Grid("", ["metric", "value"], [row[:2] for row in rows])
+    return Grid("", ["metric", "value", interval_name(level)], rows)
 
 
 def sections(accumulator: Any, level: float = 0.95, *, pictures: bool = True) -> list[Block]:
@@ -84,7 +90,7 @@ def sections(accumulator: Any, level: float = 0.95, *, pictures: bool = True) ->
     That is a heading, warnings, the metrics with intervals, pictures, and tables by class, slice and time.
     """
     same = accumulator.copy() if isinstance(accumulator, Showable) else accumulator.current()
-    return same._blocks(checked_level(level), same._pictures(level) if pictures and same.count else ())
+    return same._blocks(checked_level(level), same._pictures(level) if pictures and same.count else (), for_page=True)
 
 
 def shown(result: Result, level: float | None = None) -> tuple[float, Interval | None]:

@@ -48,7 +48,7 @@ dt, .axis, .legend { color: #505a68; font-size: 12px }
 .dots > :nth-child(odd) { padding: 4px 0; line-height: 15px; text-align: right; overflow-wrap: anywhere }
 .dots > :nth-child(even) { position: relative }
 .dots svg { position: absolute; height: 100% }
-.dots > :nth-last-child(2) { padding: 0 }
+.dots > :nth-last-child(2) { padding: 1px 0 0 }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: 3px 10px; text-align: right }
 th { border-bottom: 1px solid #99a2b0; vertical-align: bottom; font-weight: 600 }

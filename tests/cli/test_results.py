@@ -10,9 +10,6 @@ from pathlib import Path
 
 import pytest
 
-import streammetrics as sm
-from streammetrics.monitor import Monitor
-
 ROWS = "y,p,g\na,a,x>1\nb,b,x>1\na,b,z\nb,b,z\n"
 MARKUP = ["<b>x</b>", "[red]", "$x$", r"$\nonsense$"]
 MARKUP_ROWS = "y,p,g\n" + "".join(f"{label},{label},{label}\n" for label in [*MARKUP, "\x1b[2J"])
@@ -121,12 +118,3 @@ def test_a_progress_bar_on_a_terminal_and_a_closed_pipe(tmp_path):
     assert process.returncode == 0
     assert b"0%|" in shown
     assert b"Error" not in shown
-
-
-def test_the_file_of_a_monitor_points_at_serve(run):
-    with Monitor("live.db", sm.Window(sm.ConfusionMatrix(), "1h")):
-        pass
-    for command in ("show live.db", "merge live.db -o out"):
-        result = run(command)
-        assert result.status == 2
-        assert "`streammetrics serve`" in result.err

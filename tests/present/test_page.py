@@ -67,6 +67,7 @@ def test_nothing_is_cut_or_tiny_at_any_width(browser, odd):
             "[...document.querySelectorAll('svg text')].map(one => one.getScreenCTM()).map(m => m.a ** 2 + m.b ** 2)"
         )
         assert min(page.evaluate(scales)) == pytest.approx(1)
+        assert page.evaluate("[...document.querySelectorAll('.dots svg')].every(one => one.clientHeight)")
 
 
 def test_a_refresh_keeps_the_place_and_says_when_it_fails(browser):
