@@ -1,7 +1,9 @@
 """Metrics in production: labels that come late, state that lasts, and alerts that rule out chance."""
 
-from .alert import Alert, Verdict
+from .alert import Alert
 from .coverage import Coverage
+from .health import Problem
 from .monitor import Monitor
+from .verdict import Verdict
 
-__all__ = ["Alert", "Coverage", "Monitor", "Verdict"]
+__all__ = ["Alert", "Coverage", "Monitor", "Problem", "Verdict"]

@@ -1,61 +1,69 @@
-"""Conditions on a metric that fire only when its interval rules out chance."""
+"""Conditions on a metric that fire only when chance is ruled out."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ..compose.collection import Collection
-from ..compose.group_by import GroupBy
+import numpy as np
+
 from ..compose.rolling import Rolling
-from ..compose.window import Window
+from ..compose.window import Duration, Window
 from ..core.accumulator import Accumulator
 from ..core.directions import direction
 from ..core.result import Better
+from ..core.showing import checked_level
 from ..errors import InputError
-from ..inputs.settings import real, whole
+from ..inputs.routers import duration, duration_text
+from ..inputs.settings import real
+from ..stats.detectors import onset_of_alarm
+from .evidence import HORIZON, Steps, steps_by_group
+from .health import moment_text
 from .monitor import Monitor
+from .parts import WHOLE, Parts, current, doubt_of, order_of, parts_of, result_of
+from .rule import Rule
+from .timeline import Timeline
+from .verdict import Fault, Findings, Verdict
 
+__all__ = ["Alert", "Verdict"]  # pickles of a Verdict name this module
 
-@dataclass(frozen=True)
-class Verdict:
-    """True if the alert fired. `groups` holds the keys of those at fault."""
-
-    fired: bool
-    reason: str
-    groups: tuple[Any, ...] = ()
-
-    def __bool__(self) -> bool:
-        return self.fired
-
-    def __str__(self) -> str:
-        return self.reason
+_FILLING = 20  # times the evidence is asked of a pane that may still change, or the alert would flicker
 
 
 class _Estimate(NamedTuple):
     value: float
     low: float
     high: float
-    better: Callable[[], Better] = lambda: "higher"  # asked only to compare with a reference
 
     def __str__(self) -> str:
         return f"{self.value:.4g}" + (f" ({self.low:.4g} to {self.high:.4g})" if self.low < self.high else "")
 
     def badness(self, better: Better) -> "_Estimate":
         """On a scale where more is worse."""
-        value, low, high, _ = self
+        value, low, high = self
         if better == "nearer zero":
             return _Estimate(abs(value), max(low, -high, 0.0), max(high, -low))
         return self if better == "lower" else _Estimate(-value, -high, -low)
 
 
-class Alert:
+class Side(NamedTuple):
+    """One way to be at fault."""
+
+    sign: int  # 1 for too high, -1 for too low
+    bound: float  # with the tolerance
+    words: str
+
+
+class Alert(Rule):
     """Fires if `key` is `below` or `above` a bound, or worse than in `reference`, by more than `tolerance`.
+
+    It judges one window by its interval. With `false_alarm_every` it adds up the evidence of all panes instead, and
+    may be checked at any rate.
 
     >>> from streammetrics import ConfusionMatrix
     >>> print(Alert("accuracy", below=0.9).check(ConfusionMatrix().update([0, 1] * 50, [1] * 100)))
     accuracy is 0.5 (0.3753 to 0.6247), below 0.9.
     """
+
+    _false_alarm_every: int | None = None  # older pickles lack it
 
     def __init__(
         self,
@@ -63,123 +71,191 @@ class Alert:
         *,
         below: float | None = None,
         above: float | None = None,
-        reference: Accumulator | float | None = None,
+        reference: Accumulator | Rolling | Monitor | float | None = None,
         tolerance: float = 0.0,
         level: float = 0.99,
         min_rows: int = 30,
+        lag: Duration | None = None,
+        false_alarm_every: Duration | None = None,
     ) -> None:
         if not isinstance(key, str):
             raise InputError(f'must be a key of compute(), such as "accuracy", not {key!r}.', "key")
         if below is None and above is None and reference is None:
             raise InputError("An Alert needs below=, above= or reference=.")
-        if real("level", level, 0, 1) in (0, 1):
-            raise InputError("must lie between 0 and 1, such as 0.99.", "level")
-        self._key, self._level, self._min_rows = key, float(level), whole("min_rows", min_rows, 0, 2**62)
+        super().__init__(min_rows, lag)
+        self._key, self._level = key, checked_level(level)
         self._below = -math.inf if below is None else real("below", below)
         self._above = math.inf if above is None else real("above", above)
         if self._below > self._above:
             raise InputError(f"below={below} is over above={above}, so every value would fire. Swap them.")
         self._tolerance = real("tolerance", tolerance, 0)
+        if false_alarm_every is not None:
+            self._false_alarm_every = duration("false_alarm_every", false_alarm_every)
         self._reference: Any = None
         if isinstance(reference, Accumulator | Rolling | Monitor):
-            self._reference = current(reference)
-            if math.isnan(_estimate(self._reference, key, self._level).value):
+            kept = reference.snapshot() if isinstance(reference, Monitor) else reference
+            self._reference = kept.total() if isinstance(kept, Window) else current(kept)
+            parts = self._reference_parts()
+            assert parts is not None
+            if math.isnan(_estimate(parts.members[WHOLE], parts.key, self._level).value):
                 raise InputError(f"has no {key}: it is empty, or has one class. Give it more rows.", "reference")
         elif reference is not None:
             self._reference = real("reference", reference)
 
-    def check(self, accumulator: Accumulator | Rolling | Monitor) -> Verdict:
-        """Judge an accumulator, or the current window of a Window, Rolling or Monitor."""
-        overall, key = _narrowed(current(accumulator), self._key)
-        groups = {}
-        if isinstance(overall, GroupBy):
-            keys = overall._template.compute()
-            if key in keys:
-                groups, overall = {name: overall[name] for name in overall}, overall.total()
-            elif any(key.endswith(f"/{known}") for known in keys):  # of one group, which may have no rows
-                members = overall._prefixed().items()
-                found = [(member, k) for prefix, member in members for k in keys if prefix + k == key]
-                if not found:
-                    return Verdict(False, f"{key} has no rows.")
-                overall, key = found[0]
-        _estimate(overall, key, self._level)  # a wrong key is an error even while there are no rows
-        if doubt := self._doubt(overall, key):
-            return Verdict(False, f"{self._key} {doubt}.")
+    def _setting_that_needs_panes(self) -> str:
+        return "false_alarm_every" if self._false_alarm_every else super()._setting_that_needs_panes()
 
-        groups = {name: member for name, member in groups.items() if not self._doubt(member, key)}
-        level = 1 - (1 - self._level) / (len(groups) + 1)  # Bonferroni, over the groups and their total
-        faults = {
-            name: fault
-            for name, member in groups.items()
-            if (fault := self._fault(_estimate(member, key, level), self._baseline(level, name)))
-        }
-        reasons = [f"In group {name!r}, {fault}" for name, fault in faults.items()]
-        estimate = _estimate(overall, key, level)
-        if fault := self._fault(estimate, self._baseline(level)):
-            reasons.insert(0, fault)
-        quiet = f"{self._key} is {estimate}, which gives no cause for alarm."
-        return Verdict(bool(reasons), " ".join(reasons) or quiet, tuple(faults))
+    # Bounds
+
+    def _reference_parts(self) -> Parts | None:
+        return parts_of(self._reference, self._key, Window.total) if isinstance(self._reference, Accumulator) else None
+
+    def _baseline(self, reference: Parts | None, group: Any, level: float) -> _Estimate | None:
+        """The reference's own group of this key, if it has one with a value. Otherwise all of it."""
+        if reference is None:
+            return None if self._reference is None else _Estimate(*[self._reference] * 3)
+        own = result_of(reference.members[group], reference.key) if group in reference.members else None
+        is_usable = own is not None and own.is_defined() and own.interval_at(level) is not None
+        return _estimate(reference.members[group if is_usable else WHOLE], reference.key, level)
+
+    def _better(self, parts: Parts) -> Better:
+        whole = parts.members[WHOLE]
+        return direction(whole, parts.key, result_of(whole, parts.key), quietly=self._reference is None)
+
+    def _sides(self, baseline: _Estimate | None, better: Better) -> list[Side]:
+        """The fixed bounds, then those at the bad end of the reference's interval."""
+        tolerance, margin = self._tolerance, f" by over {self._tolerance:g}" if self._tolerance else ""
+        sides = []
+        if self._below > -math.inf:
+            sides.append(Side(-1, self._below - tolerance, f"below {self._below:g}{margin}"))
+        if self._above < math.inf:
+            sides.append(Side(1, self._above + tolerance, f"above {self._above:g}{margin}"))
+        if baseline is not None:
+            worst, words = baseline.badness(better).high + tolerance, f"worse than the reference's {baseline}{margin}"
+            signs = (1, -1) if better == "nearer zero" else (1,) if better == "lower" else (-1,)
+            sides += [Side(sign, sign * worst, words) for sign in signs]
+        return sides
+
+    def _bounds(self, parts: Parts, group: Any) -> list[Side]:
+        return self._sides(self._baseline(self._reference_parts(), group, self._level), self._better(parts))
+
+    # One window
+
+    def _judge(self, accumulator: Any) -> Findings:
+        parts = parts_of(accumulator, self._key)
+        key, whole = parts.key, parts.members[WHOLE]
+        self._check_key(parts)
+        if doubt := self._doubt(whole, key):
+            return Findings([], f"{self._key} {doubt}.", known=False)
+
+        members = {group: member for group, member in parts.members.items() if not self._doubt(member, key)}
+        level = 1 - (1 - self._level) / len(members)  # Bonferroni, over the groups and their total
+        estimates = {group: _estimate(member, key, level) for group, member in members.items()}
+        reference, better, faults = self._reference_parts(), self._better(parts), []
+        for group, estimate in estimates.items():
+            if side := self._crossed(estimate, self._baseline(reference, group, level), better):
+                reason = f"{self._key} is {estimate}, {side.words}."
+                faults.append(Fault(group, reason, estimate.value, members[group].count, side.bound, side.sign))
+        return Findings(faults, f"{self._key} is {estimates[WHOLE]}, which gives no cause for alarm.")
+
+    def _check_key(self, parts: Parts) -> None:
+        """A wrong key, or one with no interval, is an error even while there are no rows."""
+        result = result_of(parts.members[WHOLE], parts.key)
+        if not (result.doubt and result.doubt()):
+            _estimate(parts.members[WHOLE], parts.key, self._level)
 
     def _doubt(self, accumulator: Accumulator, key: str) -> str:
         """Why there is nothing to judge, if that is so."""
-        if (rows := accumulator._overall().count) < max(self._min_rows, 1):
-            return f"has too few rows to judge ({rows:,})"
-        if not (result := accumulator._result(key)).is_defined():
-            return "is undefined for these rows"
-        return result.doubt() if result.doubt else ""
+        result = result_of(accumulator, key)
+        if accumulator.count < max(self._min_rows, 1):
+            return f"has too few rows to judge ({accumulator.count:,})"
+        return doubt_of(result)
 
-    def _baseline(self, level: float, *group: Any) -> _Estimate | None:
-        """The reference, or its own group of this key if it has one."""
-        reference = self._reference
-        if not isinstance(reference, Accumulator):
-            return None if reference is None else _Estimate(reference, reference, reference)
-        reference, key = _narrowed(reference, self._key)
-        if group and isinstance(reference, GroupBy) and group[0] in reference:
-            reference = reference[group[0]]
-        return _estimate(reference, key, level)
-
-    def _fault(self, estimate: _Estimate, baseline: _Estimate | None) -> str:
-        found, margin = f"{self._key} is {estimate},", f" by over {self._tolerance:g}" * bool(self._tolerance)
+    def _crossed(self, estimate: _Estimate, baseline: _Estimate | None, better: Better) -> Side | None:
         low = estimate.value if estimate.value == math.inf else estimate.low  # an infinite loss has no interval
-        if estimate.high < self._below - self._tolerance:
-            return f"{found} below {self._below:g}{margin}."
-        if low > self._above + self._tolerance:
-            return f"{found} above {self._above:g}{margin}."
+        fixed = self._sides(None, better)
+        for side in fixed:
+            if low > side.bound if side.sign > 0 else estimate.high < side.bound:
+                return side
         if baseline is not None:
             # Both are uncertain, so their margins add in quadrature, as in Newcombe's interval.
-            now, then = estimate.badness(estimate.better()), baseline.badness(estimate.better())
+            now, then = estimate.badness(better), baseline.badness(better)
             chance = 0 if low == math.inf else math.hypot(now.value - now.low, then.high - then.value)
             if now.value - then.value - chance > self._tolerance:
-                return f"{found} worse than the reference's {baseline}{margin}."
-        return ""
+                return max(self._sides(baseline, better)[len(fixed) :], key=lambda side: side.sign * estimate.value)
+        return None
+
+    def _values(self, pane: Any) -> dict[Any, tuple[int, float]]:
+        key, members = parts_of(pane, self._key)
+        results = {group: result_of(member, key) for group, member in members.items() if member.count}
+        return {group: (members[group].count, one.value()) for group, one in results.items() if not doubt_of(one)}
+
+    # Evidence that adds up
+
+    def _over_time(self, timeline: Timeline) -> Findings:
+        if self._false_alarm_every is None:
+            return super()._over_time(timeline)
+        if self._false_alarm_every <= timeline.spec.step:
+            step = duration_text(timeline.spec.step)
+            raise InputError(f'must be well over the step of {step}, as in "30d".', "false_alarm_every")
+        last, doubt, may_be_filling = timeline.panes_to_judge(self._lag)
+        panes = [] if last is None else [pane for pane in timeline.rows() if pane <= last][-HORIZON:]
+        if last is None or not panes:
+            found = self._judge(timeline.template.empty())
+            return found.doubted(doubt) if doubt else found
+
+        latest = parts_of(timeline.window_ending(panes[-1]), self._key)
+        self._check_key(latest)
+        steps = steps_by_group(timeline.template, timeline.states(panes[0], panes[-1]), self._key, self._memos)
+        steps = {group: own for group, own in steps.items() if own.rows.sum() >= self._min_rows}
+        reference, better = self._reference_parts(), self._better(latest)
+        sides = {group: self._sides(self._baseline(reference, group, self._level), better) for group in steps}
+        # The budget is shared by all that could raise a false alarm.
+        budget = self._false_alarm_every / timeline.spec.step * sum(map(len, sides.values()))
+        faults = []
+        for group in sorted(steps, key=order_of):
+            budgets = np.where(may_be_filling & (steps[group].lasts == last), _FILLING * budget, budget)
+            if fault := self._standing_fault(timeline, group, steps[group], sides[group], budgets):
+                faults.append(fault)
+        found = self._summary(steps.get(WHOLE), last, timeline.spec.width)
+        found = found._replace(faults=faults, window=timeline.period(panes[0], panes[-1]))
+        return found.doubted(f"{doubt} When last judged: {found.summary}") if doubt else found
+
+    def _standing_fault(
+        self, timeline: Timeline, group: Any, steps: Steps, sides: list[Side], budgets: Any
+    ) -> Fault | None:
+        for sign, bound, words in sides:
+            if not math.isfinite(bound):  # a reference of too few rows rules nothing out
+                continue
+            if (onset := onset_of_alarm(steps.evidence(sign, bound), steps.spans, budgets)) is not None:
+                rows, since = steps.rows[onset:], timeline.spec.start_of(int(steps.firsts[onset]))
+                value = float(np.average(steps.values[onset:], weights=rows))
+                if rows.sum() >= self._min_rows:
+                    reason = f"{self._key} has been {words} since {moment_text(since)}, at {value:.4g} on average."
+                    return Fault(group, reason, value, round(rows.sum()), bound, sign, since)
+        return None
+
+    def _summary(self, steps: Steps | None, last: int, width: int) -> Findings:
+        if steps is None:
+            return Findings([], f"{self._key} has too few rows to judge, or is undefined for them.", known=False)
+        pace = 2 * int((steps.lasts - steps.firsts + 1)[-8:].max())
+        if last - steps.lasts[-1] > max(width, pace):
+            return Findings([], f"{self._key} has had too few rows to judge of late.", known=False)
+        recent = steps.lasts > steps.lasts[-1] - width
+        value = np.average(steps.values[recent], weights=steps.rows[recent])
+        return Findings([], f"{self._key} is {value:.4g} of late, and the evidence so far gives no cause for alarm.")
+
+    def _name(self) -> str:
+        bounds = [f"{self._key}<{self._below:g}"] if self._below > -math.inf else []
+        bounds += [f"{self._key}>{self._above:g}"] if self._above < math.inf else []
+        bounds += [f"{self._key} worse than its reference"] if self._reference is not None else []
+        return " or ".join(bounds)
 
     def __repr__(self) -> str:
-        bounds = [f"{self._key}<{self._below:g}"] * (self._below > -math.inf)
-        bounds += [f"{self._key}>{self._above:g}"] * (self._above < math.inf)
-        bounds += [f"{self._key} worse than its reference"] * (self._reference is not None)
-        return f"<Alert({' or '.join(bounds)})>"
-
-
-def current(source: Any) -> Any:
-    """A private copy, so that all reads are of the same rows."""
-    if isinstance(source, Monitor):
-        return source._current()[0]
-    if not isinstance(source, Accumulator | Rolling):
-        raise InputError(f"Expected an accumulator or a Monitor, not a {type(source).__name__}.")
-    return source.current() if isinstance(source, Window | Rolling) else source.copy()
-
-
-def _narrowed(accumulator: Any, key: str) -> tuple[Any, str]:
-    """The member of a collection that has the key, so that its groups are judged if it has any."""
-    while isinstance(accumulator, Collection) and (owner := accumulator._member_with(key)):
-        member, inner = current(owner[0]), owner[1]
-        if not isinstance(member, Collection | GroupBy):
-            break
-        accumulator, key = member, inner
-    return accumulator, key
+        return f"<Alert({self._name()})>"
 
 
 def _estimate(accumulator: Accumulator, key: str, level: float) -> _Estimate:
-    low, high = accumulator.interval(key, level)
-    result = accumulator._result(key)
-    return _Estimate(result.value(), low, high, lambda: direction(accumulator, key, result))
+    result = result_of(accumulator, key)
+    low, high = result.interval_at(level) or accumulator.interval(key, level)  # which says why there is none
+    return _Estimate(result.value(), low, high)

@@ -1,0 +1,103 @@
+"""Panes in order, as alerts read them from a Window or a monitor."""
+
+import time
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, NamedTuple, TypeVar
+
+from ..compose.window import Window
+from ..inputs.routers import SECOND
+from .verdict import Period
+
+Task = TypeVar("Task", bound=Hashable)
+Answer = TypeVar("Answer")
+
+
+class Memo:
+    """Answers that hold for as long as the states that they came from. A state never changes, so identity tells."""
+
+    def __init__(self) -> None:
+        self._known: dict[Any, tuple[Any, Any]] = {}
+        self._most = 0
+
+    def recall(self, wanted: Mapping[Task, Any], work: Callable[[Task], Answer]) -> list[Answer]:
+        """`work(task)` for each task, unless it was done before for the same states."""
+        known, answers = self._known, []
+        for task, states in wanted.items():
+            if (entry := known.get(task)) is None or entry[0] != states:
+                entry = known[task] = states, work(task)
+            answers.append(entry[1])
+        self._most = max(self._most, len(wanted))
+        if len(known) > 2 * self._most + 64:
+            self._known = {task: known[task] for task in wanted}
+        return answers
+
+
+class Choice(NamedTuple):
+    """The last pane to judge, if there is one, and why a good result there would not show that all is well."""
+
+    last: int | None
+    doubt: str = ""
+    may_be_filling: bool = False
+
+
+class Timeline:
+    """Of a Window, which knows no labels and no clock: its newest pane is the present."""
+
+    def __init__(self, window: Window) -> None:
+        self._window, self.template, self.spec = window.copy(), window._template, window._spec
+
+    def now(self) -> int:
+        return int(time.time() * SECOND)
+
+    def rows(self) -> dict[int, int]:
+        """For each pane with rows, oldest first."""
+        members = self._window._state().members
+        return dict(sorted((pane, state.count) for pane, state in members.items() if state.count))
+
+    def states(self, first: int, last: int) -> dict[int, Any]:
+        """The template's, for the panes with rows from `first` to `last`, oldest first."""
+        state = self._holding(first, last)._state()
+        return {pane: state.members[pane] for pane in sorted(self.spec.panes(state, first, last + 1))}
+
+    def _holding(self, first: int, last: int) -> Window:
+        return self._window
+
+    def total(self, first: int, last: int) -> Any:
+        return self.template._of(self.spec.total_of([*self.states(first, last).values()]))
+
+    def window_ending(self, last: int | None) -> Any:
+        return self.template.empty() if last is None else self.total(last - self.spec.width + 1, last)
+
+    def period(self, first: int, last: int) -> Period:
+        return self.spec.start_of(first), self.spec.start_of(last + 1)
+
+    def pane_before(self, lag: int) -> int:
+        """The last pane that had ended that long ago."""
+        return (self.now() - lag) // self.spec.step - 1
+
+    def window_to_judge(self, min_rows: int, lag: int | None = None) -> Choice:
+        if lag is not None:
+            return Choice(self.pane_before(lag))
+        rows = self.rows()
+        return self._newest_with(min_rows, rows, [*rows])
+
+    def panes_to_judge(self, lag: int | None = None) -> Choice:
+        """For an alert that adds up panes."""
+        if lag is not None:
+            return Choice(self.pane_before(lag))
+        return Choice(self._window._state().newest, may_be_filling=True)
+
+    def _newest_with(self, min_rows: int, rows: dict[int, int], lasts: list[int]) -> Choice:
+        """Of the windows that end with `lasts`, the newest with enough rows. Failing that, the newest."""
+        panes, width = [*rows], self.spec.width
+        inside, start, stop = 0, len(panes), len(panes)
+        for last in reversed(lasts):
+            while start and panes[start - 1] > last - width:
+                start -= 1
+                inside += rows[panes[start]]
+            while stop > start and panes[stop - 1] > last:
+                stop -= 1
+                inside -= rows[panes[stop]]
+            if inside >= min_rows:
+                return Choice(last, "Later windows have too few rows to judge." if lasts[-1] - last > width else "")
+        return Choice(lasts[-1] if lasts else None)
