@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from ..compose.group_by import GroupBy
@@ -11,7 +11,10 @@ from ..core.accumulator import Accumulator
 from ..errors import InputError, require
 from ..inputs.settings import whole
 from ..monitor import Monitor
-from ..monitor.alert import current
+from ..monitor.health import KINDS, Feed
+from ..monitor.parts import current
+from ..monitor.rule import Rule, named_rules
+from ..monitor.verdict import STATUSES
 
 __all__ = ["Collector"]
 
@@ -25,18 +28,26 @@ _STATS = {
     "conflicts": ("conflicts_total", "Repeats that disagreed with the first."),
     "unmatched": ("unmatched_total", "Predictions and labels that were dropped after the wait."),
     "refused": ("refused_rows_total", "Pairs whose prediction and label did not fit together."),
+    "defaulted": ("defaulted_rows", "Predictions that took the default label."),
+    "corrected": ("corrected_rows_total", "Labels that were replaced."),
 }
+_TAKEN_LABELS = frozenset({"group", "member", "k", "job", "instance", "le", "quantile"})
 
 
 class Collector:
     """Register it with a prometheus_client registry. Each scrape reads `source` afresh.
 
     A Window, Rolling or Monitor shows its current window. The metrics and groups take at most `max_series`
-    series, and the groups with the most rows come first.
+    series, and the groups with the most rows come first. `alerts` is a dict of name to alert, or a list.
     """
 
     def __init__(
-        self, source: Accumulator | Rolling | Monitor, *, namespace: str = "streammetrics", max_series: int = 1000
+        self,
+        source: Accumulator | Rolling | Monitor,
+        *,
+        namespace: str = "streammetrics",
+        max_series: int = 1000,
+        alerts: Mapping[str, Rule] | Iterable[Rule] = (),
     ) -> None:
         if not isinstance(source, Accumulator | Rolling | Monitor):
             raise InputError(f"must be an accumulator or a Monitor, not a {type(source).__name__}.", "source")
@@ -44,52 +55,130 @@ class Collector:
             raise InputError(f"is {namespace!r}. Give letters, digits and _, with no digit first.", "namespace")
         self._core = require("prometheus_client.core", "prometheus")
         self._source, self._namespace, self._max_series = source, namespace, whole("max_series", max_series, 1)
+        self._alerts = named_rules(alerts, source)
+
+    def describe(self) -> Iterator[Any]:
+        """Every family that a scrape can give, so that a registry can pick among them and refuse a clash."""
+        source = self._source
+        blank = current(source._view().template if isinstance(source, Monitor) else source).empty()
+        texts = {name: text for name, text, _, _ in self._capped(blank, math.inf)}
+        if isinstance(blank, GroupBy):
+            texts |= {name: text for name, text, _, _ in _of_group(blank.total(), {})}
+        if isinstance(source, Monitor):
+            texts |= dict(_STATS.values()) | _MONITOR_TEXTS
+        return (self._family(name, text) for name, text in (texts | (_ALERT_TEXTS if self._alerts else {})).items())
 
     def collect(self) -> Iterator[Any]:
         families: dict[str, Any] = {}
         for name, text, labels, value in self._samples():
-            full = f"{self._namespace}_{name}"
             if name not in families:
-                kind = self._core.CounterMetricFamily if name.endswith("_total") else self._core.GaugeMetricFamily
-                families[name] = kind(full, text)
+                families[name] = self._family(name, text)
             encodable = {label: text.encode(errors="backslashreplace").decode() for label, text in labels.items()}
-            families[name].add_sample(full, encodable, value)
+            families[name].add_sample(f"{self._namespace}_{name}", encodable, value)
         return iter(families.values())
 
-    def _samples(self) -> Iterator[Sample]:
-        if not isinstance(self._source, Monitor):
-            yield from self._capped(current(self._source))
-            return
-        accumulator, covered = self._source._current()
-        yield from self._capped(accumulator)
-        for key, count in self._source.stats().items():
-            yield *_STATS[key], {}, count
-        end, share, delay = (covered.end.timestamp(), covered.share, covered.mean_delay) if covered else [math.nan] * 3
-        yield "window_end_timestamp_seconds", "When the window of these metrics ends.", {}, end
-        yield "label_coverage_ratio", "The share of the window's predictions that have a label.", {}, share
-        yield "label_delay_seconds", "The mean time that the window's labels took to come.", {}, delay
+    def _family(self, name: str, text: str) -> Any:
+        kind = self._core.CounterMetricFamily if name.endswith("_total") else self._core.GaugeMetricFamily
+        return kind(f"{self._namespace}_{name}", text)
 
-    def _capped(self, accumulator: Any) -> Iterator[Sample]:
-        groups = accumulator._prefixed() if isinstance(accumulator, GroupBy) else {}
+    def _samples(self) -> Iterator[Sample]:
+        source = Feed(self._source._view()) if isinstance(self._source, Monitor) else self._source
+        if isinstance(source, Feed):
+            # Until the default labels are in, the newest rows are the positives alone.
+            last = source.window_to_judge(1).last if source.view.has_default_label else source.view.newest
+            yield from self._capped(source.window_ending(last), self._max_series)
+            yield from ((*_STATS[key], {}, count) for key, count in source.view.stats.items() if key in _STATS)
+            yield from ((name, _MONITOR_TEXTS[name], *rest) for name, *rest in _of_monitor(source, last))
+        else:
+            yield from self._capped(current(source), self._max_series)
+        for alert, rule in self._alerts.items():
+            for name, labels, value in _of_alert(rule, source):
+                yield name, _ALERT_TEXTS[name], {"alert": alert, **labels}, value
+
+    @staticmethod
+    def _capped(accumulator: Any, most: float) -> Iterator[Sample]:
+        groups = _groups(accumulator) if isinstance(accumulator, GroupBy) else []
         overall = list(_metrics(accumulator.total() if isinstance(accumulator, GroupBy) else accumulator))
-        yield from overall[: self._max_series]
-        # A group is shown whole or not at all. Groups have names of their own, so that no sum counts a row twice.
-        room = max(self._max_series // len(overall) - 1, 0)
-        for prefix in sorted(groups, key=lambda prefix: -groups[prefix].count)[:room]:
-            for name, text, labels, value in _metrics(groups[prefix]):
-                yield f"group_{name}", f"{text[:-1]}, by group.", {"group": prefix[:-1], **labels}, value
-        dropped = max(len(overall) - self._max_series, 0) + max(len(groups) - room, 0) * len(overall)
+        most = int(min(most, len(overall) * (len(groups) + 1)))
+        yield from overall[:most]
+        # A group is shown whole or not at all.
+        room = max(most // len(overall) - 1, 0)
+        for member, labels in sorted(groups, key=lambda group: -group[0].count)[:room]:
+            yield from _of_group(member, labels)
+        dropped = max(len(overall) - most, 0) + max(len(groups) - room, 0) * len(overall)
         yield "dropped_series", "Series left out to stay within max_series.", {}, dropped
 
 
 def _metrics(accumulator: Accumulator) -> Iterator[Sample]:
     yield "rows", "The rows behind the metrics.", {}, accumulator._overall().count
-    undefined = accumulator.compute(zero_division=math.nan)
-    for key, value in accumulator.compute().items():
+    for key, result in accumulator._all_results().items():
         member, _, metric = key.rpartition("/")
         metric, _, k = metric.partition("@")
         labels = {label: text for label, text in (("member", member), ("k", k)) if text}
-        name = re.sub(r"[^a-z0-9]+", "_", metric.lower())
+        name = _snake_case(metric)
         # Prometheus keeps these endings for counters and histograms.
-        name += "_value" * bool(re.search(r"(^|_)(total|count|sum|bucket|created|info)$|^rows$", name))
-        yield name, f"The value of {metric}.", labels, math.nan if math.isnan(undefined[key]) else value
+        if re.search(r"(^|_)(total|count|sum|bucket|created|info)$|^rows$", name):
+            name += "_value"
+        yield name, f"The value of {metric}.", labels, result.value() if result.is_defined() else math.nan
+
+
+def _snake_case(name: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "_", name.lower())
+
+
+def _of_group(member: Accumulator, labels: dict[str, str]) -> Iterator[Sample]:
+    """Groups have names of their own, so that no sum counts a row twice."""
+    for name, text, own, value in _metrics(member):
+        yield f"group_{name}", f"{text[:-1]}, by group.", labels | own, value
+
+
+def _groups(groups: GroupBy) -> list[tuple[Accumulator, dict[str, str]]]:
+    """Each with its labels: `group`, and one for each named dimension."""
+    names: list[str] = []
+    for dimension in groups.dimensions:
+        name = _snake_case(dimension).strip("_")
+        while not name[:1].isalpha() or name in _TAKEN_LABELS or name in names:
+            name = f"by_{name or len(names)}"
+        names.append(name)
+    labelled = []
+    for (prefix, member), key in zip(groups._prefixed().items(), groups.keys(), strict=True):
+        parts = ("" if part is None else str(part) for part in (key if isinstance(key, tuple) else (key,)))
+        labelled.append((member, {"group": prefix[:-1], **dict(zip(names, parts, strict=False))}))
+    return labelled
+
+
+_MONITOR_TEXTS = {
+    "window_end_timestamp_seconds": "When the window of these metrics ends.",
+    "label_coverage_ratio": "The share of the window's predictions that have a label.",
+    "label_delay_seconds": "The mean time that the window's labels took to come.",
+    "predictions_total": "Predictions that were logged, without repeats.",
+    "recent_predictions": "Predictions in the window that ends now, with or without a label.",
+    "health_problem": "1 while the feed has this kind of problem.",
+}
+
+
+def _of_monitor(feed: Feed, last: int | None) -> Iterator[tuple[str, dict[str, str], float]]:
+    covered, present = None if last is None else feed.coverage(last), feed.now() // feed.spec.step
+    yield "window_end_timestamp_seconds", {}, covered.end.timestamp() if covered else math.nan
+    yield "label_coverage_ratio", {}, covered.share if covered else math.nan
+    yield "label_delay_seconds", {}, covered.mean_delay if covered else math.nan
+    yield "predictions_total", {}, feed.view.predictions
+    yield "recent_predictions", {}, feed.coverage(present).predictions
+    found = {problem.kind for problem in feed.problems}
+    yield from (("health_problem", {"kind": kind}, float(kind in found)) for kind in KINDS)
+
+
+_ALERT_TEXTS = {
+    "alert_status": "1 for the status that the alert has, and 0 for the others.",
+    "alert_groups_firing": "The groups that are at fault.",
+    "alert_since_timestamp_seconds": "When the trouble most likely began, while the alert is firing.",
+    "alert_window_end_timestamp_seconds": "When the window that was judged ends.",
+}
+
+
+def _of_alert(rule: Rule, source: Any) -> Iterator[tuple[str, dict[str, str], float]]:
+    verdict = rule._unattended(rule._findings, source).verdict()
+    yield from (("alert_status", {"status": status}, float(status == verdict.status)) for status in STATUSES)
+    yield "alert_groups_firing", {}, len(verdict.groups)
+    yield "alert_since_timestamp_seconds", {}, verdict.since.timestamp() if verdict.since else math.nan
+    yield "alert_window_end_timestamp_seconds", {}, verdict.window[1].timestamp() if verdict.window else math.nan

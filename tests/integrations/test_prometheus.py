@@ -3,7 +3,9 @@ import math
 import shutil
 import socket
 import subprocess
+import time
 from contextlib import suppress
+from pathlib import Path
 from urllib.parse import quote
 
 import numpy as np
@@ -12,7 +14,7 @@ from prometheus_client import CollectorRegistry, generate_latest
 
 import streammetrics as sm
 from streammetrics.integrations.prometheus import Collector
-from streammetrics.monitor import Monitor
+from streammetrics.monitor import Alert, Monitor
 
 from ..monitor.streams import START, eventually, fetch, label, one_pass, predict, running, serving, stream, template
 
@@ -105,3 +107,74 @@ def test_a_real_prometheus_scrapes_serve_and_answers_queries(tmp_path):
             assert value("sum(streammetrics_group_rows)") == expected.count
             assert value("streammetrics_label_coverage_ratio") == expected.count / sum(rows.time >= START + 7200)
             assert value("streammetrics_pending_predictions") == 600
+
+
+def test_a_registry_can_pick_names_and_refuses_a_clash(tmp_path):
+    monitor, registry = Monitor(tmp_path / "monitor.db", template()), CollectorRegistry()
+    registry.register(Collector(monitor, alerts=[Alert("accuracy", below=0.9)]))
+    predict(monitor, stream(300))
+    label(monitor, stream(300))
+    for name in {sample.name for family in registry.collect() for sample in family.samples}:
+        assert {s.name for f in registry.restricted_registry([name]).collect() for s in f.samples} == {name}
+    with pytest.raises(ValueError, match="Duplicated"):
+        registry.register(Collector(sm.Mean()))
+    registry.register(Collector(sm.Mean(), namespace="latency"))
+
+
+def test_each_named_dimension_is_a_label():
+    by = {"Home Country": ["DE", None], "group": "a", "9": 1, "国": "x"}
+    value = registered(sm.GroupBy(sm.Mean()).update([1, 2], by=by)).get_sample_value
+    others = {"by_group": "a", "by_9": "1", "by_3": "x"}
+    assert value("streammetrics_group_mean", {"group": "DE/a/1/x", "home_country": "DE", **others}) == 1
+    assert value("streammetrics_group_mean", {"group": "None/a/1/x", "home_country": "", **others}) == 2
+
+
+def stale_and_firing(path):
+    """Its labels stopped after the first of its five hours."""
+    monitor, rows = Monitor(path, template()), stream(3000, hours=5)
+    rows.time += time.time() - rows.time[-1]
+    predict(monitor, rows)
+    label(monitor, rows, slice(600))
+    alerts = {"low": Alert("accuracy", below=0.95), "very low": Alert("accuracy", below=0.1)}
+    return registered(monitor, alerts=alerts), alerts["low"].check(monitor)
+
+
+def test_alerts_health_and_traffic(tmp_path):
+    registry, verdict = stale_and_firing(tmp_path / "monitor.db")
+    samples = [sample for family in registry.collect() for sample in family.samples]
+    assert [s.labels for s in samples if s.name.endswith(("alert_status", "health_problem")) and s.value] == [
+        {"kind": "labels_stopped"},
+        {"alert": "low", "status": "firing"},
+        {"alert": "very low", "status": "unknown"},
+    ]
+    value = registry.get_sample_value
+    assert value("streammetrics_alert_since_timestamp_seconds", {"alert": "low"}) == verdict.since.timestamp()
+    assert value("streammetrics_alert_groups_firing", {"alert": "low"}) == 3
+    assert value("streammetrics_predictions_total") == 3000 and 200 < value("streammetrics_recent_predictions") < 700
+
+
+@pytest.mark.parametrize("alerts", [0.9, ["mean>1"], [Alert("maen", above=1)], [Alert("mean", above=1)] * 2])
+def test_alerts_that_do_not_fit_are_refused_at_the_start(alerts):
+    with pytest.raises(sm.InputError):
+        Collector(sm.Mean(), alerts=alerts)
+
+
+@needs_prometheus
+def test_the_example_rules_fire_on_what_we_export(tmp_path):
+    rules, (registry, _) = (
+        Path(__file__).parents[2] / "examples/prometheus_rules.yml",
+        stale_and_firing(tmp_path / "db"),
+    )
+    subprocess.run(["promtool", "check", "rules", rules], check=True)
+    subprocess.run(["promtool", "check", "metrics"], input=generate_latest(registry), check=True)
+    lines = [line.rpartition(" ") for line in generate_latest(registry).decode().splitlines() if line[0] != "#"]
+    series = [{"series": name, "values": f"{value}+0x200"} for name, _, value in lines if value != "NaN"]
+    names = ("ModelAlertFiring", "ModelAlertUnknown", "ModelFeedStopped", "ModelMonitorDown")
+    query = {
+        "expr": 'count by (alertname) (ALERTS{alertstate="firing"})',
+        "eval_time": "3h",
+        "exp_samples": [{"labels": f'{{alertname="{name}"}}', "value": 1} for name in names],
+    }
+    test = {"interval": "1m", "input_series": series, "promql_expr_test": [query]}
+    (tmp_path / "test.yml").write_text(json.dumps({"rule_files": [str(rules)], "tests": [test]}))
+    subprocess.run(["promtool", "test", "rules", tmp_path / "test.yml"], check=True)
