@@ -3,6 +3,8 @@
 import argparse
 from typing import Any
 
+from ..errors import InputError
+from ..inputs.routers import duration
 from .gates import parse_gate
 from .options import positive
 
@@ -20,6 +22,13 @@ def add_parser(subparsers: Any) -> None:
         metavar="RULE",
         help="warn when this holds beyond chance, as in 'accuracy<0.9'; may be repeated",
     )
+    add(
+        "--false-alarm-every",
+        type=_length,
+        metavar="TIME",
+        help="let the alerts add up evidence, with at most one false alarm each in this long, as in 30d",
+    )
+    add("--lag", type=_length, metavar="TIME", help="judge the window that ended this long ago, as in 3d")
     add("--host", default="127.0.0.1", help="the address to listen on (default: %(default)s); there is no login")
     add("--port", type=_port, default=8000, help="0 takes any free one (default: %(default)s)")
     add("--refresh", type=positive, default=10, metavar="SECONDS", help="between reloads (default: %(default)s)")
@@ -31,6 +40,14 @@ def _port(text: str) -> int:
     if not text.isdecimal() or int(text) > 65_535:
         raise argparse.ArgumentTypeError(f"{text!r} is not a port from 0 to 65535.")
     return int(text)
+
+
+def _length(text: str) -> str:
+    try:
+        duration("", text)
+    except InputError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a length of time, such as 90m, 12h or 30d.") from None
+    return text
 
 
 def run(args: argparse.Namespace) -> None:

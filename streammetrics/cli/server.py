@@ -3,30 +3,20 @@
 import argparse
 import ipaddress
 import socket
-import threading
-import time
-from collections.abc import Mapping
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from socketserver import TCPServer
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
-from .. import present
-from ..errors import FormatError, InputError, require
-from ..integrations.prometheus import Collector
-from ..monitor import Alert, Monitor
-from . import live_page
-from .gates import Gate
+from ..errors import FormatError, InputError, MergeError
+from .live_status import Place
+from .served import Served
 
 
 class Server(ThreadingHTTPServer):
     def __init__(self, args: argparse.Namespace) -> None:
-        self._monitor, self._refresh = Monitor(args.file, read_only=True), args.refresh
-        self._alerts = _alerts(args.alert, self._monitor)
-        self._prometheus = require("prometheus_client", "prometheus")
-        self._collector = Collector(self._monitor, max_series=args.max_series)
-        self._page, self._page_expires, self._page_lock = "", 0.0, threading.Lock()
+        self.served = Served(args)
         self.address_family = socket.AF_INET6 if ":" in args.host else socket.AF_INET
         try:
             super().__init__((args.host, args.port), _Handler)
@@ -40,17 +30,6 @@ class Server(ThreadingHTTPServer):
     def answers_to(self, host: str) -> bool:
         """On loopback, a foreign name means that some web site has pointed its own at this machine."""
         return _is_loopback(host) or not _is_loopback(str(self.server_address[0]))
-
-    def page(self) -> bytes:
-        with self._page_lock:  # however many people watch, it is drawn once
-            if time.monotonic() > self._page_expires:
-                blocks = live_page.blocks(self._monitor, self._alerts)
-                self._page = present.page(self._monitor._database.path.name, blocks, refresh=self._refresh)
-                self._page_expires = time.monotonic() + self._refresh / 10
-            return self._page.encode()
-
-    def metrics(self) -> bytes:
-        return bytes(self._prometheus.generate_latest(self._collector))
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -71,17 +50,23 @@ class _Handler(BaseHTTPRequestHandler):
     do_HEAD = do_GET
 
     def _answer(self) -> tuple[int, str, bytes]:
-        path = self.path.partition("?")[0]
+        path, _, query = self.path.partition("?")
         if not self.server.answers_to(self.headers.get("Host", "localhost")):
             return 403, "text/plain", b"Use the name localhost, or start the server with --host.\n"
         try:
+            place = Place.of(dict(parse_qsl(query)) if path == "/" else {})
+        except InputError as error:
+            return 400, "text/plain", _line(error)
+        try:
             if path == "/":
-                return 200, "text/html", self.server.page()
+                return 200, "text/html", self.server.served.page(place).encode()
             if path == "/metrics":
-                return 200, "text/plain; version=0.0.4", self.server.metrics()
-        except (FormatError, InputError, OSError) as error:
-            return 500, "text/plain", f"{error}\n".encode(errors="backslashreplace")
-        return 404, "text/plain", b"There is only / and /metrics.\n"
+                return 200, "text/plain; version=0.0.4", self.server.served.metrics()
+            if path == "/healthz":
+                return 200, "text/plain", _line(self.server.served.health())
+        except (FormatError, InputError, MergeError, OSError) as error:
+            return 503 if path == "/healthz" else 500, "text/plain", _line(error)
+        return 404, "text/plain", b"There is only /, /metrics and /healthz.\n"
 
     def log_request(self, *_: Any) -> None:
         pass
@@ -95,10 +80,5 @@ def _is_loopback(host: str) -> bool:
     return False
 
 
-def _alerts(gates: list[Gate], monitor: Monitor) -> Mapping[str, Alert]:
-    alerts = {}
-    for gate in gates:
-        below, above = (gate.bound, None) if "<" in gate.comparison else (None, gate.bound)
-        alerts[str(gate)] = alert = Alert(gate.key, below=below, above=above)
-        alert.check(monitor._window)  # a wrong key is refused at the start
-    return alerts
+def _line(message: object) -> bytes:
+    return f"{message}\n".encode(errors="backslashreplace")

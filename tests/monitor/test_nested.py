@@ -3,10 +3,11 @@
 from prometheus_client import CollectorRegistry
 
 import streammetrics as sm
-from streammetrics import present
-from streammetrics.cli.live_page import blocks
+from streammetrics.cli.live_page import LivePage
+from streammetrics.cli.live_status import Place
 from streammetrics.integrations.prometheus import Collector
 from streammetrics.monitor import Alert, Monitor
+from streammetrics.monitor.health import Feed
 
 
 def test_groups_inside_a_collection_are_judged():
@@ -30,5 +31,5 @@ def test_an_alert_that_loses_its_interval_leaves_the_page_up(tmp_path):
     monitor = Monitor(tmp_path / "file", sm.Window(sm.Curves(), "1h"))
     monitor.log_predictions([1, 2], [0.2, 0.7], [1, 2], time=0)
     monitor.log_labels([1, 2], [0, 1])
-    page = present.page("", blocks(monitor, {"the rule": Alert("roc_auc", below=0.8)}))
-    assert "the rule cannot be judged" in page and "equal weights" in page
+    page = LivePage("", {"the rule": Alert("roc_auc", below=0.8)}).html(Feed(monitor._view()), Place(), [])
+    assert "It cannot be judged" in page and "equal weights" in page

@@ -27,14 +27,13 @@ def test_the_page_in_a_browser(path):
         predict(monitor, rows)
         monitor.log_predictions(range(-50, 0), [0.9] * 50, by=MARKUP, time=START + 9000)
         monitor.log_labels([*range(-50, 0), *rows.ids[::4]], [0] * 50 + [*rows.labels[::4]])
-        page.get_by_text("accuracy<0.5 is firing").wait_for()  # by its own reloading
-        text, bold, pictures = page.evaluate(
-            "[document.body.innerText, !!document.getElementById('bold'), [...document.images].map(i => i.alt)]"
-        )
+        page.locator(".banner.bad", has_text="accuracy<0.5").wait_for()  # by its own reloading
+        text, bold = page.evaluate("[document.body.innerText, !!document.getElementById('bold')]")
+        pictures = page.locator(".chart figcaption").all_inner_texts()
     covered = monitor.coverage()[-1]
     assert f"{covered.predictions:,} predictions, {covered.labelled} have a label" in text
-    assert "log_loss>3.0 is quiet" in text and "by group, worst first" in text
-    assert f"In group {MARKUP!r}, accuracy is 0" in text and not bold
+    assert "log_loss>3.0" in text and "by group, worst first" in text
+    assert f"Where: {MARKUP!r}." in text and not bold
     assert {"accuracy", "log_loss", "Label coverage"} <= set(pictures)
 
 

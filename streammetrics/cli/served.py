@@ -1,0 +1,84 @@
+"""The monitor that `streammetrics serve` shows, and its answers."""
+
+import argparse
+import datetime as dt
+import os
+import threading
+import time
+from typing import NamedTuple
+
+from ..errors import require
+from ..integrations.prometheus import Collector
+from ..monitor import Alert, Monitor
+from ..monitor.health import Feed, moment_text
+from ..monitor.rule import Rule
+from ..present import Block, Note
+from .live_page import LivePage
+from .live_status import Place
+
+
+class _Opened(NamedTuple):
+    identity: tuple[int, int] | None
+    monitor: Monitor
+    collector: Collector
+    page: LivePage
+    notes: list[Block]
+
+
+class Served:
+    def __init__(self, args: argparse.Namespace) -> None:
+        self._args, self._prometheus = args, require("prometheus_client", "prometheus")
+        self._pages: dict[Place, tuple[float, str]] = {}
+        self._drawing, self._opening = threading.Lock(), threading.Lock()
+        self._opened = self._open([])
+
+    def _open(self, notes: list[Block]) -> _Opened:
+        args, identity = self._args, self._identity()
+        monitor = Monitor(args.file, read_only=True)
+        alerts = _alerts(args)
+        collector = Collector(monitor, max_series=args.max_series, alerts=alerts)
+        return _Opened(identity, monitor, collector, LivePage(os.path.basename(args.file), alerts, args.refresh), notes)
+
+    def _identity(self) -> tuple[int, int] | None:
+        try:
+            found = os.stat(self._args.file)
+        except OSError:
+            return None  # opening it says why
+        return found.st_dev, found.st_ino
+
+    def _current(self) -> _Opened:
+        """An open file lives on after it is deleted or replaced, and would be shown for ever."""
+        with self._opening:
+            if self._identity() != self._opened.identity:
+                self._opened.monitor.close()
+                self._opened = self._opened._replace(identity=(-1, -1))  # a new file may get the old one's number
+                now = moment_text(dt.datetime.now(dt.UTC).replace(microsecond=0))
+                self._opened = self._open([Note(f"The file was replaced. This is the new one, opened at {now}.")])
+            return self._opened
+
+    def page(self, place: Place) -> str:
+        with self._drawing:  # however many people watch, it is drawn once
+            opened, now = self._current(), time.monotonic()
+            self._pages = {known: page for known, page in self._pages.items() if page[0] > now}
+            if place not in self._pages:
+                html = opened.page.html(Feed(opened.monitor._view()), place, opened.notes)
+                self._pages[place] = time.monotonic() + self._args.refresh / 10, html
+            return self._pages[place][1]
+
+    def metrics(self) -> bytes:
+        return bytes(self._prometheus.generate_latest(self._current().collector))
+
+    def health(self) -> str:
+        """A stale feed is no reason to restart the server, which is when its page is needed most."""
+        problems = Feed(self._current().monitor._view()).problems
+        return "\n".join(f"{problem.kind}: {problem.reason}" for problem in problems) or "ok"
+
+
+def _alerts(args: argparse.Namespace) -> dict[str, Rule]:
+    alerts: dict[str, Rule] = {}
+    for gate in args.alert:
+        below, above = (gate.bound, None) if "<" in gate.comparison else (None, gate.bound)
+        alerts[str(gate)] = Alert(
+            gate.key, below=below, above=above, lag=args.lag, false_alarm_every=args.false_alarm_every
+        )
+    return alerts
