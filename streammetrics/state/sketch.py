@@ -172,7 +172,7 @@ class Sketches:
             Sketch(source.integers(1)[0], Table.empty(2).read(source), *source.integers(1)) for _ in range(count)
         )
         for sketch in columns:
-            check(0 <= sketch.level <= _TOP_LEVEL and 0 < len(sketch.table.keys) <= max_bins, "sketch size")
+            check(0 <= sketch.level <= _TOP_LEVEL and len(sketch.table.keys) <= max_bins, "sketch size")
             least, most = coarser(np.array([-_INFINITY_BITS, _INFINITY_BITS]), 0, sketch.level).tolist()
             check(sketch.table.within(least, most + 1) and sketch.table.never_negative(), "sketch")
             check(0 <= sketch.formats <= sum(_FORMATS), "sketch")
