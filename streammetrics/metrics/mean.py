@@ -3,16 +3,16 @@
 from typing import Any, Self
 
 from ..core.metric import Metric, Parts
-from ..core.result import Result, Results
+from ..core.result import Better, Result, Results
 from ..inputs.batch import Batch, Rows
 from ..inputs.roles import Inputs, Role
-from ..inputs.settings import NanPolicy
+from ..inputs.settings import NanPolicy, choice
 from ..inputs.values import read_numbers
 from ..state.moments import moments_of
 
 
 class Mean(Metric):
-    """The exact mean, total and standard deviation of numbers such as losses or latencies.
+    """The exact mean, total and standard deviation of numbers such as losses or latencies. Scores need `better="higher"`.
 
     >>> Mean().update([1e17, 1.0, -1e17]).total()
     1.0
@@ -21,8 +21,10 @@ class Mean(Metric):
     _inputs: Inputs = {"values": Role.NUMBER}
     _reading_settings = frozenset({"ignore", "nan_policy"})
 
-    def __init__(self, *, ignore: Any = None, nan_policy: NanPolicy = "raise") -> None:
-        super().__init__({"ignore": ignore, "nan_policy": nan_policy})
+    def __init__(self, *, ignore: Any = None, nan_policy: NanPolicy = "raise", better: Better = "lower") -> None:
+        self._better: Better = choice("better", better, "lower", "higher", "nearer zero", "neither")
+        own = {} if better == "lower" else {"better": better}
+        super().__init__({"ignore": ignore, "nan_policy": nan_policy}, **own)
 
     def update(self, values: Any, sample_weight: Any = None, *, non_blocking: bool = False) -> Self:  # type: ignore[override]
         """Add a number, or an array in which each element is a row."""
@@ -48,4 +50,4 @@ class Mean(Metric):
         return self._moments().std()
 
     def _results(self) -> Results:
-        return {"mean": Result.mean(self._moments, "lower")}  # it is taken for a loss or a latency
+        return {"mean": Result.mean(self._moments, self._better)}
