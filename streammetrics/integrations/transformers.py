@@ -1,30 +1,47 @@
 """A `compute_metrics` for the Transformers `Trainer` that takes one batch at a time."""
 
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ..compose.templates import checked_template
 from ..core.accumulator import Accumulator
 from ..errors import InputError, require
+from ._trainer_outputs import batches, may_repeat_rows, running_trainer
+from ._trainer_padding import PaddingCheck
+from ._training import samplers_of, warn, without_waiting
 
 __all__ = ["ComputeMetrics"]
-
-_PADDING = -100
 
 
 class ComputeMetrics:
     """Give it to `Trainer(compute_metrics=...)`, with `batch_eval_metrics=True` in the training arguments.
 
     `shift=True` is for causal language models, whose logits at one position predict the label at the next.
+    `by` feeds a `GroupBy` and `unit` a `Jackknife`. Each is a column with a value for each example of the evaluation
+    dataset, or a function that gives those of an `EvalPrediction`. `keys` and `per_class` are those of `compute()`.
     `result` is the accumulator of the last finished evaluation.
     """
 
-    def __init__(self, template: Accumulator, *, shift: bool) -> None:
+    def __init__(
+        self,
+        template: Accumulator,
+        *,
+        shift: bool,
+        by: Any = None,
+        unit: Any = None,
+        keys: Iterable[str] | None = None,
+        per_class: bool | Mapping[Any, Any] | Sequence[Any] = False,
+    ) -> None:
         if not isinstance(shift, bool):
             raise InputError(f"is {shift!r}, but must be True for a causal model, or else False.", "shift")
         self._shift, self._running = shift, checked_template(template).empty()
-        self._ignores = any(leaf.settings.get("ignore") is not None for leaf in template._spec.leaves)
+        self._columns = _checked_columns(template, by=by, unit=unit)
+        self._keys, self._per_class = [keys] if isinstance(keys, str) else keys and list(keys), per_class
+        template.compute(keys=[key for key in self._keys or () if "/" not in key])  # a slip should not cost a pass
+        self._options = without_waiting(template)
         self._loader: Any = None
         self.result: Any = None
+        self.reset()
 
     def __call__(self, prediction: Any, compute_result: bool = True) -> dict[str, float]:
         # Each evaluation has a loader of its own, so rows left by one that was interrupted can be told.
@@ -32,24 +49,72 @@ class ComputeMetrics:
         if loader is not self._loader:
             self._loader = loader
             self.reset()
-        # The Trainer has gathered the batch from all ranks already: to sync would count it again.
-        self._running.update(*self._aligned(prediction.label_ids, prediction.predictions))
-        if not compute_result:
-            return {}
-        self.result, self._running = self._running, self._running.empty()
-        return self.result.compute()  # type: ignore[no-any-return]
+        trainer = running_trainer() if compute_result else None
+        try:
+            self._add(prediction, None if trainer is None or trainer.args.batch_eval_metrics else trainer)
+            if not compute_result:
+                return {}
+            self._padding.settle()
+            self._check_rows(loader if trainer is None else trainer.callback_handler.eval_dataloader)
+            values = self._running.compute(keys=self._keys, per_class=self._per_class)
+        except InputError:
+            padding = self._padding
+            if compute_result:
+                self.reset()
+            padding.settle()  # the likelier cause
+            raise
+        self.result = self._running
+        self.reset()
+        return values
 
     def reset(self) -> None:
         """Forget the rows of an unfinished evaluation."""
-        self._running.reset()
+        self._running, self._padding, self._examples = self._running.empty(), PaddingCheck(self._running), 0
+
+    def _add(self, prediction: Any, trainer: Any) -> None:
+        # The Trainer has gathered the batch from all ranks already: to sync would count it again.
+        pairs = list(batches(prediction.label_ids, prediction.predictions, trainer))
+        size, done = sum(len(labels) for labels, _ in pairs), 0
+        columns = {name: self._column(name, prediction, size) for name in self._columns}
+        for labels, logits in pairs:
+            self._padding.add(labels, logits)
+            own = {name: _sliced(column, done, done + len(labels)) for name, column in columns.items()}
+            self._running.update(*self._aligned(labels, logits), **own, **self._options)
+            done += len(labels)
+        self._examples += size
+
+    def _column(self, name: str, prediction: Any, size: int) -> Any:
+        """The values of the `size` examples in `prediction`."""
+        if callable(given := self._columns[name]):
+            if (found := _length(column := given(prediction), name)) != size:
+                raise InputError(
+                    f"gave {found:,} values for {size:,} examples. On several ranks, `inputs` holds only one rank's: "
+                    "give a column for the whole dataset instead.",
+                    name,
+                )
+            return column
+        if (length := _length(given, name)) < self._examples + size:
+            raise InputError(f"has {length:,} values, but the evaluation has more examples. Give one for each.", name)
+        return _sliced(given, self._examples, self._examples + size)
+
+    def _check_rows(self, loader: Any) -> None:
+        if may_repeat_rows(loader):
+            warn(
+                "With dispatch_batches=False, the first rows of an iterable dataset fill up its last batch, so the "
+                "metrics may count them twice. Leave dispatch_batches at its default, or use an indexed dataset."
+            )
+        for name, given in self._columns.items():
+            if callable(given):
+                continue
+            if (length := _length(given, name)) != self._examples:
+                problem = f"has {length:,} values, but {self._examples:,} examples were evaluated. Give one for each."
+                raise InputError(problem, name)
+            if not _keeps_order(loader):
+                raise InputError(
+                    "is in the dataset's order, which the Trainer's sampler changes. Give a function.", name
+                )
 
     def _aligned(self, labels: Any, logits: Any) -> tuple[Any, Any]:
-        if isinstance(labels, tuple | list):
-            raise InputError("The model has several labels. Name one in TrainingArguments(label_names=).")
-        if isinstance(logits, tuple):  # hidden states and the like follow the logits
-            logits = logits[0]
-        if not self._ignores and "int" in str(labels.dtype) and (labels == _PADDING).any():
-            raise InputError(f"The labels are padded with {_PADDING}. Give the accumulator ignore={_PADDING}.")
         if not self._shift:
             return labels, logits
         if labels.ndim != 2 or logits.shape[:2] != labels.shape:
@@ -58,3 +123,38 @@ class ComputeMetrics:
                 f"and the logits {tuple(logits.shape)}. Pass shift=False unless the model is causal."
             )
         return labels[:, 1:], logits[:, :-1]
+
+
+def _checked_columns(template: Accumulator, **columns: Any) -> dict[str, Any]:
+    for name, column in columns.items():
+        if column is None and name in template._spec.arguments:
+            raise InputError(f"The template needs {name}=. Give a value for each example of the evaluation dataset.")
+        if column is not None and name not in template._spec.arguments:
+            raise InputError(f"needs a {'GroupBy' if name == 'by' else 'Jackknife'} in the template.", name)
+        if column is not None and not callable(column):
+            _length(column, name)
+    return {name: column for name, column in columns.items() if column is not None}
+
+
+def _length(column: Any, name: str) -> int:
+    """Of one column, or of a tuple or dict of them."""
+    parts = column.values() if isinstance(column, Mapping) else column if isinstance(column, tuple) else [column]
+    lengths = {len(part) if hasattr(part, "__len__") and not isinstance(part, str | bytes) else None for part in parts}
+    if len(lengths) != 1 or (length := lengths.pop()) is None:
+        raise InputError('takes a value for each example, such as dataset["language"], or a function.', name)
+    return length
+
+
+def _sliced(column: Any, start: int, stop: int) -> Any:
+    if isinstance(column, Mapping):
+        return {name: _sliced(part, start, stop) for name, part in column.items()}
+    if isinstance(column, tuple):
+        return tuple(_sliced(part, start, stop) for part in column)
+    return getattr(column, "iloc", column)[start:stop]
+
+
+def _keeps_order(loader: Any) -> bool:
+    data = require("torch.utils.data", "transformers")
+    if isinstance(getattr(loader, "dataset", None), data.IterableDataset):
+        return True
+    return all(isinstance(sampler, data.SequentialSampler | data.BatchSampler) for sampler in samplers_of(loader))

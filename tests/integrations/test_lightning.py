@@ -337,6 +337,22 @@ def test_updates_do_not_wait_unless_a_subclass_knows_no_other_way():
     assert flags == [True, True] and plain.results["val"].count == 4
 
 
+class WithUnits(Model):
+    def validation_step(self, rows, batch_idx):
+        return super().validation_step(rows, batch_idx) | {"unit": rows // 2}
+
+
+def with_units(rank):
+    metrics = MetricsCallback(sm.Jackknife(TEMPLATE))
+    trainer(metrics, devices=3).validate(WithUnits(), loader(24), verbose=False)
+    return metrics.results["val"]
+
+
+def test_units_that_span_ranks_give_the_bytes_of_one_pass(on_ranks):
+    whole = sm.Jackknife(TEMPLATE).update(TRUTH, LOGITS, WEIGHTS, unit=torch.arange(24) // 2)
+    assert on_ranks(with_units) == [whole] * 3
+
+
 def test_the_example(capsys):
     example("lightning_callback", "__main__")
     assert "250 rows: accuracy 0.9" in capsys.readouterr().out

@@ -1,5 +1,8 @@
+import itertools
+import warnings
 import weakref
 
+import numpy as np
 import pytest
 
 import streammetrics as sm
@@ -36,11 +39,10 @@ def padded(texts):
     return {"input_ids": labels.clamp(min=0), "labels": labels}
 
 
-def trainer(folder, metrics, model=None, streaming=True, **options):
-    arguments = transformers.TrainingArguments(
-        str(folder), batch_eval_metrics=streaming, per_device_eval_batch_size=2, report_to="none", use_cpu=True
-    )
-    return transformers.Trainer(model or Bigrams(), arguments, padded, None, TEXTS, compute_metrics=metrics, **options)
+def trainer(folder, metrics, model=None, streaming=True, rows=TEXTS, collator=padded, settings=None, **options):
+    settings = {"batch_eval_metrics": streaming, "per_device_eval_batch_size": 2} | (settings or {})
+    arguments = transformers.TrainingArguments(str(folder), report_to="none", use_cpu=True, **settings)
+    return transformers.Trainer(model or Bigrams(), arguments, collator, None, rows, compute_metrics=metrics, **options)
 
 
 def one_pass(shift=True):
@@ -105,6 +107,162 @@ def test_what_would_be_misread_is_refused():
         ComputeMetrics(TEMPLATE, shift=None)
     with pytest.raises(TypeError, match="shift"):
         ComputeMetrics(TEMPLATE)
+
+
+LANGUAGES = ["de", "fr", "fr", "de", "it", "fr", "de"]
+
+
+def by_language():
+    groups = sm.GroupBy(TEMPLATE)
+    for text, language in zip(TEXTS, LANGUAGES, strict=True):
+        groups.update(text[1:], BIGRAMS[text[:-1]], by=language)
+    return groups
+
+
+def in_every_mode(rank, folder):
+    """With one output and with several, which `eval_use_gather_object` lists in different ways."""
+    outcomes = {}
+    for streaming, concat, objects, alone in itertools.product([True, False], repeat=4):
+        metrics = ComputeMetrics(sm.GroupBy(TEMPLATE), shift=True, by=LANGUAGES)
+        settings = {"eval_do_concat_batches": concat, "eval_use_gather_object": objects}
+        first = (lambda outputs, labels: outputs[0]) if alone else None
+        runner = trainer(folder, metrics, streaming=streaming, settings=settings, preprocess_logits_for_metrics=first)
+        try:
+            runner.evaluate()
+            outcomes[streaming, concat, objects, alone] = metrics.result == by_language()
+        except (sm.InputError, RuntimeError) as error:
+            outcomes[streaming, concat, objects, alone] = str(error)
+    return {mode: outcome for mode, outcome in outcomes.items() if outcome is not True}
+
+
+def test_every_way_of_gathering_gives_the_groups_of_one_pass(on_ranks, tmp_path):
+    assert in_every_mode(0, tmp_path) == {}
+    for failures in on_ranks(in_every_mode, tmp_path):
+        # Here the Trainer itself loses rows, or fails.
+        assert set(failures) == {(False, True, True, True), (False, True, True, False)}
+        assert "eval_do_concat_batches=False" in failures[False, True, True, True]
+
+
+def test_groups_may_come_from_a_function_and_keys_can_be_chosen(tmp_path):
+    def lengths(prediction):
+        return (prediction.label_ids != -100).sum(1) > 4
+
+    metrics = ComputeMetrics(sm.GroupBy(TEMPLATE), shift=True, by=lengths, keys=["perplexity", "1/perplexity"])
+    logged = trainer(tmp_path, metrics).evaluate()
+    assert (metrics.result[0].count, metrics.result[1].count) == (6, 25)
+    assert logged["eval_1/perplexity"] == metrics.result[1].compute()["perplexity"] and "eval_log_loss" not in logged
+
+
+def test_each_example_may_be_a_unit(tmp_path):
+    metrics, whole = ComputeMetrics(sm.Jackknife(TEMPLATE), shift=True, unit=range(7)), sm.Jackknife(TEMPLATE)
+    trainer(tmp_path, metrics).evaluate()
+    for unit, text in enumerate(TEXTS):
+        whole.update(text[1:], BIGRAMS[text[:-1]], unit=unit)
+    assert metrics.result == whole
+
+
+def test_groups_that_cannot_be_matched_to_examples_are_refused(tmp_path):
+    for by, message in [(LANGUAGES[:5], "more examples"), (LANGUAGES * 2, "7 examples"), (lambda _: [1], "gave 1")]:
+        with pytest.raises(sm.InputError, match=message):
+            trainer(tmp_path, ComputeMetrics(sm.GroupBy(TEMPLATE), shift=True, by=by)).evaluate()
+    shuffling = trainer(tmp_path, ComputeMetrics(sm.GroupBy(TEMPLATE), shift=True, by=LANGUAGES))
+    shuffling._get_eval_sampler = torch.utils.data.RandomSampler
+    with pytest.raises(sm.InputError, match="order"):
+        shuffling.evaluate()
+    for template, by, message in [
+        (TEMPLATE, [1], "GroupBy"),
+        (by_language(), None, "by="),
+        (by_language(), "x", "each"),
+    ]:
+        with pytest.raises(sm.InputError, match=message):
+            ComputeMetrics(template, shift=True, by=by)
+
+
+class Stream(torch.utils.data.IterableDataset):
+    def __iter__(self):
+        return iter(TEXTS)
+
+
+class SizedStream(Stream):
+    def __len__(self):
+        return len(TEXTS)
+
+
+def streamed(rank, folder):
+    outcomes = []
+    for rows, streaming, dispatch in itertools.product([Stream(), SizedStream()], [True, False], [False, None]):
+        metrics = ComputeMetrics(sm.TopK(1, ignore=-100), shift=False)
+        settings = {"accelerator_config": {"dispatch_batches": dispatch}}
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            trainer(folder, metrics, None, streaming, rows, first_two, settings).evaluate()
+        warned = any(issubclass(w.category, sm.InputWarning) and "twice" in str(w.message) for w in caught)
+        outcomes.append((metrics.result.count // 2, warned))
+    return outcomes
+
+
+def first_two(texts):
+    return padded([text[:2] for text in texts])
+
+
+def test_an_iterable_dataset_counts_each_row_once_or_warns(on_ranks, tmp_path):
+    assert streamed(0, tmp_path) == [(7, False)] * 8
+    assert on_ranks(streamed, tmp_path) == [[(12, True), (7, False)] * 4] * 3
+
+
+class Doubler(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.factor = torch.nn.Parameter(torch.tensor(2.0))
+
+    def forward(self, labels):
+        return {"loss": torch.zeros(()), "logits": labels * self.factor}
+
+
+def test_amounts_that_the_trainer_padded_are_refused_or_ignored(tmp_path):
+    def evaluate(template):
+        metrics, rows = ComputeMetrics(template, shift=False), [[1.0], [2.0, 3.0, 4.0]]
+        collator, settings = lambda batch: {"labels": torch.tensor(batch)}, {"per_device_eval_batch_size": 1}
+        trainer(tmp_path, metrics, Doubler(), False, rows, collator, settings).evaluate()
+        return metrics.result
+
+    for template in (sm.Regression(), sm.Regression(ignore=0)):
+        with pytest.raises(sm.InputError, match="ignore=-100"):
+            evaluate(template)
+    assert evaluate(sm.Regression(ignore=-100)) == sm.Regression(ignore=-100).update([1, 2, 3, 4], [2, 4, 6, 8])
+
+
+@pytest.mark.filterwarnings("error::streammetrics.InputWarning")
+@pytest.mark.parametrize("array", [np.array, torch.tensor])
+def test_only_padding_is_taken_for_padding(array):
+    def count(template, labels, logits):
+        metrics = ComputeMetrics(template, shift=False)
+        metrics(transformers.EvalPrediction(logits, labels))
+        return metrics.result.count
+
+    mask = array(np.array([[0, 156]], np.uint8))
+    assert count(sm.ConfusionMatrix(one_hot=False), mask, mask) == 2
+    assert count(sm.ConfusionMatrix(one_hot=False), mask, array([[0, 156]])) == 2
+    with pytest.raises(sm.InputError, match="signed"):
+        count(sm.ConfusionMatrix(one_hot=False, ignore=-100), mask, array([[0, -100]]))
+    with pytest.raises(sm.InputError, match="ignore=-100"):
+        count(sm.ConfusionMatrix(one_hot=False), array([[1.0, -100.0]]), array([[1, 1]]))
+    assert count(sm.Regression(), array([-100.0, 1.0]), array([-100.0, 2.0])) == 2
+    with pytest.warns(sm.InputWarning, match="If that is padding"):
+        assert count(sm.Regression(), array([[1.0, -100.0]]), array([[1.0, 2.0]])) == 2
+
+
+def test_no_value_is_read_from_a_device_before_the_last_batch():
+    flags = []
+
+    class Watched(sm.TopK):
+        def update(self, y_true, y_pred, sample_weight=None, *, non_blocking=False):
+            flags.append(non_blocking)
+
+    metrics = ComputeMetrics(Watched(1), shift=True)
+    for kind in (torch.int64, torch.uint8, torch.float32):  # reading a meta tensor raises
+        labels, logits = torch.zeros(2, 5, dtype=kind, device="meta"), torch.zeros(2, 5, 11, device="meta")
+        assert metrics(transformers.EvalPrediction(logits, labels), compute_result=False) == {}
+    assert flags == [True] * 3
 
 
 def test_the_example_agrees_with_the_loss_of_distilgpt2(capsys):
