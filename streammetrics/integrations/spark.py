@@ -1,4 +1,4 @@
-"""How `streammetrics.evaluate` runs on a Spark data frame. It uses no RDD, as Spark Connect has none."""
+"""`StreamSink`, and how `streammetrics.evaluate` runs on a Spark data frame. It uses no RDD: Connect has none."""
 
 import re
 from collections.abc import Iterator
@@ -16,8 +16,9 @@ from ..inputs.roles import Role
 from ..sources import frames
 from ..sources.columns import A, Columns, find
 from ._partitions import accumulate, merged
+from ._stream_sink import StreamSink
 
-__all__: list[str] = []
+__all__ = ["StreamSink"]
 
 _FAN_IN = 64  # wide, since each level of the tree costs Spark a stage
 _BATCH_BYTES = 4 << 20
@@ -59,7 +60,7 @@ def _only_counts_labels(frame: Any, template: Accumulator, columns: Columns) -> 
     return (
         all(leaf.roles == {"y_true": Role.LABEL, "y_pred": Role.PREDICTION} for leaf in template._spec.leaves)
         and len(columns.y_pred) == 1
-        and not (columns.sample_weight or columns.time)
+        and not (columns.sample_weight or columns.time or columns.unit)
         and all(kind in _LABEL_TYPES for _, kind in frame.dtypes)
     )
 

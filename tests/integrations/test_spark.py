@@ -28,6 +28,12 @@ def test_it_gives_the_bytes_of_one_pass(frame, case):
     assert template.count == 0
 
 
+def test_units_give_the_bytes_of_one_pass(frame):
+    template, rows = sm.Jackknife(sm.ConfusionMatrix()), table()
+    total = sm.evaluate(frame, template, unit="query", **LABELS)
+    assert total.to_bytes() == template.update(rows["label"], rows["guess"], unit=rows["query"]).to_bytes()
+
+
 def test_plain_labels_are_counted_in_the_jvm_to_the_same_bytes(spark, monkeypatch):
     monkeypatch.setattr(integration, "_on_workers", None)
     rows = spark.range(5000).selectExpr(
