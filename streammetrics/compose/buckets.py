@@ -1,20 +1,20 @@
 """The state of a Jackknife: a state of the template for each bucket of units."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import chain
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from ..core.conflicts import Conflict, agreed, check_countable
 from ..core.spec import Spec, State
 from ..errors import MergeError
 from ..inputs.batch import Form, Rows
-from ..inputs.splitting import split_by_key
-from ..inputs.units import mixed
+from ..inputs.units import Placement
+from ..threads import in_parts
 
 SEED = "seed of the unit"  # the column of `Rows` that brings the units
+_ROWS_PER_THREAD = 1 << 17
 
 
 class Bucket(NamedTuple):
@@ -61,18 +61,27 @@ class Buckets:
 
 
 def tallied(template: Spec, rows: Sequence[Rows], buckets: int) -> Buckets:
-    routed, in_use = [], {}
-    for part in rows:
-        if part.size:
-            hashes = mixed(part[SEED])
-            route = (((hashes % np.uint64(buckets)).view(np.int64), [*range(buckets)]),)
-            part = Rows(part.size, part.columns | {SEED: hashes}, part.form, part.names, route)
-        routed.append(part)
-    for number, parts in split_by_key(routed):
-        own = [part.columns.pop(SEED, np.empty(0, np.uint64)) for part in parts]
-        least, greatest = min(int(h.min()) for h in own if len(h)), max(int(h.max()) for h in own if len(h))
-        in_use[number] = Bucket(template.tally(parts), int(own[0].sum()), least, greatest)
+    seeds = {id(part[SEED]): part[SEED] for part in rows if part.size}  # metrics that read the same rows share them
+    placements = {key: Placement(own, buckets) for key, own in seeds.items()}
+    by_leaf = [_split(part, placements[id(part[SEED])]) if part.size else {} for part in rows]
+    numbers = sorted(set().union(*by_leaf))
+
+    def bucket(number: int) -> Bucket:
+        state = template.tally([split.get(number) or Rows() for split in by_leaf])
+        hash_sum = placements[id(rows[0][SEED])].sums[number] if rows[0].size else 0
+        least = min(placement.least[number] for placement in placements.values())
+        return Bucket(state, hash_sum, least, max(placement.greatest[number] for placement in placements.values()))
+
+    least = buckets * _ROWS_PER_THREAD // max(rows[0].size, 1)
+    parts = in_parts(lambda start, stop: [*map(bucket, numbers[start:stop])], len(numbers), least)
+    in_use = dict(zip(numbers, chain(*parts), strict=True))
     return Buckets.of(in_use, template.tally([Rows(omitted=part.omitted) for part in rows]))
+
+
+def _split(rows: Rows, placement: Placement) -> dict[int, Rows]:
+    columns = {name: placement.dealt(column) for name, column in rows.columns.items() if name != SEED}
+    dealt = Rows(rows.size, columns, rows.form, rows.names)
+    return {number: dealt.part(span.start, span.stop) for number, span in placement.spans.items()}
 
 
 def added(template: Spec, many: Sequence[Buckets]) -> Buckets:
@@ -99,9 +108,15 @@ def total(template: Spec, buckets: Buckets) -> Any:
 
 
 def all_but_each(template: Spec, buckets: Buckets) -> Iterator[Any]:
-    """For each bucket in use, the total of the others. Sketches cannot be subtracted, so it is built from both ends."""
-    states, before = buckets.states(), template.empty
-    after = list(accumulate(states[:0:-1], lambda later, state: template.add([later, state]), initial=template.empty))
-    for state in states:
-        yield template.add([before, after.pop()])
-        before = template.add([before, state])
+    """For each bucket in use, the total of the others.
+
+    Sketches cannot be subtracted. So the buckets go in runs, and those of one run share the total of the other runs.
+    """
+    states = buckets.states()
+    length = math.isqrt(len(states)) or 1
+    runs = [states[start : start + length] for start in range(0, len(states), length)]
+    totals = [template.add(run) for run in runs]
+    for at, run in enumerate(runs):
+        outside = template.add([template.empty, *totals[:at], *totals[at + 1 :]])
+        for place in range(len(run)):
+            yield template.add([outside, *run[:place], *run[place + 1 :]])

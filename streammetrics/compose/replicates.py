@@ -1,14 +1,14 @@
 """A Jackknife's results, from the template's results without each bucket in turn. docs/intervals.md has the method."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ..core.result import SHARE, Result, Results
+from ..core.result import SHARE, Result, Results, once
 from ..core.spec import Spec
 from ..inputs.column import Array
 from ..stats import jackknife
@@ -30,15 +30,15 @@ class Replicates:
         self.template, self.buckets = template, buckets
         self._results_of = partial(template.results, keys=keys, per_class=per_class)
         self.whole = self._results_of(total(template, buckets))
-        self.rows = [state.count for state in buckets.states()]
+        self.freedom = jackknife.freedom([state.count for state in buckets.states()])
 
     @cached
     def without(self) -> list[Results]:
         return [self._results_of(state) for state in all_but_each(self.template, self.buckets)]
 
     @cached
-    def alone(self) -> list[Results]:
-        return [self._results_of(state) for state in self.buckets.states()]
+    def alone(self) -> list[Callable[[], Results]]:
+        return [once(partial(self._results_of, state)) for state in self.buckets.states()]
 
     def results(self) -> Results:
         return {key: Replicated(self, key).result() for key in self.whole}
@@ -49,9 +49,10 @@ class Replicated:
 
     def __init__(self, replicates: Replicates, key: str) -> None:
         self._all, self._key, self.whole = replicates, key, replicates.whole[key]
+        self.freedom = replicates.freedom
 
     def result(self) -> Result:
-        used = len(self._all.rows)
+        used = len(self._all.buckets.in_use)
         needs = f"units in {LEAST_BUCKETS} buckets or more, and these fill {used}"
         if used >= LEAST_BUCKETS:
             needs = "it to be defined without any one bucket, and here it rests on one"
@@ -66,17 +67,17 @@ class Replicated:
     @cached
     def values(self) -> Array | None:
         """Without each bucket. None if they are too few, or one is undefined."""
-        if len(self._all.rows) < LEAST_BUCKETS:
+        if len(self._all.buckets.in_use) < LEAST_BUCKETS:
             return None
         results = [without.get(self._key, _ABSENT) for without in self._all.without]
         values = np.array([result.value() for result in results])
-        filled_in = (result.filled and not value for result, value in zip(results, values, strict=True))
-        if any(maybe and not result.is_defined() for maybe, result in zip(filled_in, results, strict=True)):
+        if not all(results[at].is_defined() for at in np.flatnonzero(values == 0)):  # 0 stands in for 0/0
             return None
         return values if np.isfinite(values).all() else None
 
-    def alone(self) -> list[Result]:
-        return [results.get(self._key, _ABSENT) for results in self._all.alone]
+    def alone(self) -> Iterator[Result]:
+        """Of each bucket by itself."""
+        return (results().get(self._key, _ABSENT) for results in self._all.alone)
 
     @cached
     def limits(self) -> Interval:
@@ -101,7 +102,7 @@ class Replicated:
         (least, most), units = self.limits, self._all.buckets.units()
         share, error = (self.whole.value() - least) / (most - least), self._error() / (most - least)
         if error > _NO_SPREAD and 0 < share < 1:
-            return float(min(share * (1 - share) / error**2, units))
+            return float(min(share * (1 - share) / error**2, self._all.buckets.count))
         # There is no spread to go by, and the value may rest on a few of the rows, as a rare class's recall does.
         if (own := self.whole.interval_at(0.95)) is not None and (width := (own[1] - own[0]) / (most - least)) > 0:
             return max(min(normal_quantile(0.95) ** 2 * (1 - width) / width, units), 1)
@@ -121,6 +122,6 @@ class Replicated:
         size = self._all.buckets.units()
         if math.isfinite(span) and (error <= _NO_SPREAD * span or value in self.limits):
             error, size = 0.0, self.size()
-        margin = error * student_quantile(level, jackknife.freedom(self._all.rows))
+        margin = error * student_quantile(level, self.freedom)
         low, high = jackknife.around(value, margin, self.limits, size, level)
         return min(max(low - self.bias, self.limits[0]), low), high

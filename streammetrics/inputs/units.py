@@ -1,4 +1,4 @@
-"""The ids of `unit=`, as 64-bit hashes. Saved states depend on the hash, so it never changes: see docs/format.md."""
+"""The ids of `unit=`, and the rows of each bucket of units. Saved states fix the hash: see docs/format.md."""
 
 import re
 from hashlib import blake2b
@@ -7,22 +7,15 @@ from uuid import UUID
 
 import numpy as np
 
+from .. import kernels
 from ..errors import InputError
+from ..threads import in_parts
 from .batch import Batch, Sieve
 from .column import Array, Column, widened
 from .routers import group_key
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,19}")
-
-
-def mixed(seeds: Array) -> Array:
-    """The first output of SplitMix64 for each seed. No two seeds have the same."""
-    bits = seeds + np.uint64(0x9E3779B97F4A7C15)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        bits ^= bits >> np.uint64(shift)
-        bits *= np.uint64(factor)
-    bits ^= bits >> np.uint64(31)
-    return bits
+_ROWS_PER_THREAD = 1 << 17
 
 
 def _text_of(name: Any) -> str | None:
@@ -86,3 +79,37 @@ class ByUnit:
 
 def _is_odd(name: Any) -> bool:
     return type(name) is not str and name is not None and _text_of(name) is None
+
+
+class Placement:
+    """The bucket of each row, and what the hashes in each bucket come to."""
+
+    def __init__(self, seeds: Array, buckets: int) -> None:
+        seeds, self._places = np.ascontiguousarray(seeds), np.empty(len(seeds), np.uint16)
+
+        def place(start: int, stop: int) -> tuple[slice, Array]:
+            summary = np.zeros((buckets, 4), np.uint64)
+            summary[:, 2] = 2**64 - 1
+            kernels.buckets.place_units(seeds[start:stop], np.empty(256, np.uint64), self._places[start:stop], summary)
+            return slice(start, stop), summary
+
+        self._parts, summaries = zip(*in_parts(place, len(seeds), _ROWS_PER_THREAD), strict=True)
+        rows, sums, least, greatest = np.array(summaries).T  # each by bucket, then by part
+        self._slots = (rows.cumsum().reshape(rows.shape) - rows).T
+        starts, counts = self._slots[0].tolist(), rows.sum(1).tolist()
+        self.spans = {at: slice(starts[at], starts[at] + count) for at, count in enumerate(counts) if count}
+        self.sums, self.least, self.greatest = sums.sum(1).tolist(), least.min(1).tolist(), greatest.max(1).tolist()
+
+    def dealt(self, column: Array) -> Array:
+        """The column with its rows in the order of `spans`."""
+        if (width := column.nbytes // len(column)) not in (1, 2, 4, 8) or column.dtype.hasobject:
+            return column.take(self.dealt(np.arange(len(column))), 0)
+        out = np.empty(column.shape, column.dtype)
+        source, target = (array.reshape(-1).view(f"u{width}") for array in (np.ascontiguousarray(column), out))
+
+        def deal(start: int, stop: int) -> None:
+            for part, slots in zip(self._parts[start:stop], self._slots[start:stop], strict=True):
+                kernels.buckets.deal(source[part], self._places[part], slots.copy(), target)
+
+        in_parts(deal, len(self._parts), 1)
+        return out
