@@ -11,11 +11,11 @@ from collections.abc import Sequence
 
 from .. import __version__
 from ..errors import FormatError, InputError, MergeError
-from . import evaluate, merge, serve, show, trec
+from . import compare, evaluate, merge, serve, show, trec
 
 __all__ = ["main"]
 
-_COMMANDS = (evaluate, trec, merge, show, serve)
+_COMMANDS = (evaluate, trec, merge, show, compare, serve)
 _KEYWORD = re.compile(r"""(?<= )(classes|threshold|pos_label|nan_policy|ignore|time_format|query)=("?\w+"?|'%.*?')?""")
 
 

@@ -1,0 +1,54 @@
+"""The paired difference of one key. docs/comparing.md has the method."""
+
+import math
+from itertools import islice
+from typing import Literal, NamedTuple
+
+from ..core.result import Better, badness
+from ..stats import jackknife
+from ..stats.intervals import student_quantile
+from ..stats.jackknife import LEAST_DIFFERING
+from .replicates import Replicated
+
+
+class Difference(NamedTuple):
+    """`low` and `high` bound `difference`, which is b less a. They and `p_value` are NaN if it cannot be judged."""
+
+    a: float
+    b: float
+    difference: float
+    low: float
+    high: float
+    p_value: float
+    better: Literal["a", "b"] | None
+
+
+def difference_of(a: Replicated, b: Replicated, better: Better | None, level: float, tests: int) -> Difference:
+    """As one of so many `tests`, which all hold together at `level` (Bonferroni)."""
+    first, second = a.whole.value(), b.whole.value()
+    gain = second - first
+    is_defined = math.isfinite(gain) and a.whole.is_defined() and b.whole.is_defined()
+    if not is_defined or a.values is None or b.values is None:
+        return Difference(first, second, gain, math.nan, math.nan, math.nan, None)
+
+    error = jackknife.standard_error(b.values - a.values)
+    span = max(a.limits[1], b.limits[1]) - min(a.limits[0], b.limits[0])
+    if math.isfinite(span):  # few rows may differ by luck, so one is added on each side
+        error = math.hypot(error, math.sqrt(2) * span / max(a.size(), b.size()))
+    multiplier = student_quantile(1 - (1 - level) / tests, a.freedom)
+    low, high = max(gain - multiplier * error - b.bias, -span), min(gain + multiplier * error + a.bias, span)
+    p_value = jackknife.p_value(max(gain - b.bias, -gain - a.bias, 0.0), error, a.freedom)
+
+    if not low <= 0 <= high and (differing := _buckets_that_differ(a, b)) < LEAST_DIFFERING:
+        low, high, p_value = min(low, 0.0), max(high, 0.0), max(p_value, 2.0 ** (1 - differing))  # the sign test
+    is_clear = not low <= 0 <= high and better not in (None, "neither")
+    if better == "nearer zero":  # one may be as far below zero as the other is above
+        is_clear &= abs(first + second) > multiplier * jackknife.standard_error(a.values + b.values)
+    winner: Literal["a", "b"] = "a" if badness(first, better) < badness(second, better) else "b"
+    return Difference(first, second, gain, low, high, min(p_value * tests, 1.0), winner if is_clear else None)
+
+
+def _buckets_that_differ(a: Replicated, b: Replicated) -> int:
+    """Counted no further than is needed."""
+    gaps = (abs(mine.value() - theirs.value()) for mine, theirs in zip(a.alone(), b.alone(), strict=True))
+    return len(list(islice((gap for gap in gaps if gap > 0), LEAST_DIFFERING)))
