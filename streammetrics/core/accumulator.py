@@ -6,14 +6,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, Self
 
 from ..errors import FormatError, InputError, MergeError
+from ..gpu.reduction import COUNTED
+from ..gpu.shipment import Shipment
 from ..inputs.arguments import ABSENT
 from ..inputs.batch import Batch
 from ..inputs.settings import listed
 from ..state.format import read_file, write_file
 from ..threads import cached
 from . import buffer, saving
-from .batches import Call, batch_of
+from .batches import Call, batch_of, is_on_device
 from .conflicts import Conflict, refuse_difference
+from .device_lane import DeviceLane
 from .holder import Holder, Lane
 from .result import Result, Results
 from .showing import Showable, checked_level
@@ -87,27 +90,35 @@ class Accumulator(Showable, ABC):
         non_blocking: bool = False,
         **more: Any,
     ) -> Self:
-        """Add a batch, or one row given as scalars. If anything in it is refused, nothing is added."""
+        """Add a batch, or one row given as scalars. If anything in it is refused, nothing is added.
+
+        With `non_blocking`, this does not wait for a GPU. A batch that is refused then raises from a later call.
+        """
         holder, path = self._place
         for lane in holder.held.waiting:
             if lane.path == path and (piece := lane.take(y_true, y_pred, sample_weight, more)):
                 if holder.wait(lane, piece):
                     return self
                 break
-        self._check_and_add(Call(y_true, y_pred, sample_weight, more))
+        self._check_and_add(Call(y_true, y_pred, sample_weight, more), non_blocking)
         return self
 
-    def _check_and_add(self, call: Call) -> None:
+    def _check_and_add(self, call: Call, non_blocking: bool) -> None:
         """The general path."""
         (holder, path), spec = self._place, self._spec
-        batch = batch_of(spec, call.named(spec))
+        arguments = call.named(spec)
+        if non_blocking and is_on_device(arguments):
+            return holder.send(DeviceLane(path, spec), Shipment(arguments, spec.leaves, may_count=True, late=True))
+        batch = batch_of(spec, arguments, may_count=True)
         try:
             if (state := spec.tally_at_once(batch)) is not None:
                 return self._add_batch(batch, state)
             rows = spec.prepare(batch)
+            if COUNTED in batch.reduced:
+                return self._add_batch(batch, spec.tally(rows))
             holder.warn(batch.suspicions)
             lanes, rows_lane = holder.held.waiting, buffer.rows_lane(spec, path, rows)
-            if (batch_lane := buffer.batch_lane(spec, path, call, rows, lanes)) is not None:
+            if batch.arguments is arguments and (batch_lane := buffer.batch_lane(spec, path, call, rows, lanes)):
                 return self._add_batch(batch, spec.tally(rows), [batch_lane, rows_lane])
             piece = buffer.rows_piece(rows, holder.held.budget) if rows_lane in lanes else None
             if piece is None or not holder.wait(rows_lane, piece):
@@ -131,7 +142,7 @@ class Accumulator(Showable, ABC):
     ) -> dict[str, float]:
         """Add a batch, and give `compute()` of that batch alone."""
         spec = self._spec
-        batch = batch_of(spec, Call(y_true, y_pred, sample_weight, more).named(spec))
+        batch = batch_of(spec, Call(y_true, y_pred, sample_weight, more).named(spec), may_count=True)
         try:
             state = spec.tally_at_once(batch) or spec.tally(spec.prepare(batch))
             values = {key: result.value() for key, result in self._chosen(state, keys, False).items()}

@@ -3,7 +3,7 @@
 import sys
 from typing import Any, NamedTuple
 
-from ..gpu import device
+from ..gpu.shipment import Shipment, has_remote
 from ..inputs.arguments import named_arguments
 from ..inputs.batch import Batch
 from .spec import Spec
@@ -25,8 +25,12 @@ def loss_readings(spec: Spec) -> frozenset[str]:
     return frozenset(leaf.reading.key for leaf in spec.leaves if leaf.reads_loss)
 
 
-def batch_of(spec: Spec, arguments: dict[str, Any]) -> Batch:
-    batch = Batch(arguments, loss_readings(spec))
-    if "torch" in sys.modules and device.remote_arguments(arguments):
-        device.bring_to_host(batch, [(leaf.reading, leaf.needs) for leaf in spec.leaves if "y_pred" in leaf.roles])
-    return batch
+def is_on_device(arguments: dict[str, Any]) -> bool:
+    return "torch" in sys.modules and any(map(has_remote, arguments.values()))
+
+
+def batch_of(spec: Spec, arguments: dict[str, Any], *, may_count: bool = False) -> Batch:
+    """If a device `may_count` the rows, what is prepared of the batch is good only for a tally of its own."""
+    if is_on_device(arguments):
+        return Shipment(arguments, spec.leaves, may_count, late=False).batch(loss_readings(spec))
+    return Batch(arguments, loss_readings(spec))

@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
+from ..errors import InputError
+from ..gpu.reduction import COUNTED, Counted
 from ..inputs.batch import Batch, Form, Rows
 from ..inputs.roles import Inputs, Safe
 from ..inputs.settings import DEFAULTS, Label, Reading, listed
@@ -37,6 +39,13 @@ class Sums:
     @property
     def nbytes(self) -> int:
         return sum(part.nbytes for part in self.parts)
+
+
+@dataclass(slots=True, eq=False)
+class _CountedRows(Rows):
+    """They have no columns."""
+
+    counts: Any = None
 
 
 class Metric(Accumulator):
@@ -75,6 +84,10 @@ class Metric(Accumulator):
 
     def _tally_at_once(self, batch: Batch) -> Sums | None:
         return None
+
+    def _tally_counts(self, counts: Any) -> Parts:
+        """What `_tally` would give for rows that a GPU has counted. If a metric lacks this, its rows cross."""
+        raise NotImplementedError
 
     def _results(self) -> Results:
         """The keys of `compute()`. The state does not change while they are read."""
@@ -134,7 +147,10 @@ class MetricSpec(Spec):
         needs = metric._needs if _is_declared(kind, "_needs") else None
         self.description, self.arguments = described(kind, metric._settings), frozenset(roles)
         reads_loss = "loss" in (metric._needs or ())
-        self.leaves = (Leaf(kind, metric._settings, metric._reading, roles, needs, reads_loss, self._metric._prepare),)
+        counts = kind._tally_counts is not Metric._tally_counts
+        counts &= _is_declared(kind, "_tally_counts") and _is_declared(kind, "_tally_counts", "_tally")
+        declared = metric._settings, metric._reading, roles, needs, reads_loss
+        self.leaves = (Leaf(kind, *declared, self._metric._prepare, counts),)
         self.empty = self._sums(metric._empty, 0, 0, {})
 
     def _sums(self, parts: Parts, count: int, omitted: int, form: Form) -> Sums:
@@ -144,12 +160,24 @@ class MetricSpec(Spec):
         return Sums(parts, count, omitted, form, min(room, (2**63 - count) >> 16))
 
     def prepare(self, batch: Batch) -> list[Rows]:
+        if batch.reduced and COUNTED in batch.reduced:
+            return [self._prepare_counted(batch, batch.reduced[COUNTED])]
         return [self._metric._prepare(batch)]
+
+    def _prepare_counted(self, batch: Batch, counted: Counted) -> Rows:
+        """The batch holds just the one row that is checked for all."""
+        try:
+            form = self._metric._prepare(batch).form
+        except InputError as error:
+            raise InputError(error.problem, error.argument, None if error.row is None else counted.row) from None
+        return _CountedRows(counted.size, form=form, omitted=counted.omitted, counts=counted.counts)
 
     def tally(self, rows: Sequence[Rows]) -> Sums:
         (mine,), metric = rows, self._metric
         if not mine.size:
             return self._sums(metric._empty, 0, mine.omitted, {}) if mine.omitted else self.empty
+        if isinstance(mine, _CountedRows):
+            return self._sums(metric._tally_counts(mine.counts), mine.size, mine.omitted, mine.form)
         least = _BYTES_PER_THREAD * mine.size // max(mine.nbytes, 1)
         tallies = in_parts(lambda start, stop: metric._tally(mine.part(start, stop)), mine.size, least, metric._block)
         return self._sums(_total(tallies), mine.size, mine.omitted, mine.form)

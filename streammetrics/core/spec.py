@@ -39,6 +39,7 @@ class Leaf(NamedTuple):
     needs: frozenset[str] | None  # of class scores: "top", "rank", "loss", "calibration", "standing"; or all of them
     reads_loss: bool  # so that the scan of class scores checks probabilities and sums them
     prepare: Callable[[Batch], Rows]
+    takes_counts: bool = False  # whether a device's counts can stand for its rows
 
 
 class Spec(ABC):

@@ -1,0 +1,60 @@
+"""The sums that a device made of many rows of class scores, in the forms that states are made of."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..inputs.column import Array
+from ..state.cells import Cells
+from ..state.table import Table
+from .records import EXPONENTS, HALF_BITS, LOSS_SUMS, OMITTED, PAIRS, WITNESS, count_slots
+
+_LOWEST_DIGIT = -10  # the square of the least float32 is 2**-298
+_DIGITS = 22  # and the sum of 2**31 squares of the greatest is below 2**288
+
+
+class Witness(NamedTuple):
+    """The first row that must be refused."""
+
+    row: int
+    label: int
+    verdict: int
+    evidence: float
+
+
+class ClassTable:
+    """Counts of rows that have one true label and class scores, and weight 1."""
+
+    def __init__(self, table: Array, rows: int, classes: int) -> None:
+        ranks_at, losses_at, _ = count_slots(classes)
+        self._table, self._rows = table, rows
+        self.pairs = table[PAIRS:ranks_at].reshape(classes, classes)  # by true and top column
+        self.ranks = table[ranks_at:losses_at]  # by the truth's rank, from 0
+        self._losses = table[losses_at:].reshape(EXPONENTS, LOSS_SUMS)
+        self.size, self.omitted = int(self.pairs.sum()), int(table[OMITTED])
+
+    def witness(self) -> Witness | None:
+        slots = self._table[WITNESS:PAIRS]
+        if not slots[0]:
+            return None
+        words = slots.astype(np.uint32)
+        label, verdict, evidence = words[:2].view("<i8")[0], words.view(np.int32)[2], words.view(np.float32)[3]
+        return Witness(self._rows - int(slots[0] >> 32), int(label), int(verdict), float(evidence))
+
+    def cells(self, ignored: int) -> Cells:
+        """The confusion matrix. `ignored` is the column that stands for the ignored value, or -1."""
+        sums = Table.of_counts(np.arange(self.pairs.size), self.pairs.ravel())
+        true, predicted = np.divmod(sums.keys, len(self.pairs))
+        return Cells.of(np.arange(len(self.pairs)), true, np.where(predicted == ignored, -1, predicted), sums)
+
+    def loss_moments(self) -> Table:
+        """What `moments_of` gives for the rows' losses."""
+        point, total, squares = -32 * _LOWEST_DIGIT, 0, 0
+        for exponent in np.flatnonzero(self._losses[:-1, 0]).tolist():
+            (whole, low, high), power = self._losses[exponent].tolist(), max(exponent, 1) - 150
+            total += whole << (point + power)
+            squares += (low + (high << HALF_BITS)) << (point + 2 * power)
+        rows, infinite = self.size << point, int(self._losses[-1, 0]) >> 23 << point
+        sums = rows, total, squares, rows, total, squares, rows, infinite, 0
+        digits = np.frombuffer(b"".join(value.to_bytes(4 * _DIGITS, "little") for value in sums), "<u4")
+        return Table.of(np.arange(1), digits.astype(np.int64).reshape(1, len(sums), _DIGITS), _LOWEST_DIGIT)

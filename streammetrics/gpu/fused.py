@@ -1,0 +1,185 @@
+# mypy: ignore-errors
+"""The Triton kernels. Their annotations are Triton's, and their bodies are not Python that mypy could follow.
+
+Law 1 on a device: a lane adds every `LANES`th column of a row in order, `LANES` depends on the number of classes
+alone, and lanes are added as integers. So a row's bits do not depend on its batch, its layout or the launch.
+"""
+
+import triton
+import triton.language as tl
+
+from ..kernels import limits
+from . import records
+
+_INF = tl.constexpr(float("inf"))
+_MISSING, _IMPROBABLE = tl.constexpr(limits.MISSING), tl.constexpr(limits.IMPROBABLE)
+_BAD_SUM = tl.constexpr(records.BAD_SUM)
+_SLACK, _SUM_SLACK = tl.constexpr(limits.SLACK), tl.constexpr(limits.SUM_SLACK)
+_EPSILON = tl.constexpr(limits.EPSILON)
+_OMITTED, _WITNESS, _PAIRS = tl.constexpr(records.OMITTED), tl.constexpr(records.WITNESS), tl.constexpr(records.PAIRS)
+_LOSS_SUMS, _HALF_BITS = tl.constexpr(records.LOSS_SUMS), tl.constexpr(records.HALF_BITS)
+_HALF_MASK = tl.constexpr(2**records.HALF_BITS - 1)
+_GRID = tl.constexpr(2.0**40)
+_LARGEST_SUM = tl.constexpr(1e15)  # of a lane's terms, so that the sum of their squares is finite too
+
+
+@triton.jit
+def _across_lanes(lanes, LANES: tl.constexpr):
+    """Each row's sum as float64, whatever the order in which threads meet."""
+    if LANES == 1:
+        total = tl.sum(lanes, 1).to(tl.float64)
+    else:
+        scale = tl.maximum(tl.max(lanes, 1), 1e-30)
+        steps = (lanes / scale[:, None] * _GRID).to(tl.int64)
+        total = tl.sum(steps, 1).to(tl.float64) * scale.to(tl.float64) / _GRID
+    return total
+
+
+@triton.jit
+def _tile(start, column, classes, class_stride, live):
+    mask = live[:, None] & (column < classes)
+    return tl.load(start[:, None] + column.to(tl.int64) * class_stride, mask, -_INF).to(tl.float32)
+
+
+@triton.jit(do_not_specialize=["skip", "rows", "middle", "inner", "tiles"])
+def scan(
+    scores, labels, order, terms, skip, rows, middle, inner, tiles,
+    outer_stride, middle_stride, inner_stride, classes, class_stride,
+    SKIPS: tl.constexpr, LOGITS: tl.constexpr, LOSS: tl.constexpr, CALIBRATION: tl.constexpr, STANDING: tl.constexpr,
+    ROWS: tl.constexpr, LANES: tl.constexpr,
+):  # fmt: skip
+    """The records of scores shaped (outer, middle, inner, classes). A program takes `ROWS` of an inner axis."""
+    program = tl.program_id(0).to(tl.int64)
+    line, place = program // tiles, program % tiles * ROWS + tl.arange(0, ROWS)
+    row, inside = line * inner + place, place < inner
+    start = scores + line // middle * outer_stride + line % middle * middle_stride + place * inner_stride
+    label, live = tl.load(labels + row, inside, 0).to(tl.int64), inside
+    if SKIPS:
+        live = live & (label != skip)
+    truth = tl.minimum(tl.maximum(label, 0), classes - 1)  # the host refuses an unknown label
+    own = tl.load(start + truth * class_stride, live, 0).to(tl.float32)
+    true, bar = truth.to(tl.int32)[:, None], own[:, None]
+    # Measured from the truth's own logit, the terms need no running maximum.
+    shift = tl.where(own > -_INF, own, 0)
+
+    lane = tl.arange(0, LANES)[None, :]
+    peaks, lows = tl.full([ROWS, LANES], -_INF, tl.float32), tl.full([ROWS, LANES], _INF, tl.float32)
+    sums, squares = tl.zeros([ROWS, LANES], tl.float32), tl.zeros([ROWS, LANES], tl.float32)
+    firsts, ahead = tl.zeros([ROWS, LANES], tl.int32), tl.zeros([ROWS, LANES], tl.int32)
+    above, tied = tl.zeros([ROWS, LANES], tl.int32), tl.zeros([ROWS, LANES], tl.int32)
+    retrieved = tl.zeros([ROWS, LANES], tl.int32)
+    for first in range(0, classes, LANES):
+        column = first + lane
+        x = _tile(start, column, classes, class_stride, live)
+        firsts = tl.where(x > peaks, first, firsts)
+        peaks = tl.maximum(peaks, x, propagate_nan=tl.PropagateNan.ALL)
+        ahead += tl.where(column < true, x >= bar, x > bar).to(tl.int32)
+        if LOSS:
+            if LOGITS:
+                term = tl.where(column == true, 0, tl.exp(x - shift[:, None]))
+                sums += term
+            else:
+                lows = tl.minimum(lows, tl.where(column < classes, x, _INF))
+                sums += tl.where(column < classes, x, 0)
+                term = tl.where(column == true, 0, tl.minimum(tl.maximum(x, 0), 1))
+            if CALIBRATION:
+                squares += term * term
+        if STANDING:
+            above += (x > bar).to(tl.int32)
+            tied += (x == bar).to(tl.int32)
+            retrieved += (x > -_INF).to(tl.int32)
+
+    missing = tl.max((peaks != peaks).to(tl.int32), 1) > 0
+    peak = tl.max(tl.where(peaks == peaks, peaks, -_INF), 1)
+    top = tl.min(tl.where(peaks == peak[:, None], firsts + lane, classes), 1)
+    if LOGITS:
+        missing = missing | (peak == _INF)
+    if LOSS:
+        if LOGITS:
+            # Rare: the truth is masked, or lies so far below the peak that terms overflow. Measure from the peak.
+            again = (own == -_INF) | (tl.max((sums > _LARGEST_SUM).to(tl.int32), 1) > 0)
+            again = again & live & ~missing & (peak > -_INF)
+            if tl.max(again.to(tl.int32), 0) > 0:
+                shift = tl.where(again, peak, shift)
+                sums, squares = tl.where(again[:, None], 0, sums), tl.where(again[:, None], 0, squares)
+                for first in range(0, classes, LANES):
+                    x = _tile(start, first + lane, classes, class_stride, again)
+                    term = tl.where(again[:, None] & (first + lane != true), tl.exp(x - shift[:, None]), 0)
+                    sums += term
+                    if CALIBRATION:
+                        squares += term * term
+            others = _across_lanes(sums, LANES)
+            total = others + tl.where(again, tl.exp(own - shift), tl.where(own > -_INF, 1, 0)).to(tl.float64)
+            loss = tl.where(others < 1e-8, others, tl.log(total) + (shift.to(tl.float64) - own.to(tl.float64)))
+            loss = tl.where(own > -_INF, tl.maximum(loss, 0), _INF)
+            if CALIBRATION:
+                confidence = tl.exp(peak.to(tl.float64) - shift.to(tl.float64)) / total
+                confidence = tl.where(total > 0, tl.minimum(confidence, 1), 0)
+                brier = tl.where(total > 0, (_across_lanes(squares, LANES) + others * others) / (total * total), 1)
+        else:
+            least, total = tl.min(lows, 1), _across_lanes(sums, LANES)
+            stated = tl.minimum(tl.maximum(own, 0), 1).to(tl.float64)
+            loss = tl.maximum(-tl.log(tl.maximum(stated, _EPSILON)), _EPSILON)
+            bad_sum, outside = tl.abs(total - 1) > _SUM_SLACK, (least < -_SLACK) | (peak > 1 + _SLACK)
+            top = tl.where(outside, _IMPROBABLE, tl.where(bad_sum, _BAD_SUM, top))
+            worst = tl.where(least < -_SLACK, least, peak).to(tl.float64)
+            loss = tl.where(outside, worst, tl.where(bad_sum, total, loss))
+            if CALIBRATION:
+                confidence = tl.minimum(tl.maximum(peak, 0), 1)
+                brier = _across_lanes(squares, LANES) + (1 - stated) * (1 - stated)
+        tl.store(terms + row, tl.where(live & ~missing, loss.to(tl.float32), 0), inside)
+        if CALIBRATION:
+            tl.store(terms + row + rows, tl.where(live & ~missing, confidence.to(tl.float32), 0), inside)
+            tl.store(terms + row + rows + rows, tl.where(live & ~missing, brier.to(tl.float32), 0), inside)
+    tl.store(order + row, tl.where(live, tl.where(missing, _MISSING, top), 0), inside)
+    tl.store(order + row + rows, tl.sum(ahead, 1), inside)
+    if STANDING:
+        standing = order + row + rows + rows
+        tl.store(standing, tl.sum(above, 1), inside)
+        tl.store(standing + rows, tl.where(own > -_INF, tl.sum(tied, 1), 0), inside)
+        tl.store(standing + rows + rows, tl.sum(retrieved, 1), inside)
+
+
+@triton.jit
+def _testify(slot, key, word, mask):
+    """The key fills the upper half, so the greatest is the first row's in every slot."""
+    tl.atomic_max(slot + tl.zeros_like(key), key | (word.to(tl.int64) & 0xFFFFFFFF), mask, sem="relaxed")
+
+
+@triton.jit(do_not_specialize=["skip", "rows", "classes", "ranks_at", "losses_at", "width", "copies"])
+def count(
+    labels, order, terms, table, skip, rows, classes, ranks_at, losses_at, width, copies,
+    SKIPS: tl.constexpr, OMITS: tl.constexpr, RANKS: tl.constexpr, LOSS: tl.constexpr, ROWS: tl.constexpr,
+):  # fmt: skip
+    """Add records into `table`, which is zeroed int64 of shape (copies, width)."""
+    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)
+    live = row < rows
+    label = tl.load(labels + row, live, 0).to(tl.int64)
+    if SKIPS:
+        live = live & (label != skip)
+    top, one = tl.load(order + row, live, 0), tl.full([ROWS], 1, tl.int64)
+    # Neighbours often hit one cell, and atomics on one address take turns, so each gets another copy of the table.
+    mine = table + (row + tl.program_id(0)) % copies * width
+    if OMITS:
+        tl.atomic_add(mine + _OMITTED, one, live & (top == _MISSING), sem="relaxed")
+        live = live & (top != _MISSING)
+    bits = tl.zeros([ROWS], tl.int32)
+    if LOSS:
+        bits = tl.load(terms + row, live, 0).to(tl.int32, bitcast=True)
+    bad = live & ((label < 0) | (label >= classes) | (top < 0))
+    key = (rows - row) << 32
+    _testify(table + _WITNESS, key, label, bad)
+    _testify(table + _WITNESS + 1, key, label >> 32, bad)
+    _testify(table + _WITNESS + 2, key, top, bad)
+    _testify(table + _WITNESS + 3, key, bits, bad)
+    good = live & ~bad
+    tl.atomic_add(mine + _PAIRS + label * classes + top, one, good, sem="relaxed")
+    if RANKS:
+        tl.atomic_add(mine + ranks_at + tl.load(order + row + rows, good, 0), one, good, sem="relaxed")
+    if LOSS:
+        exponent = (bits >> 23) & 0xFF
+        whole = ((bits & 0x7FFFFF) | tl.where(exponent > 0, 0x800000, 0)).to(tl.int64)
+        sums, square = mine + losses_at + exponent * _LOSS_SUMS, whole * whole
+        tl.atomic_add(sums, whole, good, sem="relaxed")
+        tl.atomic_add(sums + 1, square & _HALF_MASK, good, sem="relaxed")
+        tl.atomic_add(sums + 2, square >> _HALF_BITS, good, sem="relaxed")

@@ -1,0 +1,103 @@
+"""Launches of the Triton kernels. Each gives None where they cannot run, and plain torch then does the work."""
+
+import math
+import sys
+import warnings
+from contextlib import nullcontext
+from functools import cache, lru_cache
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+from .records import Records, Request, count_slots, empty_records
+
+_SHORT_ROW = 32  # up to here a thread takes a whole row
+_TILE = 2048  # scores that a program holds at a time
+_COUNTED_ROWS = 1024  # by a program
+_TABLE = 1 << 16  # slots in all the copies of a table of counts
+_MOST_PROGRAMS = 2**31 - 1
+_MOST_CLASSES = 2**31 - 2 * _TILE  # columns are int32
+
+# Fusing a product with a sum rounds differently, and the compiler might do it in one layout only.
+OPTIONS = {"enable_fp_fusion": False}
+
+_failed: set[Any] = set()  # devices
+
+
+@cache
+def _is_installed() -> bool:
+    return find_spec("triton") is not None
+
+
+def runs_triton(tensor: Any) -> bool:
+    return tensor.is_cuda and tensor.device not in _failed and _is_installed()
+
+
+@cache
+def _kernels() -> Any:
+    return import_module(".fused", __package__)
+
+
+def launched(name: str, programs: int, warps: int, *arguments: Any) -> bool:
+    """Queue a kernel on the current stream of its first argument's device."""
+    cuda, device = sys.modules["torch"].cuda, arguments[0].device
+    try:
+        with cuda.device(device) if device.type == "cuda" and device.index != cuda.current_device() else nullcontext():
+            getattr(_kernels(), name)[(programs,)](*arguments, num_warps=warps, **OPTIONS)
+    except Exception as error:  # Triton has no one class for a missing C compiler, an old card and a failed build
+        _failed.add(device)
+        problem = f"{type(error).__name__}: {error}"
+        warnings.warn(f"Triton cannot run on {device}, so slower torch code will. {problem}", RuntimeWarning, 2)
+        return False
+    return True
+
+
+@lru_cache(256)
+def _row_axes(shape: tuple[int, ...], strides: tuple[int, ...]) -> list[tuple[int, int]]:
+    """The length and stride of as few axes as can walk the rows in order, and of three at least."""
+    axes: list[tuple[int, int]] = []
+    for length, stride in zip(shape, strides, strict=True):
+        if length > 1 and axes and axes[-1][1] == length * stride:
+            axes[-1] = axes[-1][0] * length, stride
+        elif length > 1:
+            axes.append((length, stride))
+    return [(1, 0)] * (3 - len(axes)) + axes
+
+
+def _power_of_two(least: int) -> int:
+    return 1 << (least - 1).bit_length()
+
+
+def scan(scores: Any, labels: Any, skip: int | None, request: Request) -> Records | None:
+    *shape, classes = scores.shape
+    if not runs_triton(scores) or not scores.is_floating_point() or scores.itemsize > 4 or classes > _MOST_CLASSES:
+        return None
+    *strides, class_stride = scores.stride()
+    axes = _row_axes(tuple(shape), tuple(strides))
+    if len(axes) > 3:  # only slices along four axes at once come to this
+        return scan(scores.contiguous(), labels, skip, request)
+    (outer, outer_stride), (middle, middle_stride), (inner, inner_stride) = axes
+    planes = inner_stride == 1 and class_stride > 1
+    # Only sums tie the lanes to the number of classes.
+    lanes = 1 if classes <= _SHORT_ROW or (planes and not request.loss) else min(_power_of_two(classes), _TILE)
+    rows = 256 if lanes == 1 else _TILE // lanes
+    tiles = math.ceil(inner / rows)
+    if outer * middle * tiles > _MOST_PROGRAMS:
+        return None
+    order, terms = records = empty_records(scores, request)
+    tensors = scores, labels, order, order if terms is None else terms
+    sizes = outer * middle * inner, middle, inner, tiles, outer_stride, middle_stride, inner_stride
+    arguments = *tensors, skip or 0, *sizes, classes, class_stride, skip is not None, *request, rows, lanes
+    return records if launched("scan", outer * middle * tiles, 4 if lanes == 1 else 8, *arguments) else None
+
+
+def count(labels: Any, records: Records, classes: int, skip: int | None, omits: bool, ranks: bool) -> Any:
+    if not runs_triton(labels):
+        return None
+    (order, terms), rows, slots = records, labels.numel(), count_slots(classes)
+    copies = max(1, min(_TABLE // slots[-1], 64))
+    table = labels.new_zeros((copies, slots[-1]), dtype=sys.modules["torch"].int64)
+    tensors = labels, order, order if terms is None else terms, table
+    flags = skip is not None, omits, ranks, terms is not None
+    arguments = *tensors, skip or 0, rows, classes, *slots, copies, *flags, _COUNTED_ROWS
+    return table.sum(0) if launched("count", math.ceil(rows / _COUNTED_ROWS), 4, *arguments) else None

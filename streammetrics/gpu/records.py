@@ -1,0 +1,44 @@
+"""What a device makes of class scores. The Triton kernels and the plain torch code both write these."""
+
+import sys
+from typing import Any, NamedTuple
+
+from ..kernels.limits import IMPROBABLE
+
+BAD_SUM = IMPROBABLE - 1  # a verdict like IMPROBABLE, which on a device stands only for a value outside 0 to 1
+
+# The first slots of a table of counts. Its pairs of true and top class, its ranks and its losses follow.
+OMITTED, WITNESS, PAIRS = 0, 1, 5
+# A float32 loss is m * 2**e. Under each of the 256 exponents go the sums of m and of the two halves of m * m.
+EXPONENTS, LOSS_SUMS, HALF_BITS = 256, 3, 24
+
+
+class Request(NamedTuple):
+    logits: bool = False
+    loss: bool = False  # unless they are logits, the scores must then be probabilities
+    calibration: bool = False
+    standing: bool = False
+
+
+class Records(NamedTuple):
+    """A column for each row of scores."""
+
+    # int32: the top class or a negative verdict, the truth's rank; then the scores above it, tied, and above -inf.
+    order: Any
+    # The loss, or what made the row improbable; then the confidence and the Brier term. None without `loss`.
+    terms: Any
+
+
+def empty_records(scores: Any, request: Request) -> Records:
+    torch = sys.modules["torch"]
+    rows, real = scores.numel() // scores.shape[-1], torch.promote_types(scores.dtype, torch.float32)
+    order = scores.new_empty((5 if request.standing else 2, rows), dtype=torch.int32)
+    return Records(
+        order, scores.new_empty((3 if request.calibration else 1, rows), dtype=real) if request.loss else None
+    )
+
+
+def count_slots(classes: int) -> tuple[int, int, int]:
+    """Where the ranks and the losses start in a table of counts, and its length."""
+    ranks = PAIRS + classes * classes
+    return ranks, ranks + classes, ranks + classes + EXPONENTS * LOSS_SUMS

@@ -1,0 +1,49 @@
+"""`python -m tests.gpu.compile_kernels 80 90` compiles the kernels for those NVIDIA architectures, with no GPU.
+
+Real updates choose the arguments, so Triton specialises them as it would on a device.
+"""
+
+import sys
+from types import SimpleNamespace
+
+import torch
+import triton
+from triton.backends.compiler import GPUTarget
+
+import streammetrics as sm
+from streammetrics.gpu import device, fused, launch
+
+
+def updates():
+    def labels(*shape):
+        return torch.zeros(shape, dtype=torch.int64)
+
+    def everything(**settings):
+        return sm.Collection(sm.LogLoss(), sm.Calibration(), sm.Ranking(), **settings)
+
+    tokens = torch.zeros(2, 3, 50257, dtype=torch.bfloat16)[:, :-1]
+    yield everything(from_logits=True, ignore=-100), labels(2, 2), tokens
+    yield everything(), labels(1).int(), torch.zeros(1, 100, dtype=torch.float16)
+    three = sm.Collection(sm.ConfusionMatrix(), sm.LogLoss(), sm.TopK(), from_logits=True, nan_policy="omit")
+    yield three, labels(1 << 15), torch.zeros(1 << 15, 10)
+    yield sm.ConfusionMatrix(class_axis=1, ignore=255), labels(2, 128, 128).byte(), torch.zeros(2, 19, 128, 128)
+
+
+def main(architectures):
+    def compiled(name, programs, warps, *arguments):
+        for architecture in architectures:
+            driver.get_current_device = lambda architecture=architecture: architecture
+            driver.get_current_target = lambda architecture=architecture: GPUTarget("cuda", architecture, 32)
+            kernel = getattr(fused, name).warmup(*arguments, grid=(programs,), num_warps=warps, **launch.OPTIONS)
+            print(name, f"sm_{architecture}", len(kernel.asm["cubin"]))
+        return True
+
+    driver = SimpleNamespace(get_current_stream=lambda _: 0)
+    triton.runtime.driver.set_active(driver)
+    launch.launched, launch.runs_triton, device.is_remote = compiled, lambda _: True, torch.is_tensor
+    for metrics, truth, scores in updates():
+        metrics.update(truth, scores, non_blocking=True)  # and never read, since nothing ran
+
+
+if __name__ == "__main__":
+    main([*map(int, sys.argv[1:])])
