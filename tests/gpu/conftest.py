@@ -78,6 +78,7 @@ def _device(name, engine, monkeypatch):
     if engine == "triton":
         interprets = pytest.importorskip("triton").knobs.runtime.interpret
         if name == "cpu" and not interprets:
+            assert torch.cuda.is_available(), "set TRITON_INTERPRET=1, since torch sees no GPU"
             pytest.skip("the kernels run on the GPU instead")
     monkeypatch.setattr(launch, "runs_triton", lambda tensor: engine == "triton")
     monkeypatch.setattr(launch, "_failed", set())
