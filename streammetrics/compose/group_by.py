@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
@@ -103,11 +104,14 @@ class GroupSpec(KeyedSpec):
 
     def results(self, state: KeyedState, keys: Collection[str] | None = None, per_class: Any = False) -> Results:
         results: Results = {}
-        if keys is None or any("/" in key for key in keys):
+        wanted: dict[str, list[str]] = {}  # a group's name may hold slashes, so any one may end the prefix
+        for key in keys or ():
+            for slash in re.finditer("/", key):
+                wanted.setdefault(key[: slash.end()], []).append(key[slash.end() :])
+        if keys is None or wanted:
             for prefix, group in self.prefixes(state).items():
-                wanted = None if keys is None else [key.removeprefix(prefix) for key in keys if key.startswith(prefix)]
-                if wanted is None or wanted:
-                    own = self.template.results(state.members[group], wanted, per_class)
+                if keys is None or prefix in wanted:
+                    own = self.template.results(state.members[group], wanted.get(prefix), per_class)
                     results |= {prefix + key: result for key, result in own.items()}
         if keys is None or not all(key in results for key in keys):
             results = self.template.results(self.total(state), keys, per_class) | results

@@ -35,6 +35,7 @@ class KeyedState:
     nbytes: int = 0
     least_room: int = MAX_MEMBERS  # that any member has had
     newest: Any = None  # of keys that are times
+    total: Any = field(default=None, init=False)  # the sum of all members, once it has been asked for
 
     @property
     def omitted(self) -> int:
@@ -132,8 +133,10 @@ class KeyedSpec(Spec):
 
     def total(self, state: KeyedState) -> Any:
         """The template's state for all rows, with those that were omitted."""
-        omitted = self.template.tally([Rows(omitted=rows) for rows in state.omitted_by_leaf])
-        return self.total_of([*state.members.values(), omitted])
+        if state.total is None:
+            omitted = self.template.tally([Rows(omitted=rows) for rows in state.omitted_by_leaf])
+            state.total = self.total_of([*state.members.values(), omitted])
+        return state.total
 
     def rekeyed(self, state: KeyedState, new_key: Callable[[Any], Any], form: Form) -> KeyedState:
         """The same rows, with the members whose new keys are equal added up."""

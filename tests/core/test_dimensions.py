@@ -106,6 +106,12 @@ def test_worst_and_gap_leave_out_small_and_undefined_groups():
     assert windows.worst("mean", min_rows=2) == []
 
 
+def test_keys_of_groups_whose_names_hold_slashes():
+    groups = GroupBy(Mean()).update([1, 2, 6], by=["a", "a/b", "/"])
+    assert groups.compute(keys=["a/b/mean", "mean", "//mean"]) == {"a/b/mean": 2, "mean": 3, "//mean": 6}
+    assert groups.update(7, by="a").total().mean() == 4
+
+
 def test_total_and_resample_have_each_row_once():
     window = Window(Mean(), "6h", step="1h").update(VALUES, time=TIMES)
     assert window.total() == Mean().update(VALUES)
