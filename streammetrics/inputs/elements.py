@@ -9,7 +9,7 @@ from ..errors import InputError
 from .batch import Batch, Rows, Sieve
 from .classified import Classified
 from .column import Array
-from .convert import to_lists
+from .convert import to_column, to_lists
 from .settings import Reading, scalar
 
 
@@ -21,7 +21,7 @@ class Elements(NamedTuple):
 
 def read_elements(batch: Batch, reading: Reading, threshold: float | None, elementwise: bool) -> Elements:
     """The first axis holds the rows, unless it is the only one. A missing element makes its whole row missing."""
-    inner, shape, lengths = _flattened(batch)
+    inner, shape, lengths = _flattened(batch, reading)
     if not lengths.any() and not inner.column("y_pred").values.size:
         return Elements(Sieve(batch, shape, reading, lengths == 0), Rows(), lengths[:0])
     ends, padding = lengths.cumsum(), inner.column("y_true").equal_to(reading.ignore)
@@ -56,12 +56,17 @@ def _sums(mask: Array, ends: Array) -> Array:
     return np.diff(np.concatenate(([0], mask.cumsum()))[ends], prepend=0)
 
 
-def _flattened(batch: Batch) -> tuple[Batch, tuple[int, ...], Array]:
+def _flattened(batch: Batch, reading: Reading) -> tuple[Batch, tuple[int, ...], Array]:
     """A batch of the elements alone, the shape of the rows, and each row's number of true values."""
     given = {name: batch.arguments[name] for name in ("y_true", "y_pred")}
     if not any(len(getattr(side, "shape", ())) > 1 for side in given.values()):
         truth, pred = map(to_lists, given.values())
-        if isinstance(truth, list | tuple) and any(map(_is_sequence, truth)):
+        rows = [*filter(_is_sequence, truth[:8])] if isinstance(truth, list | tuple) else []
+        if any(len(row) and _is_sequence(row[0]) for row in rows):
+            if len({to_column(image, "y_true").values.shape for image in truth}) > 1:
+                flat, lengths = _unequal_images(truth, pred, reading)
+                return _inner(batch, flat), (len(truth),), lengths
+        elif isinstance(truth, list | tuple) and any(map(_is_sequence, truth)):
             truth, pred = _sequences(truth, "y_true"), _sequences(pred, "y_pred")
             _check_lengths(truth, pred)
             flat = {"y_true": [*chain.from_iterable(truth)], "y_pred": [*chain.from_iterable(pred)]}
@@ -69,8 +74,34 @@ def _flattened(batch: Batch) -> tuple[Batch, tuple[int, ...], Array]:
     inner = _inner(batch, given)
     values = inner.column("y_true").values
     shape = values.shape[:1] if values.ndim > 1 or not values.size else ()
-    rows = shape[0] if shape else 1
-    return inner, shape, np.full(rows, values.size // max(rows, 1))
+    count = shape[0] if shape else 1
+    return inner, shape, np.full(count, values.size // max(count, 1))
+
+
+def _unequal_images(truth: Any, pred: Any, reading: Reading) -> tuple[dict[str, Any], Array]:
+    """Their elements end to end, and how many each has."""
+    if not isinstance(pred, list | tuple) or len(pred) != len(truth) or reading.one_hot:
+        raise InputError("Images of different sizes need two lists of the same length, and y_true as label maps.")
+    axis, flat = reading.class_axis - (reading.class_axis > 0), []
+    for row, pair in enumerate(zip(truth, pred, strict=True)):
+        true, predicted = map(_values, pair)
+        if predicted.ndim == true.ndim + 1 and -predicted.ndim <= axis < predicted.ndim:
+            predicted = np.moveaxis(predicted, axis, -1)
+        if predicted.shape[: true.ndim] != true.shape:
+            raise InputError(f"has shape {predicted.shape}, which does not match {true.shape}.", "y_pred", row)
+        flat.append((true.ravel(), predicted.reshape(true.size, *predicted.shape[true.ndim :])))
+    try:
+        joined = dict(zip(("y_true", "y_pred"), map(np.concatenate, zip(*flat, strict=True)), strict=True))
+    except (ValueError, TypeError):
+        raise InputError("has images of different types or numbers of classes. Make them alike.", "y_pred") from None
+    return joined, np.array([len(true) for true, _ in flat])
+
+
+def _values(image: Any) -> Array:
+    column = to_column(image, "An image")
+    if column.names is not None:
+        return np.asarray(np.array(column.names, object)[column.values])
+    return column.values if column.masked is None else column.floats()
 
 
 def _inner(batch: Batch, arguments: dict[str, Any]) -> Batch:

@@ -46,7 +46,9 @@ class Overlap(Metric):
 
     def _prepare(self, batch: Batch) -> Rows:
         # With a fourth axis, masks of one shape could as well be one-hot.
-        are_masks = self._threshold is not None or len(getattr(batch.arguments["y_true"], "shape", ())) <= 3
+        truth = batch.arguments["y_true"]
+        is_ambiguous = len(getattr(truth, "shape", ())) > 3 and self._reading.one_hot is None
+        are_masks = self._threshold is not None or not is_ambiguous
         sieve, pixels, images = read_elements(batch, self._reading, self._threshold, are_masks)
         if not pixels.size:
             return sieve.rows()

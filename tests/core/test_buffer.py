@@ -1,0 +1,209 @@
+"""Small batches really wait, whatever their kind, and nobody can tell."""
+
+import datetime as dt
+import math
+import time
+import tracemalloc
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import streammetrics as sm
+from streammetrics.compose import keyed
+from streammetrics.core import holder
+from streammetrics.core.metric import MetricSpec
+
+from .subjects import SUBJECTS, changed, draw, empty, take
+
+STEPS = 30
+# Their input has no cheap test, or their draws hold NaN, huge numbers or rows that are dropped.
+CHECKED_AT_ONCE = {
+    *("far labels", "ranking of ids", "mean", "distribution", "window", "omitting", "everything"),
+    *("custom", "pairs of keys", "grouped jackknives", "spans", "spans of ids"),
+}
+
+
+@pytest.fixture
+def calls(monkeypatch):
+    """How often a metric was asked to prepare and to tally."""
+    counts = {"prepare": 0, "tally": 0}
+
+    def spy(name, method):
+        def counted(self, argument):
+            counts[name] += 1
+            return method(self, argument)
+
+        monkeypatch.setattr(MetricSpec, name, counted)
+
+    for name in counts:
+        spy(name, getattr(MetricSpec, name))
+    return counts
+
+
+def general(template, batches):
+    """The first batch of an accumulator always takes the general path."""
+    return template.empty().merge(*(template.empty().update(**batch) for batch in batches))
+
+
+def feed(template, batches, calls):
+    """Gives the calls that all but the first few batches caused."""
+    subject = template.empty()
+    for at, batch in enumerate(batches):
+        if at == 5:
+            calls.update(prepare=0, tally=0)
+        subject.update(**batch)
+    made = dict(calls)
+    assert subject == general(template, batches)
+    return made
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("name", SUBJECTS)
+def test_batches_of_every_subject_wait(name, weighted, calls):
+    batches = [draw(name, seed, 16 + seed % 3) for seed in range(STEPS)]
+    if weighted:
+        batches = [batch | {"sample_weight": np.full(len(next(iter(batch.values()))), 0.3)} for batch in batches]
+    made = feed(empty(name), batches, calls)
+    assert made["tally"] == 0
+    assert (made["prepare"] > 0) == (name in CHECKED_AT_ONCE)
+
+
+@pytest.mark.parametrize("name", sorted(SUBJECTS.keys() - CHECKED_AT_ONCE - {"words", "overlap"}))
+def test_single_rows_of_every_subject_wait(name, calls):
+    rows = draw(name, 0, STEPS)
+    assert feed(empty(name), [take(rows, row) for row in range(STEPS)], calls) == {"prepare": 0, "tally": 0}
+
+
+def binary():
+    return sm.Collection(sm.ConfusionMatrix(threshold=0.5), sm.LogLoss(), sm.Curves())
+
+
+KINDS = {
+    "events": (binary(), lambda i: {"y_true": i % 2, "y_pred": i / 40}),
+    "float labels": (binary(), lambda i: {"y_true": np.float32([i % 2, 1]), "y_pred": np.float16([0.1, i / 40])}),
+    "lists": (binary(), lambda i: {"y_true": [True, i % 2 == 0], "y_pred": [0.1, i / 40], "sample_weight": 2}),
+    "words": (sm.ConfusionMatrix(), lambda i: {"y_true": f"a{i}\0", "y_pred": "a0"}),
+    "scalar keys": (sm.GroupBy(sm.Mean()), lambda i: {"values": np.arange(2.0 + i), "by": (f"k{i % 4}", i % 3)}),
+    "text keys": (sm.GroupBy(sm.Mean()), lambda i: {"values": [i, 1], "by": np.array(["a" * (i % 5), "b"])}),
+    "datetimes": (
+        sm.Window(sm.GroupBy(binary()), "1h", keep="3h"),
+        lambda i: {"y_true": 1, "y_pred": 0.3, "by": "DE", "time": dt.datetime(2025, 1, 1, i % 7)},
+    ),
+    "datetime64": (sm.Window(sm.Mean(), "1d"), lambda i: {"values": [1, 2], "time": np.array([i, 0], "M8[D]")}),
+    "a loss beside logits": (
+        sm.Collection(sm.TopK(1), sm.Mean(), ignore=-100),
+        lambda i: {"y_true": np.array([[0, -100]] * 2), "y_pred": np.ones((2, 2, 3)), "values": np.array(i / 3)},
+    ),
+    "images": (
+        sm.Overlap(3, class_axis=1),
+        lambda i: {"y_true": np.full((2, 4, 4), i % 3), "y_pred": np.ones((2, 3, 4, 4))},
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_kind_of_argument_waits(kind, calls):
+    template, batch = KINDS[kind]
+    assert feed(template, [*map(batch, range(STEPS))], calls) == {"prepare": 0, "tally": 0}
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16", "float32"])
+def test_tensors_wait(dtype, calls):
+    torch = pytest.importorskip("torch")
+    logits = torch.randn(STEPS, 8, 5, dtype=getattr(torch, dtype), requires_grad=True)
+    batches = [{"y_true": torch.randint(5, (8,)), "y_pred": rows, "values": rows.sum()} for rows in logits]
+    template = sm.Collection(sm.LogLoss(), sm.Curves(), sm.Mean(), from_logits=True)
+    assert feed(template, batches, calls) == {"prepare": 0, "tally": 0}
+
+
+ODD = [-1, 0, 1, 2, 5, 0.5, 1.5, -100, 101, 2000, 1e15, 1e300, -1e300, math.inf, -math.inf, math.nan]
+
+
+def outcome(accumulator, batch):
+    try:
+        accumulator.update(**batch)
+    except sm.InputError as error:
+        return error.argument, error.row, error.problem
+
+
+@pytest.mark.filterwarnings("ignore::streammetrics.InputWarning", "ignore::RuntimeWarning")
+@pytest.mark.parametrize("name", SUBJECTS)
+@settings(max_examples=8)
+@given(
+    random=st.randoms(use_true_random=True), rows=st.sampled_from([0, [0], [0, 1], [0, 1, 2]]), weighted=st.booleans()
+)
+def test_an_odd_value_is_judged_in_its_own_call(name, random, rows, weighted):
+    subject, expected = empty(name), empty(name)
+    for seed in range(10):
+        batch = changed(take(draw(name, seed, 3) | {"sample_weight": np.ones(3)}, rows), np.array)
+        batch["sample_weight"] = batch["sample_weight"] if weighted else None
+        column, odd = random.choice([*batch.values()]), random.choice(ODD)
+        if seed > 1 and isinstance(column, np.ndarray) and (column.dtype.kind in "fO" or type(odd) is int):
+            column.flat[random.randrange(column.size)] = odd
+        fresh = expected.copy()  # has no lanes
+        assert outcome(subject, batch) == outcome(fresh, batch)
+        expected = fresh
+    assert subject == expected
+
+
+def test_a_tuple_of_keys_is_not_taken_for_a_list():
+    groups = sm.GroupBy(sm.Mean()).update([1, 2], by=["a", "b"]).update([1, 2], by=["a", "b"])
+    with pytest.raises(sm.InputError, match="by= argument"):
+        groups.update([1, 2], by=("a", "b"))
+
+
+def test_a_reset_forgets_what_the_first_batch_fixed():
+    subject = sm.TopK(1).update([0], [[1, 2]]).update([0], [[1, 2]]).reset().update([0], [[1, 2, 3]])
+    with pytest.raises(sm.InputError, match="number of score columns"):
+        subject.update([0], [[1, 2]])
+    assert subject.count == 1
+
+
+def test_the_batch_that_would_pass_a_limit_is_the_one_refused(monkeypatch):
+    monkeypatch.setattr(keyed, "MAX_MEMBERS", 50)
+    groups = sm.GroupBy(sm.Mean())
+    for key in range(50):
+        groups.update(1.0, by=key)
+    with pytest.raises(sm.InputError, match="over 50 groups"):
+        groups.update(1.0, by=50)
+    assert groups.update(1.0, by=3).count == 51
+
+
+def test_a_time_is_judged_by_the_clock_of_its_call(monkeypatch):
+    now, window = time.time(), sm.Window(sm.Mean(), "1h", keep="1d")
+    window.update(1.0, time=now).update(1.0, time=now)
+    with pytest.raises(sm.InputError, match="ahead of the clock"):
+        window.update(1.0, time=now + 2 * 86_400)
+    monkeypatch.setattr(time, "time", lambda: now - 9 * 86_400)
+    assert window.count == 2
+
+
+def test_memory_follows_what_waits_and_is_bounded():
+    truth, scores = np.zeros(8, int), np.ones((8, 3))
+    sm.TopK(1).update(truth, scores).update(truth, scores).compute()
+    tracemalloc.start()
+    try:
+        kept = [sm.TopK(1).update(truth, scores) for _ in range(200)]
+        assert tracemalloc.get_traced_memory()[0] < 200 * 30_000
+        tracemalloc.clear_traces()
+        for _ in range(15_000):
+            kept[0].update(truth, scores)
+        assert tracemalloc.get_traced_memory()[1] < 4 * holder.PATIENCE
+    finally:
+        tracemalloc.stop()
+
+
+def test_an_update_that_runs_out_of_memory_adds_nothing(monkeypatch):
+    subject, added = sm.Mean().update([1.0] * 1000), 1000
+
+    def fail(*_):
+        raise MemoryError
+
+    with monkeypatch.context() as patch, pytest.raises(MemoryError):
+        patch.setattr(MetricSpec, "tally", fail)
+        for _ in range(10_000):
+            subject.update([1.0] * 1000)
+            added += 1000
+    assert subject.count == added > 1000
