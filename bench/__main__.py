@@ -10,7 +10,19 @@ import streammetrics as sm
 
 from .harness import HEADER
 
-SUITES = ("labels", "scores", "steps", "ranking", "startup", "scaling", "files", "clusters", "monitor", "coverage")
+SUITES = (
+    "labels",
+    "scores",
+    "steps",
+    "ranking",
+    "sequences",
+    "startup",
+    "scaling",
+    "files",
+    "clusters",
+    "monitor",
+    "coverage",
+)
 
 
 def main():

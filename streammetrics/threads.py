@@ -41,10 +41,11 @@ class Guarded:
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
-        _GUARDED[id(self)] = self
+        # The callback is built in: one written in Python could swallow a Ctrl-C.
+        _GUARDED.add(weakref.ref(self, _GUARDED.discard))
 
 
-_GUARDED: "weakref.WeakValueDictionary[int, Guarded]" = weakref.WeakValueDictionary()
+_GUARDED: set[weakref.ref[Guarded]] = set()
 
 
 def set_num_threads(n: int | None) -> None:
@@ -108,8 +109,9 @@ def _after_fork() -> None:
 def _in_child() -> None:
     global _pool
     _pool = None  # its threads stayed in the parent
-    for guarded in list(_GUARDED.values()):
-        guarded._lock = threading.RLock()
+    for reference in list(_GUARDED):
+        if (guarded := reference()) is not None:
+            guarded._lock = threading.RLock()
     _after_fork()
 
 

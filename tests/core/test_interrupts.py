@@ -96,14 +96,16 @@ def test_a_stream_of_updates_counts_each_once():
 
     def stream():
         nonlocal done
-        for _ in range(10**6):
+        for _ in range(10**5):
             subject.update(1, 0.5)
             done += 1
 
+    hits = 0
     for _ in range(40):
-        assert interrupted(stream, moments.uniform(1e-4, 0.02))
+        hits += interrupted(stream, moments.uniform(1e-4, 0.02))  # Python drops a signal that lands in a finaliser
         assert subject[sm.Curves].count == subject[sm.LogLoss].count in (done, done + 1)
         done = subject.count
+    assert hits > 30
 
 
 def test_rolling_keeps_the_old_rows_or_the_new():

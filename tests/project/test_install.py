@@ -56,22 +56,42 @@ def site(wheel, tmp_path):
 def test_the_wheel_works_and_keeps_its_kernels(site):
     assert (site / "streammetrics" / "py.typed").exists()
     assert {path.name.partition("-")[0] for path in site.iterdir()} == {"streammetrics"}
-    assert python(WORK, site) == f"{site / 'streammetrics' / '__init__.py'} 2.0"
-    cached = {path: path.stat().st_mtime_ns for path in site.rglob("*.nbc")}
-    assert python(WORK, site).endswith(" 2.0")
-    assert cached == {path: path.stat().st_mtime_ns for path in site.rglob("*.nbc")} != {}
+    cache, installed = {"XDG_CACHE_HOME": str(site.parent / "cache")}, set(site.rglob("*"))
+    assert python(WORK, site, **cache, PYTHONDONTWRITEBYTECODE="1") == f"{site / 'streammetrics' / '__init__.py'} 2.0"
+    assert set(site.rglob("*")) == installed
+    cached = {path: path.stat().st_mtime_ns for path in site.parent.rglob("*.nbc")}
+    assert python(WORK, site, **cache).endswith(" 2.0")
+    assert cached == {path: path.stat().st_mtime_ns for path in site.parent.rglob("*.nbc")} != {}
 
     for path in cached:  # as a crash can leave them
         path.write_bytes(path.read_bytes()[:100])
-    assert python(WORK, site).endswith(" 2.0")
+    assert python("print(sm.Mean().update(2.0).mean())", site, **cache) == "2.0"
 
 
 def test_it_works_where_no_cache_can_be_written(site):
-    # A file where each folder would have to be stops root too, as permissions would not.
-    for package in list(site.rglob("__init__.py")):
-        (blocked := package.with_name("__pycache__")).touch()
-    assert python(WORK, site, HOME=str(blocked), XDG_CACHE_HOME=str(blocked)).endswith(" 2.0")
-    assert not list(site.rglob("*.nbc"))
+    # A file where the folder would have to be stops root too, as permissions would not.
+    (blocked := site.parent / "file").touch()
+    assert python("print(sm.Mean().update(2.0).mean())", site, HOME=str(blocked), XDG_CACHE_HOME=str(blocked)) == "2.0"
+    assert not list(site.parent.rglob("*.nbc"))
+
+
+def test_an_upgraded_zip_gets_its_new_kernels(wheel, tmp_path):
+    def total(change):
+        with zipfile.ZipFile(wheel) as old, zipfile.ZipFile(tmp_path / "package.zip", "w") as new:
+            for item in old.infolist():
+                new.writestr(item, change(old.read(item)))
+        places = {"PYTHONPATH": str(tmp_path / "package.zip"), "XDG_CACHE_HOME": str(tmp_path / "cache")}
+        return python("print('zip' in sm.__file__, sm.Mean().update(2.0).total())", tmp_path, **places)
+
+    assert total(lambda source: source) == "True 2.0"
+    assert (
+        total(lambda source: source.replace(b"value = values[term, row]", b"value = -values[term, row]")) == "True -2.0"
+    )
+
+
+def test_without_the_compiler_it_says_why_it_cannot_work():
+    code = "try: sm.Mean().update(2.0)\nexcept ImportError as error: print(error)"
+    assert "NUMBA_DISABLE_JIT" in python(code, ROOT, NUMBA_DISABLE_JIT="1")
 
 
 def test_loading_merging_and_reading_do_not_import_numba(tmp_path):
