@@ -3,13 +3,14 @@
 import argparse
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import streammetrics as sm
 
 from ..errors import InputError
 from ..sources.columns import Columns, listed
-from ..sources.files import log
+from ..sources.files import Reader, log
 from ..sources.labels import parse_labels
 from ..sources.text import File
 from .classes import Sample, check_score_name, class_names, compare_labels, stems, two_classes
@@ -19,16 +20,17 @@ _MEANINGLESS = {
     "multilabel": ("query", "pos_label", "k"),
     "regression": ("query", "pos_label", "k", "classes", "threshold", "proba", "logits"),
     "ranking": ("pos_label", "threshold"),
+    "--mean": ("true", "truth", "task", "query", "pos_label", "k", "classes", "threshold"),
 }
 
 
-def choose(args: argparse.Namespace, files: Sequence[File], columns: Columns) -> Any:
+def choose(args: argparse.Namespace, files: Sequence[File], reader: Reader, columns: Columns) -> Any:
     """An empty accumulator."""
-    sample = _sample(args, files, columns)
+    if args.mean:
+        return _mean(args)
+    sample = _sample(args, files, reader, columns)
     task = args.task or _task(args, sample)
-    for flag in _MEANINGLESS[task]:
-        if getattr(args, flag) is not None:
-            raise InputError(f"--{flag.replace('_', '-')} has no meaning for {task}.")
+    _refuse_meaningless(args, task)
     if task != "multilabel" and max(len(args.true), len(args.pred or ()), len(args.threshold or ())) > 1:
         raise InputError("Only multilabel takes several of --true, --pred or --threshold. Class scores are --proba.")
     if not args.pred and (outside := [x for x in args.threshold or () if not 0 <= x <= 1]):
@@ -49,17 +51,34 @@ def choose(args: argparse.Namespace, files: Sequence[File], columns: Columns) ->
     return sm.Collection(*members, **settings, **({"from_logits": True} if args.logits else {}))
 
 
-def _sample(args: argparse.Namespace, files: Sequence[File], columns: Columns) -> Sample:
+def _refuse_meaningless(args: argparse.Namespace, task: str) -> None:
+    for flag in _MEANINGLESS[task]:
+        if getattr(args, flag) is not None:
+            raise InputError(f"--{flag.replace('_', '-')} has no meaning for {task}.")
+
+
+def _mean(args: argparse.Namespace) -> Any:
+    _refuse_meaningless(args, "--mean")
+    if len(args.mean) > 1:
+        raise InputError(f"--mean takes one column, but got {listed(args.mean)}. Run the command for each.")
+    if isinstance(ignore := _ignored(args), str):
+        raise InputError(f"--ignore is {ignore!r}, but --mean reads numbers. For missing ones, give --nan-policy omit.")
+    return sm.Mean(ignore=ignore, nan_policy=args.nan_policy, better="lower" if args.lower_is_better else "higher")
+
+
+def _ignored(args: argparse.Namespace) -> Any:
+    ignore = args.ignore and parse_labels([args.ignore])[0]
+    return float(ignore) if isinstance(ignore, str) and re.fullmatch(r"[+-]?\d*\.\d+", ignore) else ignore
+
+
+def _sample(args: argparse.Namespace, files: Sequence[File], reader: Reader, columns: Columns) -> Sample:
     """--classes and --ignore are numbers if they spell numbers, unless the labels are text."""
-    classes, ignore = args.classes and parse_labels(args.classes), args.ignore and parse_labels([args.ignore])[0]
-    if isinstance(ignore, str) and re.fullmatch(r"[+-]?\d*\.\d+", ignore):
-        ignore = float(ignore)
-    sample = Sample(files, columns, classes, ignore, bool(args.pred))
+    classes = args.classes and parse_labels(args.classes)
+    predicts_labels = bool(args.pred) and args.task not in ("multilabel", "ranking")
+    sample = Sample(files, reader, columns, classes, _ignored(args), predicts_labels)
     has_labels = not args.query and len(args.true) == 1 and args.task not in ("regression", "multilabel")
     if has_labels and (classes or args.ignore) and sample.truth_is_text:
-        return Sample(
-            files, columns, args.classes and parse_labels(args.classes, text=True), args.ignore, bool(args.pred)
-        )
+        return replace(sample, classes=args.classes and parse_labels(args.classes, text=True), ignore=args.ignore)
     return sample
 
 

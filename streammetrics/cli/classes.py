@@ -14,10 +14,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..errors import InputError
-from ..sources import files
 from ..sources.chunk import Chunk, Field, is_nested
 from ..sources.column_types import ColumnTypes
 from ..sources.columns import Columns, fold, listed
+from ..sources.files import Reader, log, read
 from ..sources.labels import Labels, parse_labels
 from ..sources.text import File
 
@@ -33,6 +33,7 @@ class Sample:
     """The first batch of the truth and the predictions, read only if something depends on it."""
 
     files: Sequence[File]
+    reader: Reader
     columns: Columns
     classes: list[Any] | None
     ignore: Any
@@ -42,7 +43,7 @@ class Sample:
         labels = Labels(text=isinstance((self.classes or [0])[0], str))
         roles = ("y_true", "y_pred") if self.predicts_labels else ("y_true",)
         columns = Columns(self.columns.y_true[:1], self.columns.y_pred[:1])
-        return files.read(self.files, ColumnTypes(columns, dict.fromkeys(roles, labels), self.ignore), consume)
+        return read(self.files, ColumnTypes(columns, dict.fromkeys(roles, labels), self.ignore), consume, self.reader)
 
     @cached_property
     def _first(self) -> list[Any]:
@@ -158,14 +159,14 @@ def compare_labels(sample: Sample) -> None:
     true, pred = sample.columns.y_true[0], sample.columns.y_pred[0]
     spelt = {fold(label): label for label in truths}
     if set(truths).isdisjoint(predictions):
-        files.log.warning(
+        log.warning(
             "%s",
             f"The first rows of columns {true!r} and {pred!r} share no label, so all count as wrong: "
             f"{listed(truths)} against {listed(predictions)}. "
             + ("Spell them alike." if sample.truth_is_text else "If they are amounts, give --task regression."),
         )
     elif twins := sorted(label for label in set(predictions) - set(truths) if fold(label) in spelt):
-        files.log.warning(
+        log.warning(
             "%s", f"{spelt[fold(twins[0])]!r} in column {true!r} and {twins[0]!r} in {pred!r} count as two classes."
         )
 
@@ -178,7 +179,7 @@ def check_score_name(sample: Sample, classes: list[Any], positive: Any, chosen: 
     doubt = f"Column {name!r} is named like the score of {other!r}"
     if not chosen:
         raise InputError(f"{doubt}, but the positive class would be {positive!r}. Say with --pos-label whose it is.")
-    files.log.warning("%s", f"{doubt}, but is read as that of {positive!r}, the --pos-label.")
+    log.warning("%s", f"{doubt}, but is read as that of {positive!r}, the --pos-label.")
 
 
 def _words(name: Any) -> list[str]:
@@ -192,6 +193,8 @@ def two_classes(sample: Sample, pos_label: str | None) -> dict[str, Any]:
     classes = sample.classes or (list(range(sample.width)) if sample.width > 1 else None)
     if classes is None:
         classes = sample.labels if pos_label is None and set(sample.labels) <= {0, 1} else sample.two_labels()
+        if not classes and pos_label is not None and parse_labels([pos_label])[0] not in (0, 1):
+            raise InputError(f"There are no rows to show the class beside {pos_label!r}. Name both in --classes.")
         classes = [0, 1] if set(classes) <= {0, 1} else classes
     if len(classes) != 2:
         raise InputError(

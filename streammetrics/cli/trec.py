@@ -10,11 +10,11 @@ from . import options, output
 
 
 def add_parser(subparsers: Any) -> None:
-    summary = "Evaluate a TREC run, with the numbers of trec_eval."
+    summary = "Evaluate a TREC or MS MARCO run, with the numbers of trec_eval."
     parser = subparsers.add_parser("trec", help=summary, description=summary, allow_abbrev=False)
     add = parser.add_argument
-    add("qrels", metavar="QRELS", help="lines of: query iteration document grade")
-    add("run_file", metavar="RUN", help="lines of: query Q0 document rank score tag")
+    add("qrels", metavar="QRELS", help="lines of: query iteration document grade; or as in BEIR")
+    add("run_file", metavar="RUN", help="lines of: query Q0 document rank score tag; or of: query document rank")
     add("--k", type=options.cutoffs, default=(10,), metavar="K[,K...]", help="cutoffs (default: 10)")
     add(
         "--min-relevance",
@@ -23,6 +23,8 @@ def add_parser(subparsers: Any) -> None:
         metavar="N",
         help="least relevant grade (default: 1)",
     )
+    add("--unit", choices=("query",), help="keep what `compare` needs, to pair this run with another by query")
+    add("--encoding", metavar="NAME", help="that of the files, such as cp1251")
     output.add_arguments(parser)
     parser.set_defaults(run=run)
 
@@ -31,8 +33,9 @@ def run(args: argparse.Namespace) -> int:
     require("pyarrow", "cli")
     from ..sources import files, trec
 
-    template = sm.Ranking((*args.k, None), min_relevance=args.min_relevance)
-    with files.opened([args.qrels, args.run_file]) as found:
+    ranking = sm.Ranking((*args.k, None), min_relevance=args.min_relevance)
+    template = sm.Jackknife(ranking) if args.unit else ranking
+    with files.opened([args.qrels, args.run_file], args.encoding) as found:
         if len(found) != 2:
             raise InputError("QRELS and RUN must be one file each.")
         options.keep_inputs([file.path for file in found], args.save, args.html)

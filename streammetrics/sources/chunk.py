@@ -1,5 +1,6 @@
 """Some rows of a source, which remember where they came from."""
 
+import re
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -22,7 +23,7 @@ def numbered(prefix: str, numbers: Any) -> Where:
 
 def in_source(where: Where, subject: str) -> str:
     """For a fault that is of no one row: the subject, after the name of the file if there is one."""
-    source = where(0).rpartition(" ")[0].rpartition(" ")[0]
+    source = re.sub(r"(^| )(line|row|record) \d+(?= with |$)", "", where(0))
     return f"{source}: {subject}" if source else subject
 
 
@@ -33,6 +34,8 @@ class Chunk:
     untyped: bool = False
     """Whether it comes from text, where the type of a label is ours to find."""
     semicolons: bool = False
+    apart: frozenset[int] = frozenset()
+    """The arrays that were joined on from another file, which may spell its numbers in another way."""
 
     def __len__(self) -> int:
         return len(self.arrays[0])
@@ -56,6 +59,18 @@ def end_to_end(batches: Sequence[Chunk]) -> Where:
         return places[index](row - starts[index])
 
     return where
+
+
+def concatenated(arrays: list[Any], name: str, untyped: bool = False) -> Any:
+    """The parts of a column as one array. Parts of text files that differ in type become text."""
+    arrays = [array.dictionary_decode() if isinstance(array, pa.DictionaryArray) else array for array in arrays]
+    as_text = untyped and len({array.type for array in arrays}) > 1 and not any(map(is_nested, arrays))
+    tables = [pa.table({"values": a.cast(pa.large_string()) if as_text or is_text(a) else a}) for a in arrays]
+    try:
+        return pa.concat_tables(tables, promote_options="permissive")["values"].combine_chunks()
+    except pa.ArrowException:
+        types = " and ".join(sorted({str(array.type) for array in arrays}))
+        raise InputError(f"Column {name!r} holds {types}. Give it one type in all files.") from None
 
 
 @dataclass(frozen=True)

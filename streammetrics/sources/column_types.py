@@ -11,10 +11,11 @@ import pyarrow.compute as pc
 
 from ..core.spec import Leaf
 from ..inputs.roles import Role
+from . import lists
 from .chunk import Chunk, Field, is_nested, is_text
 from .columns import KEY_ROLES, Columns
 from .extensions import ordinary
-from .labels import Labels
+from .labels import Labels, as_ids
 from .numbers import Numbers
 from .times import Times
 
@@ -47,28 +48,44 @@ class ColumnTypes:
 
     def typed(self, batches: Iterable[Chunk]) -> Iterator[Chunk]:
         """The batches of one file or table."""
-        numbers, times = None, Times(self.columns.time_format)
+        numbers: list[Numbers] = []
+        times = Times(self.columns.time_format)
         for batch in map(self._without_ignored, batches):
-            numbers = numbers or Numbers(batch.semicolons)
+            numbers = numbers or [Numbers(batch.semicolons), Numbers(batch.semicolons)]
+            batch = self._with_lists(batch)
             arrays = []
             # An id must keep the type that it has in the lists of ids beside it.
-            as_given = ("y_true",) if self._ids and any(map(is_nested, batch.arrays)) else ()
+            as_given = ("y_true",) if self._ids and _keeps_type(batch) else ()
             for (role, name), labels, array in zip(self.columns.fields, self._labels, batch.arrays, strict=True):
                 array = ordinary(Field(array, name, batch.where), is_key=role in KEY_ROLES)
                 if is_nested(array) or role in as_given:
                     pass
                 elif labels:
                     if batch.untyped:
-                        array = labels(Field(array.cast(pa.string()), name, batch.where))
+                        array = labels(
+                            Field(as_ids(array) if role == "unit" else array.cast(pa.string()), name, batch.where)
+                        )
                 elif role == "time":
                     spelt = batch.untyped or is_text(array) or self.columns.time_format
                     if spelt and not pa.types.is_temporal(array.type):
                         array = times(Field(array, name, batch.where))
                 elif is_text(array):
-                    array = numbers(Field(array, name, batch.where))
+                    array = numbers[len(arrays) in batch.apart](Field(array, name, batch.where))
                 arrays.append(array)
             if len(batch):
                 yield replace(batch, arrays=arrays)
+
+    def _with_lists(self, batch: Chunk) -> Chunk:
+        """Lists that were written as text. Where true labels look so too, as "[0, 5]" does, all are labels."""
+        fields = [at for at, (role, _) in enumerate(self.columns.fields) if role in ("y_true", "y_pred")]
+        spelt = [at for at in fields if lists.starts_with_list(batch.arrays[at])]
+        if not self._ids and all(self._labels[at] for at in fields):
+            spelt = [at for at in spelt if at and lists.starts_with_scores(batch.arrays[at]) and 0 not in spelt]
+        arrays = list(batch.arrays)
+        for at in spelt:
+            if not ((labels := self._labels[at]) and labels.declared and at == 0):
+                arrays[at] = lists.parse(Field(arrays[at], self.columns.fields[at][1], batch.where))
+        return replace(batch, arrays=arrays)
 
     def _without_ignored(self, batch: Chunk) -> Chunk:
         """In text, ignored rows go first, so that "n/a" or -100 has no say in the type of the labels."""
@@ -85,6 +102,14 @@ class ColumnTypes:
         with suppress(ValueError):
             return bool(float(word) == self._ignore) and (word[:1] != "0" or not word[1:2].isdigit())
         return False
+
+
+def _keeps_type(batch: Chunk) -> bool:
+    """Beside lists of ids it does, unless those are numbers and the true id is only text for want of a type."""
+    kinds = [
+        getattr(getattr(array, "type", None), "value_type", pa.null()) for array in batch.arrays if is_nested(array)
+    ]
+    return bool(kinds) and not (batch.untyped and is_text(batch.arrays[0]) and pa.types.is_integer(kinds[0]))
 
 
 def setting(template: Any, name: str) -> Any:

@@ -14,6 +14,10 @@ ROLES = ("y_true", "y_pred", "sample_weight", "by", "time", "unit", "query")
 KEY_ROLES = ("by", "unit", "query")
 
 
+class MissingColumn(InputError):
+    """A source lacks a column that was named."""
+
+
 @dataclass(frozen=True)
 class Columns:
     """The names of the columns that feed each argument of `update`; none where it is not used."""
@@ -71,11 +75,18 @@ def find(names: Sequence[str], header: Sequence[Any], source: str) -> list[int]:
     for name in names:
         matches = exact.get(name) or folded.get(fold(name), [])
         if not matches:
-            raise InputError(f"{source} has no column {name!r}. Its columns are {listed(header)}.")
+            raise MissingColumn(f"{source} has no column {name!r}. Its columns are {listed(header)}.")
         if len(matches) > 1:
             raise InputError(f"{source} has {len(matches)} columns named {name!r}. Rename all but one.")
         positions.append(matches[0])
     return positions
+
+
+def find_paths(names: Sequence[str], paths: list[tuple[Any, ...]], source: str) -> list[tuple[Any, ...]]:
+    """As `find`, where "a.b" may be the field b of the column a. A column that is itself named so goes first."""
+    whole = {path[0] for path in paths if len(path) == 1}
+    paths = [path for path in paths if len(path) == 1 or ".".join(map(str, path)) not in whole]
+    return [paths[position] for position in find(names, [".".join(map(str, path)) for path in paths], source)]
 
 
 def shown(value: Any) -> str:

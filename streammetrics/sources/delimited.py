@@ -17,39 +17,49 @@ from .columns import counted, find, fold, shown
 from .text import LONGEST_ROW, File, line_count
 
 _DELIMITERS = "\t,;|"
-_TITLE_LINES = 100
+TITLE_LINES = 100
 _TOTAL = re.compile(rb'(?im)^[ "]*((grand )?totals?|sum|summe|gesamt):?[ "]*[\t,;|]')
+_CLOSING_QUOTE = re.compile(rb'(?s)[^"]*+(?:""[^"]*+)*+"(.)')
 # Put after a block: a parser that gives it back as a row of its own was not inside quotes.
 _END = "\x1e"
 
 
-def read(file: File, blocks: Iterator[tuple[int, bytes]], names: Sequence[str]) -> Iterator[Chunk]:
-    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_ROW))
+def read(file: File, blocks: Iterator[tuple[int, bytes]], names: Sequence[str], unit: str = "line") -> Iterator[Chunk]:
     _, start = next(blocks)
-    *lines, body = start.split(b"\n", _TITLE_LINES)
-    titles, delimiter, header = _find_header([line.decode() for line in lines], names)
+    *lines, body = start.split(b"\n", TITLE_LINES)
+    titles, delimiter, header, positions = locate([line.decode() for line in lines], names, file.name)
     file.skipped["title line"] = sum(bool(line.strip()) for line in lines[:titles])
-    layout = _Layout(file, delimiter, header, find(names, header, file.name))
+    layout = _Layout(file, f"{file.name} {unit}", delimiter, header, positions)
     body = b"\n".join([*lines[titles + 1 :], body])
 
     unfinished = b""
     for (line, block), (_, following) in pairwise(chain([(titles + 2, body)], blocks, [(0, b"")])):
-        line, block = line - line_count(unfinished), unfinished + block
+        if unfinished:
+            # Parsing all of it again for each block would take minutes, so wait for the closing quote.
+            line, closing = line - line_count(unfinished), _CLOSING_QUOTE.match(block)
+            may_close = closing[1] in (b"\n", delimiter.encode()) if closing else following
+            if not may_close or len(unfinished) > LONGEST_ROW:
+                raise layout.open_quote(line)
+            block = unfinished + block
+            if not closing:
+                unfinished = block
+                continue
         arrays = None if unfinished else layout.parse_plain(block)
         numbers: Sequence[int] = range(line, line + len(arrays[0]) if arrays else 0)
         if arrays is None:
             arrays, numbers, unfinished = layout.parse_any(block, line)
-        if len(unfinished) > (LONGEST_ROW if following else 0):
-            raise _open_quote(file, line + line_count(block) - line_count(unfinished))
+        if unfinished and not following:
+            raise layout.open_quote(line + line_count(block) - line_count(unfinished))
         if numbers and not following and _ends_in_total(block):
             problem = "looks like a row of totals. Remove it, or if it is data, move it up."
-            raise InputError(problem, f"{file.name} line {numbers[-1]}")
+            raise InputError(problem, f"{layout.place} {numbers[-1]}")
         if numbers:
-            yield Chunk(arrays, numbered(f"{file.name} line", numbers), untyped=True, semicolons=delimiter == ";")
+            yield Chunk(arrays, numbered(layout.place, numbers), untyped=True, semicolons=delimiter == ";")
 
 
-def _find_header(lines: list[str], names: Sequence[str]) -> tuple[int, str, list[str]]:
-    """The first line, and its delimiter, among those that have most of the names."""
+def locate(lines: list[str], names: Sequence[str], source: str) -> tuple[int, str, list[str], list[int]]:
+    """The first of the lines that have most of the names: its index, delimiter and fields, and the names' places."""
+    csv.field_size_limit(max(csv.field_size_limit(), 4 * LONGEST_ROW))
     wanted = set(map(fold, names))
     best, best_score = (0, ",", [""]), (-1, 0)
     for index, line in enumerate(lines):
@@ -59,7 +69,7 @@ def _find_header(lines: list[str], names: Sequence[str]) -> tuple[int, str, list
                 best, best_score = (index, delimiter, header), score
         if best_score[0] == len(wanted):
             break
-    return best
+    return *best, find(names, best[2], source)
 
 
 def _ends_in_total(block: bytes) -> bool:
@@ -68,14 +78,9 @@ def _ends_in_total(block: bytes) -> bool:
     return bool(_TOTAL.match(last)) and not _TOTAL.search(others)
 
 
-def _open_quote(file: File, line: int) -> InputError:
-    problem = 'opens a quote that is not closed. Put a field that has a " in quotes, and write that " as "".'
-    return InputError(problem, f"{file.name} line {line}")
-
-
 class _Layout:
-    def __init__(self, file: File, delimiter: str, header: list[str], positions: list[int]) -> None:
-        self.file, self.delimiter, self.header, self.positions = file, delimiter, header, positions
+    def __init__(self, file: File, place: str, delimiter: str, header: list[str], positions: list[int]) -> None:
+        self.file, self.place, self.delimiter, self.header, self.positions = file, place, delimiter, header, positions
         self.titles = [title.strip() for title in header]
 
     def parse_plain(self, block: bytes) -> list[Any] | None:
@@ -148,7 +153,11 @@ class _Layout:
         with suppress(csv.Error):
             next(self._reader(lines, strict=True))
             return
-        raise _open_quote(self.file, line)
+        raise self.open_quote(line)
+
+    def open_quote(self, line: int) -> InputError:
+        problem = 'opens a quote that is not closed. Put a field that has a " in quotes, and write that " as "".'
+        return InputError(problem, f"{self.place} {line}")
 
     def _check_width(self, row: list[str], text: str, line: int) -> None:
         """Only empty fields at the end, of the row or of the header, may be in excess."""
@@ -156,4 +165,4 @@ class _Layout:
         if "".join(row[width:] + self.titles[len(row) :]).strip() or len(row) <= max(self.positions):
             fix = f"Put a value that has a {self.delimiter!r} in quotes." if len(row) > width else "Mend or remove it."
             problem = f"has {counted(len(row), 'field')}, but the header has {width}: {shown(text.strip())}. {fix}"
-            raise InputError(problem, f"{self.file.name} line {line}")
+            raise InputError(problem, f"{self.place} {line}")

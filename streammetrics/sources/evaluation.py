@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
-from ..errors import require
-from .columns import A, Columns
+from ..errors import require, warn
+from .columns import A, Columns, listed
 
 _ENGINES = {"dask": "dask", "dask_expr": "dask", "pyspark": "spark"}
 
@@ -23,13 +23,16 @@ def evaluate(
     query: str | None = None,
     unit: str | None = None,
     time_format: str | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
 ) -> A:
     """A new accumulator like `template`, holding every row of `source`.
 
-    `source` is a path, a glob or a list of paths (CSV, TSV, JSON Lines, Parquet); a pandas, polars or
-    Arrow table; or a Dask or Spark data frame. The keywords name its columns: `by` feeds a `GroupBy`,
+    `source` is a path, a glob or a list of paths (CSV, TSV, JSON, Parquet, Excel, NumPy); a pandas,
+    polars or Arrow table; or a Dask or Spark data frame. The keywords name its columns: `by` feeds a `GroupBy`,
     `time` a `Window`, `unit` a `Jackknife`, and `query` gathers the rows of a `Ranking`'s queries.
     `time_format` is a `strptime` format, for dates whose spelling could be read in two ways.
+    `encoding` is that of text files, and `sheet` the one to read of a workbook.
     """
     require("pyarrow", "files")
     from . import feeding, files, frames
@@ -38,11 +41,13 @@ def evaluate(
         time_format, y_true=y_true, y_pred=y_pred, sample_weight=sample_weight, by=by, time=time, query=query, unit=unit
     )
     feeding.check_fit(template, columns)
+    if columns.y_true == columns.y_pred:
+        warn(f"y_true and y_pred both name {listed(columns.y_true)}, so it is compared with itself. Name two columns.")
     if engine := _ENGINES.get(type(source).__module__.partition(".")[0]):
         filled: A = import_module(f"streammetrics.integrations.{engine}").evaluate(source, template, columns)
         return filled
     paths = source if isinstance(source, list | tuple) else [source]
     if all(isinstance(path, str | os.PathLike) for path in paths):
-        with files.opened(paths) as found:
-            return files.evaluate(found, template, columns)
+        with files.opened(paths, encoding, sheet) as found:
+            return feeding.warned(*files.fill(found, template, columns))
     return frames.feed(template.empty(), [source], columns)

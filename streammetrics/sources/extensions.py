@@ -40,6 +40,9 @@ def ordinary(cells: Field, is_key: bool) -> Any:
     """The values in one of Arrow's own types. Periods, intervals and UUIDs can be keys, and then are text."""
     array = cells.array
     if not isinstance(array, pa.Array):
+        # Python's own UUIDs, and integers of over 64 bits, have no type in Arrow.
+        if is_key and {type(item) for item in array} - {type(None)} in ({UUID}, {int}):
+            return pa.array([None if item is None else str(item) for item in array], pa.string())
         return array
     if isinstance(array, pa.DictionaryArray) and (_extension(array.type) or pa.types.is_nested(array.dictionary.type)):
         return ordinary(Field(array.dictionary, cells.name, cells.where), is_key).take(array.indices)

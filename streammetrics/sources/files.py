@@ -3,13 +3,12 @@
 import glob
 import logging
 import os
-import re
 import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
-from itertools import chain, groupby, islice
+from itertools import chain, groupby
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
@@ -17,14 +16,15 @@ from typing import Any, TypeVar
 import pyarrow as pa
 
 from ..errors import InputError
-from . import delimited, feeding, frames, json_lines, text
-from .chunk import Chunk, end_to_end, numbered
+from . import feeding, formats
+from .chunk import Chunk, end_to_end
 from .column_types import ColumnTypes
-from .columns import A, Columns, find
+from .columns import A, Columns
 from .labels import ReadAgain
 from .text import File
 
 T = TypeVar("T")
+Reader = Callable[[File, Columns], Iterator[Chunk]]
 
 # An update has a fixed cost, for a sketch's bins or for each group, that one block of text does not repay.
 _UPDATE_BYTES = 8 << 20
@@ -33,8 +33,12 @@ log = logging.getLogger("streammetrics")
 
 
 @contextmanager
-def opened(paths: Iterable[Any]) -> Iterator[list[File]]:
+def opened(paths: Iterable[Any], encoding: str | None = None, sheet: str | None = None) -> Iterator[list[File]]:
     """The files that paths and globs name. A pipe, or "-", is copied to disk so that it can be read twice."""
+    try:
+        "a".encode(encoding or "ascii")
+    except (LookupError, TypeError):
+        raise InputError(f"There is no encoding {encoding!r}. Give a name such as cp1251 or shift_jis.") from None
     files: dict[Any, File] = {}
     with ExitStack() as stack:
         for name in chain.from_iterable(map(_expand, map(os.fspath, paths))):
@@ -47,7 +51,7 @@ def opened(paths: Iterable[Any]) -> Iterator[list[File]]:
                 path = Path(stack.enter_context(TemporaryDirectory(prefix="streammetrics-")), "input")
                 with path.open("wb") as copy:
                     shutil.copyfileobj(stream, copy)
-            files[identity] = File("standard input" if name == "-" else name, path)
+            files[identity] = File("standard input" if name == "-" else name, path, encoding, sheet)
         if not files:
             raise InputError("The list of files is empty.")
         yield list(files.values())
@@ -64,24 +68,34 @@ def _expand(pattern: str) -> list[str]:
     raise FileNotFoundError(2, "No such file", pattern)
 
 
-def evaluate(files: Sequence[File], template: A, columns: Columns) -> A:
+def as_stored(file: File, columns: Columns) -> Iterator[Chunk]:
+    return formats.read(file, [name for _, name in columns.fields])
+
+
+def fill(files: Sequence[File], template: A, columns: Columns, reader: Reader = as_stored) -> tuple[A, dict[str, str]]:
+    """As `feeding.fill`. What was skipped or assumed is logged."""
     reading = ColumnTypes.to_suit(template, columns)
-    filled = read(files, reading, lambda batches: feeding.add(template.empty(), batches, columns), _UPDATE_BYTES)
+    filled, suspicions = read(
+        files, reading, lambda batches: feeding.fill(template, batches, columns), reader, _UPDATE_BYTES
+    )
     for remark in chain(*(file.remarks() for file in files), reading.remarks()):
         log.warning("%s", remark)
-    return filled
+    return filled, suspicions
 
 
 def read(
-    files: Sequence[File], reading: ColumnTypes, consume: Callable[[Iterator[Chunk]], T], least_bytes: int = 0
+    files: Sequence[File],
+    reading: ColumnTypes,
+    consume: Callable[[Iterator[Chunk]], T],
+    reader: Reader,
+    least_bytes: int = 0,
 ) -> T:
     """Give the typed batches to `consume`, and start over if a column's type turns out to be another."""
-    names = [name for _, name in reading.columns.fields]
     while True:
-        batches = (batch for file in files for batch in reading.typed(_batches(file, names)))
+        batches = (batch for file in files for batch in reading.typed(reader(file, reading.columns)))
         try:
-            with closing(batches), ThreadPoolExecutor(1) as reader:
-                return consume(_one_ahead(_enlarged(batches, least_bytes), reader))
+            with closing(batches), ThreadPoolExecutor(1) as thread:
+                return consume(_one_ahead(_enlarged(batches, least_bytes), thread))
         except ReadAgain:
             continue
 
@@ -104,42 +118,3 @@ def _one_ahead(batches: Iterator[Chunk], reader: ThreadPoolExecutor) -> Iterator
     while (batch := coming.result()) is not None:
         coming = reader.submit(next, batches, None)
         yield batch
-
-
-def _batches(file: File, names: Sequence[str]) -> Iterator[Chunk]:
-    """The content decides the format, since a pipe has no name and names are often wrong."""
-    with file.path.open("rb") as stream:
-        if stream.read(4) == b"PAR1":
-            return _parquet(file, names)
-    blocks = text.blocks(file)
-    _, start = head = next(blocks, (1, b""))
-    is_json = re.match(rb'\s*(\[\s*)?\{\s*["}]', start) or re.search(r"(?i)\.(nd)?jsonl?(\.gz)?$", file.name)
-    if not start.strip():
-        if any(block.strip() for _, block in blocks):
-            raise InputError(f"{file.name} starts with megabytes of empty lines. Remove them.")
-        if not is_json:
-            raise InputError(f"{file.name} is empty: it has no header and no rows.")
-        # JSON Lines has no header, so this is how an empty shard looks.
-        file.notes.append("the file is empty.")
-        return iter(())
-    return (json_lines.read if is_json else delimited.read)(file, chain([head], blocks), names)
-
-
-def _parquet(file: File, names: Sequence[str]) -> Iterator[Chunk]:
-    import pyarrow.parquet
-
-    try:
-        # Without a buffer size, a whole row group is read at once, however large.
-        with pyarrow.parquet.ParquetFile(file.path, buffer_size=1 << 20, pre_buffer=False) as parquet:
-            header = parquet.schema_arrow.names
-            keys = [header[position] for position in find(names, header, file.name)]
-            wanted, done, size = list(dict.fromkeys(keys)), 0, file.path.stat().st_size
-            # A list-valued column may be any number of values wide, so the first row sets the batch size.
-            width = sum(row.nbytes for row in islice(parquet.iter_batches(1, columns=wanted), 1))
-            for rows in parquet.iter_batches(frames.rows_per_batch(width), columns=wanted):
-                where = numbered(f"{file.name} row", range(done + 1, done + 1 + len(rows)))
-                yield Chunk([frames.plain(frames.column_of(rows, key)) for key in keys], where)
-                done += len(rows)
-                file.progress(size * done // parquet.metadata.num_rows)
-    except (pa.ArrowException, OSError) as error:
-        raise InputError(f"{file.name} is damaged or cut short: {error}") from None

@@ -1,9 +1,11 @@
 """pandas, polars and Arrow tables to batches."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from ..errors import InputError
@@ -22,9 +24,12 @@ def feed(accumulator: A, tables: Iterable[Any], columns: Columns) -> A:
 
     With a query column, all the rows of a query must be somewhere among these tables.
     """
+    return feeding.add(accumulator, typed(accumulator, tables, columns), columns)
+
+
+def typed(template: Any, tables: Iterable[Any], columns: Columns) -> Iterator[Chunk]:
     names = [name for _, name in columns.fields]
-    batches = (batch for table in tables for batch in _batches(table, names))
-    return feeding.add(accumulator, ColumnTypes.to_suit(accumulator, columns).typed(batches), columns)
+    return ColumnTypes.to_suit(template, columns).typed(batch for table in tables for batch in _batches(table, names))
 
 
 def rows_per_batch(row_bytes: int) -> int:
@@ -45,15 +50,15 @@ def _batches(table: Any, names: Sequence[str]) -> Iterator[Chunk]:
 def _pieces(table: Any, names: Sequence[str]) -> Iterator[list[Any]]:
     """The named columns, of the whole table or of each part of a stream."""
     if hasattr(table, "iloc") and hasattr(table, "columns"):
-        yield [_from_pandas(table.iloc[:, position]) for position in find(names, list(table.columns), _SOURCE)]
+        yield [_from_objects(table.iloc[:, position]) for position in find(names, list(table.columns), _SOURCE)]
     elif isinstance(table, pa.Table | pa.RecordBatch):
         yield [column_of(table, position) for position in find(names, table.schema.names, _SOURCE)]
     elif hasattr(table, "collect_schema"):
         header = table.collect_schema().names()
         keys = [header[position] for position in find(names, header, _SOURCE)]
         chosen = table.select(list(dict.fromkeys(keys)))
-        for part in chosen.collect_batches() if hasattr(chosen, "collect") else [chosen]:
-            yield [part[key].to_arrow() for key in keys]
+        for part in chosen.collect_batches() if hasattr(chosen, "collect_batches") else [chosen.lazy().collect()]:
+            yield [_from_polars(part[key]) for key in keys]
     elif hasattr(table, "__arrow_c_stream__") and not hasattr(table, "dtype"):  # A series has one too.
         stream = pa.RecordBatchReader.from_stream(table)
         positions = find(names, stream.schema.names, _SOURCE)
@@ -71,19 +76,35 @@ def column_of(table: Any, key: int | str) -> Any:
     return as_declared(table.column(key), table.schema.field(key))
 
 
-def _from_pandas(series: Any) -> Any:
+def _from_polars(series: Any) -> Any:
+    """Arrow has no 128-bit integers, and would be given the addresses of objects."""
+    if re.search("Object|Int128", str(series.dtype)):
+        return _from_objects(np.fromiter(series.to_list(), object, len(series)))
+    return series.to_arrow()
+
+
+def _from_objects(values: Any) -> Any:
     """Objects that Arrow has no fitting type for, such as dicts of grades, go to `update` as they are."""
     with suppress(pa.ArrowException, OverflowError):
-        array = pa.array(series, from_pandas=True)
+        array = pa.array(values, from_pandas=True)
         if not pa.types.is_struct(array.type):
             return array
-    return series.to_numpy()
+    return np.asarray(values)
 
 
 def plain(array: Any) -> Any:
-    """One chunk, in a type that Arrow's compute functions take."""
-    if isinstance(array, pa.ChunkedArray):
-        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
-    if isinstance(array, pa.Array) and array.type == pa.string_view():
-        return array.cast(pa.large_string())
-    return array
+    """One chunk, in a type that Arrow's compute functions take, and that can be joined to others of its column."""
+    if not isinstance(array, pa.Array | pa.ChunkedArray):
+        return array
+    chunks = [_plain(chunk) for chunk in getattr(array, "chunks", None) or [array]]
+    return chunks[0] if len(chunks) == 1 else pa.concat_arrays(chunks)
+
+
+def _plain(array: Any) -> Any:
+    if isinstance(array, pa.DictionaryArray):
+        # Narrow codes would overflow when dictionaries are united, and a null cannot be among the values.
+        values, codes = _plain(array.dictionary), array.indices.cast(pa.int32())
+        if values.null_count:
+            return values.take(codes).dictionary_encode()
+        return pa.DictionaryArray.from_arrays(codes, values)
+    return array.cast(pa.large_string()) if array.type == pa.string_view() else array

@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
@@ -27,19 +28,19 @@ class Labels:
         """`refuse_text` says why only integers will do. Unlike classes, `keys` may be spelt 0.5."""
         self.text = text
         self.notes: dict[str, str] = {}
-        self._declared, self._refuse_text, self._keys = text, refuse_text, keys
+        self.declared, self._refuse_text, self._keys = text, refuse_text, keys
         self._saw_numbers = False
         self._spellings: dict[int, str] = {}
 
     def __call__(self, cells: Field) -> Any:
         # Labels repeat, so all the work is done on the distinct ones.
         encoded = cells.array.dictionary_encode()
-        words = _tidy(encoded.dictionary)
+        words = tidied(encoded.dictionary)
 
         def row_of(word: int) -> int:
             return int(pc.index(encoded.indices, word).as_py())
 
-        if self._declared or (self.text and self._keys):
+        if self.declared or (self.text and self._keys):
             return _text(words, encoded.indices)
         digits = booleans_as_digits(present(words))
         is_number, integers = _is_number(digits), _integers(digits)
@@ -83,13 +84,24 @@ class Labels:
         return None
 
 
-def _tidy(words: Any) -> Any:
+def tidied(words: Any) -> Any:
+    """Without outer spaces, and with one coding of accents."""
     words = pc.utf8_trim_whitespace(words)
     if first(accented := pc.invert(pc.string_is_ascii(words))) is None:
         return words
     # Not Arrow's utf8_normalize: in older releases its NFC takes accents apart, and leaves them so.
     composed = [unicodedata.normalize("NFC", word) for word in words.filter(accented).to_pylist()]
     return pc.replace_with_mask(words, accented, pa.array(composed, words.type))
+
+
+def as_ids(array: Any) -> Any:
+    """Text in which 7, 7.0 and "7" are one id, whatever the other rows hold. An empty cell has none."""
+    if pa.types.is_floating(array.type):
+        array = pc.if_else(pc.is_nan(array), None, array).cast(pa.float64())
+        with suppress(pa.ArrowInvalid):
+            array = array.cast(pa.int64())  # or a long one would be spelt with an exponent
+    text = pc.replace_substring_regex(tidied(array.cast(pa.string())), r"^(0|-?[1-9]\d*)\.0+$", r"\1")
+    return pc.if_else(pc.equal(text, ""), None, text)
 
 
 def _spelt_as_missing(words: Any, digits: Any) -> int | None:
@@ -121,6 +133,6 @@ def _integers(digits: Any) -> Any:
 
 def parse_labels(words: Sequence[str], text: bool = False) -> list[Any]:
     """Labels that a person typed, as they would be read from a file."""
-    tidy = _tidy(pa.array(words, pa.string()))
+    tidy = tidied(pa.array(words, pa.string()))
     integers = _integers(booleans_as_digits(tidy))
     return list((tidy if text or integers.null_count else integers).to_pylist())

@@ -51,9 +51,6 @@ class Numbers:
         if (row := first(pc.invert(matches(text, NUMBER)))) is not None:
             if matches(text[row : row + 1], _GROUPED)[0].as_py():
                 raise cells.error(row, "which has thousands separators. Save the numbers without them.")
-            if text[row].as_py().startswith("["):
-                problem = "a list written as text. Give each number a column, or save lists as JSON Lines or Parquet."
-                raise cells.error(row, problem)
             raise cells.error(row, "which is not a number.")
         self._note_mark(".", cells)
         # Semicolons between fields are there to free the comma for decimals.

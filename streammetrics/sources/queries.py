@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..errors import InputError
-from .chunk import Chunk, Field, end_to_end, is_nested
+from .chunk import Chunk, Field, concatenated, end_to_end, is_nested
 from .columns import Columns
 
 PER_QUERY = ("sample_weight", "by", "time", "unit")
@@ -48,13 +48,7 @@ def _joined(batches: list[Chunk], columns: Columns) -> Chunk:
 def _concatenated(chunks: list[Any], name: str) -> Any:
     if any(map(is_nested, chunks)):
         raise InputError(f"With query=, a row is one document, so column {name!r} needs plain values of one type.")
-    chunks = [c.dictionary_decode() if isinstance(c, pa.DictionaryArray) else c for c in chunks]
-    tables = [pa.table({"values": c.cast(pa.large_string()) if c.type == pa.string() else c}) for c in chunks]
-    try:
-        return pa.concat_tables(tables, promote_options="permissive")["values"].combine_chunks()
-    except pa.ArrowException:
-        types = " and ".join(sorted({str(chunk.type) for chunk in chunks}))
-        raise InputError(f"Column {name!r} holds {types}. Give it one type in all files.") from None
+    return concatenated(chunks, name)
 
 
 def _check_constant(batch: Chunk, sizes: Any, columns: Columns) -> None:

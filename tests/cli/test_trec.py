@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import pytrec_eval
 
+import streammetrics as sm
 from streammetrics.sources import queries
 
 TWINS = {
@@ -17,6 +18,7 @@ TWINS = {
     "hit_rate@5": "success_5",
 }
 QRELS, RUN = "q 0 a 1\nq 0 b 0\n", "q Q0 a 1 0.5 tag\nq Q0 b 2 0.7 tag\n"
+BEIR, MS_MARCO = "query-id\tcorpus-id\tscore\nq\ta\t1\nq\tb\t0\n", "q\ta\t2\nq\tb\t1\n"
 
 
 @pytest.mark.parametrize("level", [1, 2])
@@ -57,6 +59,10 @@ def test_ties_negative_grades_and_unjudged_queries_as_trec_eval(run, monkeypatch
         (QRELS + "q 0 c 0.5\n", RUN, "qrels line 3, column 'grade' is '0.5'"),
         (QRELS, RUN.replace("0.7", "nan"), "run line 2, column 'score' is 'nan'"),
         (QRELS, RUN.replace("q ", "r "), "no query in common"),
+        ("q\ta\t1\n", BEIR, "qrels line 1 has 3 fields"),
+        (BEIR, BEIR, "run line 1, column 'rank' is 'score'"),
+        (QRELS, "q\ta\t0.5\n", "a rank is a whole number"),
+        (QRELS, "q\ta\t1\nq\tb\t1\n", "run line 2 repeats rank 1 of query 'q' from line 1"),
         (QRELS, "", "run is empty"),
         ("\n", RUN, "qrels is empty"),
     ],
@@ -65,3 +71,37 @@ def test_bad_files(run, qrels, scores, message):
     result = run("trec qrels run", qrels=qrels, run=scores)
     assert (result.status, result.out) == (2, "")
     assert message in result.err
+
+
+@pytest.mark.parametrize(
+    ("qrels", "ranked"),
+    [
+        (BEIR, RUN),
+        (QRELS, MS_MARCO),
+        (BEIR.replace("\n", "\r\n"), "qid pid rank\nq b 0\nq a 1\n"),
+        (BEIR.replace("\ta", "\tdoc a"), MS_MARCO.replace("\ta", "\tdoc a")),
+    ],
+)
+def test_beir_and_ms_marco(run, qrels, ranked):
+    result = run("trec qrels run --json", qrels=qrels, run=ranked)
+    assert (result.metrics["mrr"], result.err) == (0.5, "")
+    assert result.metrics == run("trec qrels run --json", qrels=QRELS, run=RUN).metrics
+
+
+def test_ranks_that_may_be_scores(run):
+    assert "If they are scores" in run("trec qrels run", qrels=QRELS, run="q a 17\nq b 12\n").err
+
+
+@pytest.mark.parametrize("accented", ["\u00e9", "e\u0301"])
+def test_ties_go_by_the_composed_id(run, accented):
+    result = run("trec qrels run --json", qrels="q 0 \u00e9 1\n", run=f"q Q0 z 1 1 t\nq Q0 {accented} 2 1 t\n")
+    assert result.metrics["mrr"] == 1
+
+
+def test_the_query_as_the_unit(run, monkeypatch):
+    monkeypatch.setattr(queries, "_QUERY_ROWS", 16)
+    qrels = "".join(f"{q} 0 a 1\n" for q in range(40))
+    ranked = "".join(f"{q} Q0 a 1 {q % 3} t\n{q} Q0 b 2 0.5 t\n" for q in range(40))
+    run("trec qrels run --unit query --save state", qrels=qrels, run=ranked)
+    expected = sm.Jackknife(sm.Ranking((10, None), min_relevance=1))
+    assert sm.load("state") == expected.update([[1, 0]] * 40, [[q % 3, 0.5] for q in range(40)], unit=np.arange(40))

@@ -1,6 +1,7 @@
 import os
 import signal
 
+import numpy as np
 import pytest
 
 import streammetrics as sm
@@ -73,3 +74,27 @@ def test_the_example(capsys):
     lines = [line.split() for line in capsys.readouterr().out.splitlines()]
     assert sum(int(words[1]) for words in lines) == 100_000
     assert [float(words[-1]) for words in lines] == pytest.approx([0.8 + 0.2 / 3] * 2, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("truth", "predicted", "settings"),
+    [
+        ([True, False, None, True], [1, 0, 1, 1], {"nan_policy": "omit"}),
+        ([1, 0], [1.0, 0.0], {}),
+        ([1, -100], [1, 0], {"ignore": -100}),
+        ([1, 0], [np.array([0.25, 0.75]), np.array([0.75, 0.25])], {}),
+    ],
+)
+def test_objects_that_dask_made_text_are_refused_with_a_cure(truth, predicted, settings):
+    rows = pd.DataFrame({"y": pd.Series(truth, dtype=object), "p": pd.Series(predicted, dtype=object)})
+    template = sm.ConfusionMatrix(**settings)
+    with pytest.raises(sm.InputError, match="Dask made text"):
+        sm.evaluate(dd.from_pandas(rows, npartitions=1), template, y_true="y", y_pred="p")
+    with pytest.importorskip("dask").config.set({"dataframe.convert-string": False}):
+        assert sm.evaluate(dd.from_pandas(rows, npartitions=1), template, y_true="y", y_pred="p").accuracy() == 1
+
+
+def test_units():
+    rows, template = pd.DataFrame({"x": range(90), "u": np.arange(90) // 3}), sm.Jackknife(sm.Mean())
+    total = sm.evaluate(dd.from_pandas(rows, npartitions=4), template, y_true="x", unit="u")
+    assert total == template.update(rows.x, unit=rows.u)

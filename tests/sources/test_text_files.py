@@ -1,5 +1,6 @@
 """Files as people save them give the result of the clean file, or a message that names the cause."""
 
+import bz2
 import csv
 import gzip
 import io
@@ -12,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import streammetrics as sm
-from streammetrics.sources import text
+from streammetrics.sources import delimited, text
 
 HEADER = "id,country,label,score\n"
 BODY = "1,Österreich,1,0.9\n2,NA,0,0.65\n3,New Zealand,0,0.125\n4,NA,1,0.4\n"
@@ -66,6 +67,13 @@ SAME = {
     "json utf-16": JSONL.encode("utf-16"),
     "json blank lines": JSONL.replace("\n", "\r\n \r\n"),
     "json mixed types": JSONL.replace(": 1,", ": true,", 1).replace(": 0,", ': "0",', 1).replace("0.4", '"0.4"'),
+    "json array": json.dumps(RECORDS),
+    "json array, indented, in utf-16": json.dumps(RECORDS, indent=2, ensure_ascii=False).encode("utf-16"),
+    "json array with a mark, gzipped": gzip.compress(json.dumps(RECORDS).encode("utf-8-sig")),
+    "utf-16 with no mark and a Cyrillic header": CLEAN.replace("id", "номер").encode("utf-16-le"),
+    "utf-32 with no mark": CLEAN.encode("utf-32-be"),
+    "a mark before cp1252": "\ufeff".encode() + CLEAN.encode("cp1252"),
+    "end-of-file mark": CLEAN + "\x1a",
     "json key case": JSONL.replace("label", "Label", 2),
 }
 
@@ -108,7 +116,12 @@ REFUSED = [
     ("", r"is empty"),
     (JSONL[:-5], r"line 4 is not JSON"),
     (JSONL + "3\n", r"line 5 is not a JSON object"),
-    (json.dumps(RECORDS), r"line 1 .*one whole object on each line"),
+    (json.dumps(RECORDS)[:-1], r"not one whole JSON array"),
+    (json.dumps([*RECORDS, 3]), r"record 5 is 3, but must be an object"),
+    (json.dumps(RECORDS).replace("0.65", "6.5"), r"record 2, column 'score' .*from_logits"),
+    (json.dumps(RECORDS[0], indent=2), r"line 1 .*one whole object on each line"),
+    (JSONL.replace("0.9", '{"p": 0.9}'), r"line 1, column 'score' .*as in 'score.p'"),
+    (bz2.compress(CLEAN.encode()), r"compressed with bzip2"),
     (JSONL.replace(', "score": 0.65', ""), r"line 2, column 'score' .*nan_policy"),
     (JSONL.replace("0.65", "[0.65]"), r"line 2, column 'score' is \[0.65\]"),
 ]
@@ -124,11 +137,56 @@ def test_what_is_skipped_or_assumed_is_counted(write, caplog):
     path = write(("Title\n" + CLEAN + ",,,\n\n" + CLEAN).encode("cp1252"))
     assert read(path).count == 8
     assert [message.removeprefix(f"{path}: ") for message in caplog.messages] == [
-        "not UTF-8, so read as Windows-1252.",
+        "not UTF-8, so read as Windows-1252. If it is in another encoding, name that in encoding=.",
         "skipped 1 title line.",
         "skipped 2 empty rows.",
         "skipped 1 repeated header.",
     ]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "label"),
+    [
+        ("cp1251", "кот"),
+        ("shift_jis", "表ソ"),
+        ("gb18030", "猫"),
+        ("iso2022_jp", "猫"),
+        ("cp500", "é"),
+        ("utf-16", "😀"),
+    ],
+)
+def test_a_named_encoding(write, small_blocks, caplog, encoding, label):
+    path = write(("y,p\n" + f"a,a\n{label},a\n" * 40).encode(encoding))
+    result = sm.evaluate(path, sm.ConfusionMatrix(), y_true="y", y_pred="p", encoding=encoding)
+    assert result == sm.ConfusionMatrix().update(["a", label] * 40, ["a"] * 80)
+    assert not caplog.messages
+
+
+@pytest.mark.parametrize(
+    ("encoding", "message"),
+    [("klingon", "no encoding 'klingon'"), ("base64", "no encoding"), ("ascii", "line 2 has the byte 0xc3")],
+)
+def test_an_encoding_that_does_not_fit(write, encoding, message):
+    with pytest.raises(sm.InputError, match=message):
+        sm.evaluate(write(CLEAN), sm.Mean(), y_true="score", encoding=encoding)
+
+
+@pytest.mark.parametrize(("label", "encoding"), [("≤50K", "utf-8"), ("✓", "utf-8"), ("é", "cp1252")])
+def test_the_first_accent_may_lie_late_and_on_a_seam(write, small_blocks, label, encoding):
+    for length in range(114, 124):
+        path = write(f"x,y\n1,{'a' * length}\n1,{label}".encode(encoding))
+        assert set(sm.evaluate(path, sm.GroupBy(sm.Mean()), y_true="x", by="y").keys()) == {"a" * length, label}
+
+
+@pytest.mark.parametrize("row", ["1,US,1,0.5\n", '"",US,1,0.5\n', '"1",US,1,0.5\n'])
+@pytest.mark.parametrize("rows", [50, 500])
+def test_a_quote_left_open_in_a_large_file_is_not_parsed_again_and_again(write, small_blocks, monkeypatch, row, rows):
+    parsed, parse = [], delimited._Layout.parse_any
+    monkeypatch.setattr(delimited, "LONGEST_ROW", 2000)
+    monkeypatch.setattr(delimited._Layout, "parse_any", lambda *args: parsed.append(len(args[1])) or parse(*args))
+    with pytest.raises(sm.InputError, match="line 3 opens a quote"):
+        read(write(HEADER + row + '2,"US,1,0.5\n' + row * rows))
+    assert max(parsed) <= text.BLOCK_BYTES
 
 
 def test_missing_values_are_omitted_and_counted(write):

@@ -1,0 +1,149 @@
+"""JSON Lines and JSON arrays. Arrow parses lines whose values keep one type, and the json module any others."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.json
+
+from ..errors import InputError
+from . import text
+from .chunk import Chunk, Where, numbered
+from .columns import find_paths, fold, shown
+from .text import File, line_count
+
+MOST_BYTES = 256 << 20  # of an array, which is parsed whole
+
+Keys = tuple[Any, ...]  # from a record to a value: a key of an object or a place in a list for each step
+
+_NO_ONE_TYPE = (pa.ArrowException, OverflowError, TypeError, ValueError)
+
+
+def read_lines(file: File, blocks: Iterator[tuple[int, bytes]], names: Sequence[str]) -> Iterator[Chunk]:
+    paths: list[Keys] = []
+    for line, block in blocks:
+        if not paths:
+            firsts = _first_values((record for _, record in _records(file, block, line)), names, file)
+            paths, where = [path for path, _ in firsts], numbered(f"{file.name} line", [line])
+            types = [_column([value], path, where).type for path, value in firsts]
+        if arrays := _parse_plain(block, paths, types):
+            yield Chunk(arrays, numbered(f"{file.name} line", range(line, line + len(arrays[0]))), untyped=True)
+            continue
+        records = dict(_records(file, block, line))
+        file.skipped["empty row"] += line_count(block) - len(records)
+        if records:
+            yield (chunk := _chunk(list(records.values()), paths, numbered(f"{file.name} line", list(records))))
+            types = [array.type for array in chunk.arrays]
+
+
+def read_array(file: File, names: Sequence[str]) -> Iterator[Chunk]:
+    content = bytearray()
+    for chunk in text.decoded(file):
+        content += chunk
+        if len(content) > MOST_BYTES:
+            raise InputError(f"{file.name} is a JSON array of over {MOST_BYTES >> 20} MB. Save it as JSON Lines.")
+    try:
+        records = json.loads(content)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{file.name} is not one whole JSON array: {error}.") from None
+    where = numbered(f"{file.name} record", range(1, len(records) + 1))
+    for row, record in enumerate(records):
+        if not isinstance(record, dict):
+            raise InputError(f"is {shown(record)}, but must be an object that names its values.", where(row))
+    if records:
+        yield _chunk(records, [path for path, _ in _first_values(records, names, file)], where)
+
+
+def _first_values(records: Iterable[dict[str, Any]], names: Sequence[str], file: File) -> list[tuple[Keys, Any]]:
+    """The path that each name stands for, and the first value there."""
+    values: dict[Keys, Any] = {}
+    wanted, depth = set(map(fold, names)), max(str(name).count(".") for name in names) + 1
+    for record in records:
+        fresh = {path: value for path, value in _walk(record, depth) if path not in values}
+        values |= fresh
+        if not (wanted := wanted - {fold(".".join(map(str, path))) for path in fresh}):
+            break
+    return [(path, values[path]) for path in find_paths(names, list(values), file.name)]
+
+
+def _walk(value: Any, depth: int) -> Iterator[tuple[Keys, Any]]:
+    if depth and isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield (key,), item
+            yield from (((key, *path), inner) for path, inner in _walk(item, depth - 1))
+
+
+def _parse_plain(block: bytes, paths: list[Keys], types: list[Any]) -> list[Any] | None:
+    """The wanted columns, or None unless each line is an object that has them all, with these types."""
+    try:
+        schema = pa.schema(_struct(dict(zip(paths, types, strict=True))))
+        options = pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore")
+        table = pyarrow.json.read_json(pa.py_buffer(block), parse_options=options).to_struct_array()
+        arrays = [pc.struct_field(table, list(path)).combine_chunks() for path in paths]
+    except _NO_ONE_TYPE:  # such as a place in a list, which a schema cannot name
+        return None
+    return None if len(table) != line_count(block) or any(array.null_count for array in arrays) else arrays
+
+
+def _struct(types: dict[Keys, Any]) -> Any:
+    if () in types:
+        return types[()]
+    keys = dict.fromkeys(path[0] for path in types)
+    return pa.struct({key: _struct({path[1:]: types[path] for path in types if path[0] == key}) for key in keys})
+
+
+def _records(file: File, block: bytes, start: int) -> Iterator[tuple[int, dict[str, Any]]]:
+    for line, spelt in enumerate(block.decode().split("\n"), start):
+        if not spelt.strip():
+            continue
+        try:
+            if isinstance(record := json.loads(spelt), dict):
+                yield line, record
+                continue
+            cause = "is not a JSON object"
+        except (ValueError, RecursionError) as error:
+            found = f"{error.msg} at character {error.colno}" if isinstance(error, json.JSONDecodeError) else error
+            cause = f"is not JSON ({found})"
+        problem = f"{cause}: {shown(spelt)}. JSON Lines has one whole object on each line, and nothing else."
+        raise InputError(problem, f"{file.name} line {line}")
+
+
+def _chunk(records: list[dict[str, Any]], paths: list[Keys], where: Where) -> Chunk:
+    return Chunk([_column([_get(record, path) for record in records], path, where) for path in paths], where, True)
+
+
+def _get(value: Any, path: Keys) -> Any:
+    for key in path:
+        if not isinstance(value, dict):
+            value = value[key] if isinstance(value, list) and key in range(len(value)) else None
+        elif key in value:
+            value = value[key]
+        else:
+            value = next((item for other, item in value.items() if fold(other) == fold(key)), None)
+    return value
+
+
+def _column(values: list[Any], path: Keys, where: Where) -> Any:
+    """Values of mixed types become text, and are then read as those of a CSV file are."""
+    if (array := _of_one_type(values)) is not None:
+        return array
+    if not any(isinstance(value, list | dict) for value in values):
+        spelt = (value if value is None or isinstance(value, str) else json.dumps(value) for value in values)
+        return pa.array([word and word.encode(errors="backslashreplace") for word in spelt], pa.string())
+    row = next((row for row, value in enumerate(values) if _of_one_type([value, values[0]]) is None), 0)
+    name, value = ".".join(map(str, path)), values[row]
+    problem = f"is {shown(value)}, but a column holds either plain values or lists of one type."
+    advice = (
+        f" Name a field within it, as in {f'{name}.{next(iter(value))}'!r}." if value and type(value) is dict else ""
+    )
+    raise InputError(problem + advice, f"{where(row)}, column {name!r}")
+
+
+def _of_one_type(values: list[Any]) -> Any:
+    with suppress(*_NO_ONE_TYPE):
+        if not pa.types.is_struct((array := pa.array(values)).type):
+            return array
+    return None
