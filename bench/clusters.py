@@ -127,8 +127,9 @@ def spark(rows):
     with session, tempfile.TemporaryDirectory() as folder:
         for part in range(2):
             truth, pred = labels(rows // 2, 10, part)
+            weights = np.random.default_rng(part).exponential(size=len(truth))  # all distinct, and of many sizes
             # MLlib takes its labels as doubles.
-            columns = {"label": truth * 1.0, "prediction": pred * 1.0, "weight": 1 + truth / 7}
+            columns = {"label": truth * 1.0, "prediction": pred * 1.0, "weight": weights}
             pq.write_table(pa.table(columns), Path(folder, f"{part}.parquet"))
         frame = session.read.parquet(folder)
 
@@ -145,4 +146,4 @@ def spark(rows):
             )
 
         yield contest("rows of Parquet", 2, "cells counted in the JVM")
-        yield contest("weighted rows of Parquet", None, "Arrow batches to Python workers", "weight")
+        yield contest("weighted rows of Parquet", 1, "weights summed exactly in the JVM", "weight")

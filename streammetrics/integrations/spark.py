@@ -2,19 +2,16 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import chain, islice
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from .. import errors
 from ..core.accumulator import Accumulator, from_bytes
 from ..errors import InputError, require
-from ..inputs.roles import Role
-from ..sources import frames
 from ..sources.columns import A, Columns, find
+from . import _spark_cells
 from ._partitions import accumulate, merged
 from ._stream_sink import StreamSink
 
@@ -23,7 +20,6 @@ __all__ = ["StreamSink"]
 _FAN_IN = 64  # wide, since each level of the tree costs Spark a stage
 _BATCH_BYTES = 4 << 20
 _MOST_CELLS = 250_000
-_LABEL_TYPES = {"string", "boolean", "tinyint", "smallint", "int", "bigint", "float", "double", "date"}
 _STATES = "branch long, state binary"
 _REFUSAL = re.compile(r"^streammetrics\.errors\.(InputError|MergeError): (.*)", re.MULTILINE)
 
@@ -33,10 +29,8 @@ def evaluate(frame: Any, template: A, columns: Columns) -> A:
     if not hasattr(type(frame), "mapInArrow"):
         raise InputError(f"is a Spark {type(frame).__name__}, but must be a Spark data frame.", "source")
     frame, template = _selected(frame, columns), template.empty()
-    if _only_counts_labels(frame, template, columns) and (cells := _cells(frame)) is not None:
-        with suppress(InputError, errors.MergeError):  # the workers can tell which row is at fault
-            return _from_counts(cells, template, columns)
-    return _on_workers(frame, template, columns)
+    counted = _spark_cells.evaluate(frame, template, columns, _MOST_CELLS)
+    return _on_workers(frame, template, columns) if counted is None else counted
 
 
 def _selected(frame: Any, columns: Columns) -> Any:
@@ -54,36 +48,6 @@ def _plain(column: Any, kind: Any) -> Any:
     if kind.simpleString() == "vector":
         return require("pyspark.ml.functions", "spark").vector_to_array(column)
     return column
-
-
-def _only_counts_labels(frame: Any, template: Accumulator, columns: Columns) -> bool:
-    return (
-        all(leaf.roles == {"y_true": Role.LABEL, "y_pred": Role.PREDICTION} for leaf in template._spec.leaves)
-        and len(columns.y_pred) == 1
-        and not (columns.sample_weight or columns.time or columns.unit)
-        and all(kind in _LABEL_TYPES for _, kind in frame.dtypes)
-    )
-
-
-def _cells(frame: Any) -> list[Any] | None:
-    """Each distinct row and its count, found without sending Python any rows. None if that will not do."""
-    when = require("pyspark.sql.functions", "spark").when
-    # MLlib's labels are whole floats, which collide in Spark's fast hash table unless they become integers.
-    whole = {name: frame[name].try_cast("long") for name, kind in frame.dtypes if kind in ("float", "double")}
-    keys = frame.withColumns({name: when(frame[name] == value, value) for name, value in whole.items()})
-    counted = keys.groupBy(frame.columns).count()
-    cells = counted.withColumns({name: counted[name].cast("double") for name in whole}).take(_MOST_CELLS)
-    lossy = any(cell[name] is None for cell in cells for name in whole)
-    return None if lossy or len(cells) == _MOST_CELLS else list(cells)
-
-
-def _from_counts(cells: list[Any], template: A, columns: Columns) -> A:
-    """Each row as often as its count says, by doubling and adding. Weights would give another state."""
-    rows = pa.table({name: [cell[at] for cell in cells] for at, name in enumerate(columns.names)})
-    counts, total = np.array([cell[-1] for cell in cells], np.int64), template.empty()
-    for bit in reversed(range(int(counts.max(initial=0)).bit_length())):
-        total = frames.feed(total + total, [rows.filter((counts >> bit & 1) == 1)], columns)
-    return total
 
 
 def _on_workers(frame: Any, template: A, columns: Columns) -> A:

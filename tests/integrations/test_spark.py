@@ -1,3 +1,6 @@
+import math
+
+import numpy as np
 import pytest
 
 import streammetrics as sm
@@ -47,6 +50,30 @@ def test_plain_labels_are_counted_in_the_jvm_to_the_same_bytes(spark, monkeypatc
     assert sm.evaluate(rows.limit(0), template, **columns) == template
 
 
+def test_weights_are_summed_in_the_jvm_to_the_same_bytes(spark, monkeypatch):
+    monkeypatch.setattr(integration, "_on_workers", None)
+    rng, powers = np.random.default_rng(0), 2.0 ** np.arange(-399, 400)
+    # A logarithm may put the neighbours of a power of two on either side of it.
+    weights = [powers, np.nextafter(powers, 0), np.nextafter(powers, np.inf), rng.random(2000), [0.0, -0.0] * 20]
+    size = len(weights := np.concatenate(weights))
+    guesses = pa.array(rng.integers(3, size=size), mask=rng.random(size) < 0.1)
+    rows = {"label": rng.integers(3, size=size) * 1.0, "guess": guesses, "count": weights}
+    rows = pa.table(rows | {"region": np.where(weights == 0, "none", rng.choice(["a", "b"], size))})
+    pair = {"plain": sm.ConfusionMatrix(), "declared": sm.ConfusionMatrix([2, 1, 0])}
+    template = sm.GroupBy(sm.Collection(pair, ignore=1, nan_policy="omit"))
+    columns = LABELS | {"sample_weight": "count", "by": "region"}
+    frame = spark.createDataFrame(rows)
+    assert sm.evaluate(frame, template, **columns).to_bytes() == sm.evaluate(rows, template, **columns).to_bytes()
+    assert sm.evaluate(frame.limit(0), template, **columns) == template
+
+
+@pytest.mark.parametrize("weight", [5e-324, 1e200, None, math.nan, math.inf, -1.0])
+def test_unusual_weights_are_left_to_the_workers(spark, weight, monkeypatch):
+    monkeypatch.setattr(integration, "_on_workers", lambda *_: "the workers' result")
+    frame = spark.createDataFrame(pa.table({"label": [0, 1], "guess": [1, 1], "weight": [1.0, weight]}))
+    assert sm.evaluate(frame, sm.ConfusionMatrix(), sample_weight="weight", **LABELS) == "the workers' result"
+
+
 def test_labels_that_are_not_whole_are_neither_rounded_nor_omitted(spark):
     rows = spark.range(0, 2, numPartitions=1).selectExpr("id AS label", "id / 2 AS guess")
     with pytest.raises(sm.InputError, match="threshold="):
@@ -64,6 +91,12 @@ def test_the_driver_gets_one_state_for_each_branch_of_the_tree(spark, monkeypatc
     rows = spark.range(0, 64, numPartitions=65)  # one is empty
     assert sm.evaluate(rows, sm.Mean().update([5]), y_true="ID") == sm.Mean().update(list(range(64)))
     assert len(received) == 2
+
+
+def test_a_cell_whose_sums_could_overflow_goes_by_the_workers(frame, monkeypatch):
+    monkeypatch.setattr(integration, "_on_workers", lambda *_: "the workers' result")
+    monkeypatch.setattr("streammetrics.integrations._spark_weights._MOST_ROWS", 2)
+    assert sm.evaluate(frame, sm.ConfusionMatrix(), **CASES["weighted labels"][1]) == "the workers' result"
 
 
 @pytest.mark.parametrize("case", ["labels", "scores", "query"])
