@@ -16,11 +16,12 @@ def running_trainer() -> Any:
 
 def batches(labels: Any, logits: Any, trainer: Any = None) -> Iterator[tuple[Any, Any]]:
     """Pairs of arrays, in order. Lists come of `eval_do_concat_batches=False` and `eval_use_gather_object=True`."""
-    if isinstance(labels, tuple):
+    several = isinstance(labels, tuple) or (isinstance(labels, list) and not isinstance(logits, list))
+    if several or (isinstance(labels, list) and trainer is not None and len(trainer.label_names) > 1):
         raise InputError("The model has several labels. Name one in TrainingArguments(label_names=).")
     if not isinstance(labels, list):
         yield labels, _first_output(logits)
-    elif trainer is not None and trainer.args.eval_do_concat_batches:
+    elif trainer is not None and trainer.args.eval_do_concat_batches and not trainer.args.batch_eval_metrics:
         if _length(trainer.callback_handler.eval_dataloader) != 1:
             raise InputError(
                 "With eval_use_gather_object=True the Trainer joins rows of different batches end to end. "

@@ -51,7 +51,7 @@ class ComputeMetrics:
             self.reset()
         trainer = running_trainer() if compute_result else None
         try:
-            self._add(prediction, None if trainer is None or trainer.args.batch_eval_metrics else trainer)
+            self._add(prediction, trainer)
             if not compute_result:
                 return {}
             self._padding.settle()
