@@ -2,6 +2,7 @@
 
 import copy
 import math
+import sys
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
@@ -9,6 +10,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from ..errors import InputError
+from . import suspicions
 from .column import NOT_A_NUMBER, Array, Column
 from .convert import to_column
 from .settings import DEFAULTS, Reading
@@ -29,6 +31,7 @@ class Rows:
     names: tuple[Any, ...] | None = None  # labels, where columns hold places in this
     route: tuple[tuple[Array, list[Any]], ...] = ()  # per container, outermost first: row codes, and keys
     omitted: int = 0
+    object_bytes: int = 0  # that columns of objects point to
 
     def __getitem__(self, name: str) -> Array:
         return self.columns[name]
@@ -39,7 +42,7 @@ class Rows:
 
     @property
     def nbytes(self) -> int:
-        return sum(column.nbytes for column in self.columns.values())
+        return sum(column.nbytes for column in self.columns.values()) + self.object_bytes
 
     def part(self, start: int, stop: int) -> "Rows":
         columns = {name: column[start:stop] for name, column in self.columns.items()}
@@ -102,6 +105,10 @@ class Batch:
         self.ignored: dict[tuple[int, ...], Array | None] = {}  # by `rows_key`, where the truth is that value
         self._columns: dict[str, Column] = {}
         self._shared: dict[Hashable, Any] = {}
+        self.lengths: Array | None = None  # the rows of each sequence, where they were laid end to end
+        self.end_to_end: frozenset[str] = frozenset()  # the arguments that were
+        if hasattr(pandas := sys.modules.get("pandas"), "Series"):
+            self.suspicions |= suspicions.of_pandas(arguments, pandas)
 
     def column(self, argument: str) -> Column:
         if argument not in self._columns:
@@ -114,6 +121,15 @@ class Batch:
         truth, pred = (getattr(self._columns.get(argument), "header", None) for argument in ("y_true", "y_pred"))
         if truth and pred and truth != pred and set(truth) == set(pred):
             raise InputError("has the columns of y_true in another order. Reorder them.", "y_pred")
+        self.suspicions.update(suspicions.of_name_order(pred, truth, "y_pred", "y_true"))
+
+    def with_columns(self, columns: dict[str, Column], lengths: Array | None = None) -> "Batch":
+        """The batch as a reader sees it that has converted some arguments in its own way."""
+        inner = copy.copy(self)
+        inner._columns = self._columns | columns
+        if lengths is not None:
+            inner.lengths, inner.end_to_end = lengths, self.end_to_end.union(columns)
+        return inner
 
     def shared(self, key: Hashable, make: Callable[[], Result]) -> Result:
         if key not in self._shared:
@@ -163,7 +179,11 @@ class Sieve:
         self.keep: Array | None = None
         self.omitted = 0
         self.weight: Array | None = None
-        self._routers = batch.routers
+        self.suspicions = batch.suspicions
+        self._routers, self._lengths, self._end_to_end = batch.routers, batch.lengths, batch.end_to_end
+        if self._routers and shape:
+            rows = shape[0] if self._lengths is None else len(self._lengths)
+            self.suspicions.update(suspicions.of_keys(batch.arguments.get("by"), rows))
         self._routes: tuple[tuple[Array, list[Any]], ...] | None = None
         self._weights_are_plain = True
         self.form: Form = {}
@@ -183,16 +203,27 @@ class Sieve:
             self.drop_missing(np.isnan(self.weight), "sample_weight")
 
     def per_row(self, column: Column, argument: str) -> Column:
-        """A scalar, or a column that matches the leading axes of the rows, as one value for each row."""
-        shape = column.values.shape
-        while shape[-1:] == (1,) and (len(shape) > 1 or not self.shape):
+        """A scalar, or a column that matches the leading axes of the rows, as one value for each row.
+
+        In a column of several axes, one of length 1 stands for all: (1, T) against (B, T) is by position.
+        """
+        shape, lengths = column.values.shape, None if argument in self._end_to_end else self._lengths
+        rows = self.shape if lengths is None else lengths.shape
+        while shape[-1:] == (1,) and (len(shape) > 1 or not rows):
             shape = shape[:-1]
-        if shape != self.shape[: len(shape)] and not (self.size == 0 == column.values.size):
-            raise InputError(
-                f"has shape {column.values.shape}, but the rows have shape {self.shape}. "
-                "Give one value for each row, or a scalar.",
-                argument,
-            )
+        if shape != (leading := rows[: len(shape)]) and not (self.size == 0 == column.values.size):
+            if not 1 < len(shape) <= len(rows) or any(a not in (1, b) for a, b in zip(shape, leading, strict=True)):
+                fix = (
+                    " For a value for each column, wrap them in a list." if len(rows) > 1 and shape == rows[1:] else ""
+                )
+                raise InputError(
+                    f"has shape {column.values.shape}, but the {'rows' if lengths is None else 'sequences'} have "
+                    f"shape {rows}. Give one value for each, or a scalar.{fix}",
+                    argument,
+                )
+            column = column.changed(lambda values: np.broadcast_to(values.reshape(shape), leading))
+        if lengths is not None and shape and len(lengths):
+            return column.changed(lambda values: np.repeat(values.ravel(), lengths))
         if column.values.size == self.size:
             return column.flat()
         return column.changed(lambda values: np.repeat(values.ravel(), self.size // values.size))

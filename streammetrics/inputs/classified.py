@@ -10,11 +10,15 @@ from .. import kernels
 from ..errors import InputError
 from ..kernels.limits import LOGITS, ORDER_ONLY, PROBABILITIES, SLACK
 from ..threads import cached
+from . import suspicions
 from .batch import Batch, Form, Rows, Sieve
 from .class_scores import ClassScores, Scan, missing_score
 from .column import Array, rounded_to
+from .convert import ByName, Ragged
 from .labels import LABEL_TYPE, discovered, places
 from .layout import Layout, check_columns, classes_last, layout_of
+from .named import with_class_order
+from .sequences import classified_end_to_end
 from .settings import Reading
 
 SCORE_COLUMNS = "number of score columns"
@@ -31,6 +35,44 @@ def above(scores: Array, dtype: np.dtype[Any], threshold: Any, reading: Reading)
     return np.asarray(scores > rounded_to(dtype, logit(threshold) if reading.from_logits else threshold))
 
 
+def check_class_names(
+    batch: Batch, argument: str, header: list[Any] | None, shape: tuple[int, ...], axis: int, reading: Reading
+) -> None:
+    """Hold what a data frame or a pandas Series calls its values against the classes that they are read as."""
+    names = header if axis else None
+    check_columns(shape[axis], names, reading, argument)
+    index = getattr(batch.arguments[argument], "index", None)
+    if not axis and hasattr(index, "nlevels") and type(index).__name__ != "RangeIndex":
+        names = list(index)  # type: ignore[arg-type]
+    batch.suspicions.update(suspicions.of_name_order(names, reading.labels(shape[axis]), argument, "the classes"))
+
+
+def _laid_out(batch: Batch, reading: Reading, elementwise: bool) -> tuple[Batch, Layout | None]:
+    try:
+        truth, pred = batch.column("y_true"), batch.column("y_pred")
+    except ByName:
+        return _laid_out(with_class_order(batch, reading), reading, elementwise)
+    except Ragged:
+        flat, layout = batch.shared(("sequences", reading.key), lambda: classified_end_to_end(batch, reading))
+        flat.need_loss, batch = batch.need_loss, flat
+        is_clear = elementwise or reading.one_hot is False or _has_strings(batch, reading)
+        if layout is not None and layout.kind == "one value" and not is_clear:
+            raise InputError(
+                "y_true and y_pred are sequences of numbers, which at equal lengths could be one-hot rows. "
+                "If each element is a row, pass one_hot=False."
+            ) from None
+        return batch, layout
+    if truth.values.size == 0 == pred.values.size:
+        return batch, None
+    elementwise = elementwise or (truth.values.ndim > 1 and _has_strings(batch, reading))
+    return batch, layout_of(truth.values.shape, pred.values.shape, reading, elementwise)
+
+
+def _has_strings(batch: Batch, reading: Reading) -> bool:
+    """Strings are never one-hot."""
+    return any(batch.column(argument).holds_strings(reading.ignore) for argument in ("y_true", "y_pred"))
+
+
 class Classified(ABC):
     """Each method gives one value for every row, dropped or not. `rows` then takes the kept ones."""
 
@@ -41,11 +83,10 @@ class Classified(ABC):
     @staticmethod
     def of(batch: Batch, reading: Reading, elementwise: bool = False) -> "Classified | None":
         """None for an empty batch, which has no shape to go by."""
-        truth, pred = batch.column("y_true").values, batch.column("y_pred").values
-        if truth.size == 0 == pred.size:
-            Sieve(batch, (0,), reading).rows()
+        batch, layout = _laid_out(batch, reading, elementwise)
+        if layout is None:
+            Sieve(batch, (*batch.column("y_true").values.shape[:1], 0), reading).rows()
             return None
-        layout = layout_of(truth.shape, pred.shape, reading, elementwise)
         kind = OneValue if layout.kind == "one value" else ManyScores
         return batch.shared((kind, reading.key, reading.key in batch.need_loss), lambda: kind(batch, reading, layout))
 
@@ -92,6 +133,7 @@ class OneValue(Classified):
             batch.column("y_true").flat(),
             batch.column("y_pred").flat(),
         )
+        self._given_truth = batch.arguments["y_true"]
         self.sieve = Sieve(batch, layout.rows, reading, self.truth.equal_to(reading.ignore))
         self.sieve.drop_missing(self.truth.missing(), "y_true")
         self.sieve.drop_missing(self.pred.missing(), "y_pred")
@@ -128,6 +170,8 @@ class OneValue(Classified):
             problem = "a single logit, which needs threshold= (a probability, such as 0.5) to become a label."
             sieve.refuse(np.ones(sieve.size, bool), "y_pred", self.pred, problem)
         if reading.classes is None:
+            if self.truth.names is not None:
+                sieve.suspicions.update(suspicions.of_category_order(self._given_truth))
             return discovered(self.truth, self.pred, sieve, reading)
         true, predicted = (
             places(self.truth, sieve, "y_true", reading),
@@ -174,11 +218,15 @@ class ManyScores(Classified):
         else:
             self._read_labels(batch, layout, mode)
         self.scores.refuse_improbable(self._scan, self.sieve, _LOGITS_FIX)
+        if (header := self.scores.header) is not None and layout.axis and mode == ORDER_ONLY:
+            sample = self.scores.block(0, min(self.scores.size, suspicions.SAMPLE))
+            sample = sample if self.sieve.keep is None else sample[self.sieve.keep[: len(sample)]]
+            batch.suspicions.update(suspicions.of_score_columns(header, reading.labels(self.columns), sample))
 
     def _matrix(self, batch: Batch, argument: str, shape: tuple[int, ...], axis: int) -> ClassScores:
         matrix: ClassScores | None = batch.reduced.get((self.reading.key, argument))
         matrix = matrix or ClassScores(classes_last(batch.column(argument), shape, axis), argument)
-        check_columns(self.columns, matrix.header, self.reading, argument)
+        check_class_names(batch, argument, matrix.header, shape, axis, self.reading)
         return matrix
 
     def _read_labels(self, batch: Batch, layout: Layout, mode: int) -> None:

@@ -32,6 +32,8 @@ def plain(value: Any) -> Any:
     if isinstance(value, numbers.Real | Decimal):
         number = float(value)
         return None if math.isnan(number) else int(number) if number % 1 == 0 and abs(number) < 2**53 else number
+    if isinstance(value, np.generic) and "float" in value.dtype.name:  # of JAX's own dtypes
+        return plain(value.item())
     return None if type(value).__name__ in ("NAType", "NaTType", "MaskedConstant") else value
 
 
@@ -80,6 +82,11 @@ class Column(NamedTuple):
         """Where the name passes `test`, or None if no name does."""
         passes = [test(name) for name in self.names or ()]
         return np.array(passes)[self.values] if any(passes) else None
+
+    def holds_strings(self, besides: Any) -> bool:
+        """Whether there are strings, and nothing else but missing values and `besides`."""
+        names = self.names or ()
+        return str in map(type, names) and all(type(name) is str or name in (None, besides) for name in names)
 
     def missing(self) -> Array | None:
         """Where there is no value, or None if there is one everywhere."""

@@ -5,10 +5,11 @@ Libraries are recognised by their types' modules, so none is imported unless the
 
 import sys
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from importlib.util import find_spec
-from itertools import count
+from itertools import count, pairwise
 from typing import Any
 
 import numpy as np
@@ -18,13 +19,17 @@ from .column import BFLOAT16, Array, Column, plain, widened
 
 
 class Ragged(InputError):
-    """Nested lists of unequal lengths, which only rankings can read."""
+    """Nested lists of unequal lengths, which only some readers take."""
 
     def __init__(self, argument: str, *_: Any) -> None:
         super().__init__("has rows of different lengths. Give every row the same number of values.", argument)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return InputError, self.args
+
+
+class ByName(InputError):
+    """Dicts, which only readers of class scores take."""
 
 
 def to_column(value: Any, argument: str) -> Column:
@@ -46,6 +51,8 @@ def _converter(value: Any) -> Callable[[Any, str], Column]:
         return _from_numpy
     if isinstance(value, list | tuple):
         return _from_list
+    if hasattr(type(value), "toArray"):  # Spark's vectors
+        return lambda vector, argument: _from_numpy(vector.toArray(), argument)
     libraries = (kind.__module__.partition(".")[0] for kind in type(value).__mro__)
     return next((_CONVERTERS[name] for name in libraries if name in _CONVERTERS), _from_other)
 
@@ -71,13 +78,34 @@ def unwrapped(value: Any) -> Array | None:
 
 
 def to_lists(value: Any) -> Any:
-    """Plain nested Python lists, for input whose rows differ in length."""
+    """Plain nested Python lists, for input whose rows differ in length. A sparse row is a dict of its entries."""
+    if type(value) in (list, tuple, dict, str, int):
+        return value
+    if (parts := sparse_parts(value)) is not None:
+        edges, columns, values = (part.tolist() for part in parts[1:])
+        return [dict(zip(columns[start:stop], values[start:stop], strict=True)) for start, stop in pairwise(edges)]
     for method in ("to_pylist", "to_list", "tolist"):
         if hasattr(value, method):
             return getattr(value, method)()
     if isinstance(value, range):
         return list(value)
     return value.to_numpy().tolist() if hasattr(value, "to_numpy") else value
+
+
+def sparse_parts(value: Any) -> tuple[tuple[int, int], Array, Array, Array] | None:
+    """Of a SciPy or torch sparse matrix: its shape, and as in CSR its rows' edges, sorted columns and values."""
+    library = type(value).__module__
+    if library.startswith("scipy.sparse") and value.ndim == 2:
+        matrix = value.tocsr(copy=True)
+        matrix.sum_duplicates()
+        matrix.eliminate_zeros()
+        return matrix.shape, matrix.indptr, matrix.indices, matrix.data
+    if library == "torch" and "sparse" in str(getattr(value, "layout", "")) and value.ndim == 2 == value.sparse_dim():
+        matrix = value.detach().to_sparse_coo().coalesce().cpu()
+        values = widened(_from_torch(matrix.values(), "").values)
+        rows, columns = matrix.indices().numpy()[:, values != 0]
+        return tuple(value.shape), rows.searchsorted(np.arange(len(value) + 1)), columns, values[values != 0]
+    return None
 
 
 def _from_numpy(array: Array, argument: str) -> Column:
@@ -104,9 +132,11 @@ def _from_list(items: Any, argument: str) -> Column:
     if len(items) and isinstance(items[0], str):
         return _from_objects(items, (len(items),), argument)
     try:
-        if len(items) and (isinstance(items[0], np.ma.MaskedArray) or hasattr(items[0], "detach")):
+        if len(items) and (isinstance(items[0], np.ma.MaskedArray) or _is_foreign(items[0])):
             return _stacked([to_column(item, argument) for item in items], 0)
         array = np.asarray(items)
+    except TypeError:  # NumPy cannot read scalars of JAX's own dtypes
+        return _stacked([to_column(item, argument) for item in items], 0)
     except InputError:
         raise
     except ValueError:
@@ -119,17 +149,31 @@ def _from_list(items: Any, argument: str) -> Column:
     return _from_numpy(np.array(items, object) if rounded or array.dtype.kind in "US" else array, argument)
 
 
+def _is_foreign(item: Any) -> bool:
+    """A torch tensor, a JAX array or a Spark vector."""
+    return any(hasattr(type(item), name) for name in ("detach", "block_until_ready", "toArray"))
+
+
 def _from_objects(items: Any, shape: tuple[int, ...], argument: str) -> Column:
+    if len(items) and _is_foreign(items[0]):
+        items = _unwrapped_items(items, argument)
     places: defaultdict[Any, int] = defaultdict(count().__next__)
     with suppress(TypeError):  # lists and arrays have no hash
         try:  # bytes are a third quicker to collect
             codes = np.frombuffer(bytearray(map(places.__getitem__, items)), np.uint8).astype(np.int64)
         except ValueError:  # over 256 distinct items
             codes = np.fromiter(map(places.__getitem__, items), np.int64, len(items))
-        if any(getattr(item, "tzinfo", None) for item in places):  # an hour that repeats equals its twin
+        others = [item for item in places if type(item) is not str]
+        if any(map(_is_foreign, others)):
+            return _from_objects(_unwrapped_items(items, argument), shape, argument)
+        if any(getattr(item, "tzinfo", None) for item in others):  # an hour that repeats equals its twin
             return Column(np.arange(len(items)).reshape(shape), [plain(item) for item in items])
-        if not any(isinstance(item, tuple) for item in places):
+        if not any(isinstance(item, tuple) for item in others):
             return Column(codes.reshape(shape), [plain(item) for item in places])
+    if any(map(_is_foreign, items)):
+        return _from_objects(_unwrapped_items(items, argument), shape, argument)
+    if any(isinstance(item, Mapping) for item in items):
+        raise ByName('holds dicts. Give numbers or strings; a Ranking reads scores by id with input="ids".', argument)
     nested = [item for item in items if isinstance(item, list | tuple | np.ndarray)]
     if not nested:
         kinds = ", ".join(sorted({type(item).__name__ for item in items}))
@@ -142,11 +186,20 @@ def _from_objects(items: Any, shape: tuple[int, ...], argument: str) -> Column:
     return _from_list(rows, argument).changed(lambda values: values.reshape(shape + values.shape[1:]))
 
 
+def _unwrapped_items(items: Any, argument: str) -> list[Any]:
+    return [widened(to_column(item, argument).values)[()] if _is_foreign(item) else item for item in items]
+
+
 def _float_type(row: Any) -> Any:
     return row.dtype if isinstance(row, np.ndarray) and row.dtype.kind == "f" else float
 
 
 def _stacked(columns: list[Column], axis: int) -> Column:
+    return joined(columns, partial(np.stack, axis=axis))
+
+
+def joined(columns: Sequence[Column], join: Callable[[list[Array]], Array]) -> Column:
+    """One column of several, whose arrays `join` stacks or concatenates."""
     if any(column.names is not None for column in columns):
         objects = [
             widened(column.values).astype(object)
@@ -154,15 +207,15 @@ def _stacked(columns: list[Column], axis: int) -> Column:
             else np.array(column.names, object)[column.values]
             for column in columns
         ]
-        stacked = _from_numpy(np.stack(objects, axis), "")
+        stacked = _from_numpy(join(objects), "")
     elif len({column.values.dtype for column in columns}) > 1:
-        stacked = Column(np.stack([widened(column.values) for column in columns], axis))
+        stacked = Column(join([widened(column.values) for column in columns]))
     else:
-        stacked = Column(np.stack([column.values for column in columns], axis))
+        stacked = Column(join([column.values for column in columns]))
     if all(column.masked is None for column in columns):
         return stacked
     masks = [np.zeros(column.values.shape, bool) if column.masked is None else column.masked for column in columns]
-    return stacked._replace(masked=np.stack(masks, axis))
+    return stacked._replace(masked=join(masks))
 
 
 def _from_frame(header: Any, columns: Any, argument: str) -> Column:
@@ -198,7 +251,10 @@ def _from_arrow(array: Any, argument: str) -> Column:
     if is_.is_string(kind) or is_.is_large_string(kind) or is_.is_string_view(kind):
         array = (array.cast(pa.large_string()) if is_.is_string_view(kind) else array).dictionary_encode()
     if isinstance(array, pa.ChunkedArray):
-        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+        try:
+            array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):  # dictionaries with a null, or too many for one index
+            return joined([_from_arrow(chunk, argument) for chunk in array.chunks], np.concatenate)
     if is_.is_dictionary(array.type):
         names = [*map(plain, array.dictionary.to_pylist()), *[None] * bool(array.null_count)]
         codes = array.indices.cast(pa.int64()).fill_null(len(names) - 1) if array.null_count else array.indices
@@ -250,7 +306,10 @@ def _from_polars(series: Any, argument: str) -> Column:
         or (series.dtype in (pl.Int64, pl.Int32) and not series.has_nulls())
     ):
         return _from_numpy(series.to_numpy(), argument)
-    if series.dtype not in (pl.Object, getattr(pl, "Int128", pl.Object)) and find_spec("pyarrow"):
+    inner = series.dtype
+    while hasattr(inner, "inner"):
+        inner = inner.inner
+    if type(inner).__name__ not in ("Object", "Int128", "UInt128") and find_spec("pyarrow"):  # Arrow lacks these
         return _from_arrow(series.to_arrow(), argument)
     return _from_objects(series.to_list(), (len(series),), argument)
 

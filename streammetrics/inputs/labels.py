@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
+from . import suspicions
 from .batch import Rows, Sieve
 from .column import Array, Column, widened
 from .settings import Reading, is_label, listed
@@ -101,6 +102,8 @@ def discovered(truth: Column, pred: Column, sieve: Sieve, reading: Reading) -> R
                 row,
             )
     labels = tuple(sorted({*used["y_true"], *used["y_pred"]}))
+    if kind is str:
+        sieve.suspicions.update(suspicions.of_labels(labels))
     place = {label: at for at, label in enumerate(labels)}
     true, predicted = (
         np.array([place.get(name, -1) if is_label(name) else -1 for name in names] + [-1])[codes]

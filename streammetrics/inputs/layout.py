@@ -35,7 +35,7 @@ def _class_axis(reading: Reading, shape: Shape) -> int:
 
 
 def layout_of(truth: Shape, pred: Shape, reading: Reading, elementwise: bool) -> Layout:
-    """The contract's four rules for one label a row. A threshold makes equal shapes `elementwise`."""
+    """The contract's four rules for one label a row. A threshold, or strings, make equal shapes `elementwise`."""
     mismatch = shapes_differ(truth, pred, "Give a label, a score or a row of class scores for each true label.")
     while True:
         if len(pred) == len(truth) + 1 and pred[axis := _class_axis(reading, pred)] > 1:

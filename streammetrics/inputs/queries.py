@@ -1,18 +1,19 @@
-"""Every form of ranking input, as flat grades and scores with the edges between queries."""
+"""Ranking input as flat grades and scores, with the edges between queries."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence, Set
+from collections.abc import Callable, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..errors import InputError
+from . import suspicions
 from .batch import Batch, Sieve
-from .column import NOT_A_NUMBER, Array, Column, is_float, is_number
+from .column import NOT_A_NUMBER, Array, Column
 from .convert import Ragged, to_column, to_lists
 from .layout import shapes_differ
-from .settings import Reading, is_label, scalar
+from .settings import Reading, scalar
 
 
 class Queries(NamedTuple):
@@ -79,6 +80,7 @@ def read_graded(batch: Batch, reading: Reading) -> Queries:
         np.ascontiguousarray(truth.values if whole else truth.floats()),
         np.ascontiguousarray(pred.floats()),
     )
+    batch.suspicions.update(suspicions.of_grades(grades, scores, edges))
     return Queries(Sieve(batch, shape, reading, sizes == 0), grades, scores, edges)
 
 
@@ -106,8 +108,8 @@ def _sizes(batch: Batch, truth: tuple[int, ...], pred: tuple[int, ...]) -> Array
 
 def _unravelled(batch: Batch) -> tuple[Column, Column, Array]:
     """Queries of different lengths, end to end."""
-    truth, pred = (_per_query(to_lists(batch.arguments[name]), name, _as_list) for name in ("y_true", "y_pred"))
-    _check_lengths(truth, pred)
+    truth, pred = (per_query(to_lists(batch.arguments[name]), name, as_list) for name in ("y_true", "y_pred"))
+    check_lengths(truth, pred)
     for row, (grades, scores) in enumerate(zip(truth, pred, strict=True)):
         if len(grades) != len(scores):
             raise InputError(f"has {len(scores)} scores for {len(grades)} grades. Give one for each.", "y_pred", row)
@@ -117,7 +119,7 @@ def _unravelled(batch: Batch) -> tuple[Column, Column, Array]:
     return *flat, np.array([len(grades) for grades in truth], np.int64)
 
 
-def _as_list(query: Any) -> Sequence[Any]:
+def as_list(query: Any) -> Sequence[Any]:
     if scalar(query) is None:
         return [None]
     if not isinstance(query := to_lists(query), list | tuple | range):
@@ -125,7 +127,7 @@ def _as_list(query: Any) -> Sequence[Any]:
     return query
 
 
-def _per_query(queries: Any, argument: str, read: Callable[[Any], Any]) -> list[Any]:
+def per_query(queries: Any, argument: str, read: Callable[[Any], Any]) -> list[Any]:
     results = []
     if not isinstance(queries, list | tuple):
         raise InputError(f"is a {type(queries).__name__}. Give a list with an entry for each query.", argument)
@@ -137,70 +139,6 @@ def _per_query(queries: Any, argument: str, read: Callable[[Any], Any]) -> list[
     return results
 
 
-def _check_lengths(truth: Sequence[Any], pred: Sequence[Any]) -> None:
+def check_lengths(truth: Sequence[Any], pred: Sequence[Any]) -> None:
     if len(truth) != len(pred):
         raise InputError(f"y_true has {len(truth)} queries and y_pred has {len(pred)}. Give both for every query.")
-
-
-def _judged(truth: Any) -> dict[Any, Any]:
-    truth = to_lists(truth)
-    if isinstance(truth, Mapping):
-        return {_id(key): scalar(grade) for key, grade in truth.items()}
-    return dict.fromkeys(map(_id, truth if isinstance(truth, list | tuple | range | Set) else [truth]), 1)
-
-
-def _id(value: Any) -> Any:
-    if (name := scalar(value)) is None or is_label(name) or is_number(name):
-        return name
-    raise ValueError(f"holds {value!r}, which is not an id. Ids are strings or integers.")
-
-
-def read_ids(batch: Batch, reading: Reading) -> Queries:
-    """Each list of ids gets falling scores, and the judged ids that it lacks get -inf."""
-    lists, judgements = to_lists(batch.arguments["y_pred"]), to_lists(batch.arguments["y_true"])
-    flat = isinstance(lists, list | tuple) and any(is_label(scalar(item)) for item in lists[:64])
-    if single := flat or not isinstance(judgements, list | tuple):
-        judgements, lists = [judgements], [lists]
-    truth = _per_query(judgements, "y_true", _judged)
-    pred = _per_query(lists, "y_pred", lambda query: [*map(_id, _as_list(query))])
-    _check_lengths(truth, pred)
-
-    def is_padding(name: Any) -> bool:
-        return reading.ignore is not None and (
-            name == reading.ignore or (name is None and reading.ignore != reading.ignore)
-        )
-
-    ignored = np.array([bool(judged) and all(map(is_padding, judged)) for judged in truth], bool)
-    sieve = Sieve(batch, () if single else (len(truth),), reading, ignored)
-    truth = [{name: grade for name, grade in judged.items() if not is_padding(name)} for judged in truth]
-    pred = [[name for name in ranked if not is_padding(name)] for ranked in pred]
-    sieve.drop_missing(np.array([None in judged or None in judged.values() for judged in truth], bool), "y_true")
-    sieve.drop_missing(np.array([None in ranked for ranked in pred], bool), "y_pred")
-
-    grades: list[float] = []
-    scores: list[float] = []
-    edges = [0]
-    for row, (judged, ranked) in enumerate(zip(truth, pred, strict=True)):
-        if sieve.keep is None or sieve.keep[row]:
-            _check_ids(judged, ranked, row)
-            grades += [judged.pop(name, 0) for name in ranked] + [*judged.values()]
-            scores += [*range(0, -len(ranked), -1)] + [-math.inf] * len(judged)
-        edges.append(len(grades))
-    return Queries(sieve, np.array(grades, float), np.array(scores, float), np.array(edges))
-
-
-def _check_ids(judged: dict[Any, Any], ranked: list[Any], row: int) -> None:
-    for name in chain(judged, ranked):
-        if not isinstance(name, int | str):
-            raise InputError(
-                f'or its truth has {name!r} as an id. For grades and scores, pass input="scores".',
-                "y_pred",
-                row,
-            )
-    if len({*map(type, judged), *map(type, ranked)}) > 1:
-        raise InputError(
-            "and its truth mix string and integer ids, which never match. Convert one kind.", "y_pred", row
-        )
-    for grade in judged.values():
-        if not is_float(grade):
-            raise InputError(f"holds the grade {grade!r}, which is not a number.", "y_true", row)

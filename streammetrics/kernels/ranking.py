@@ -161,3 +161,35 @@ def score_labels(
             if tied:
                 _score_tie(terms, cutoffs[cut] or retrieved, discounts, above, tied, 1.0, relevant, 0)
             _normalise(terms, cutoffs[cut], relevant, retrieved, False, fallback)
+
+
+@kernel
+def match_ids(
+    truth: Array, edges: Array, pred: Array, has_padding: bool, padding: int, may_repeat: bool, start: int, stop: int,
+    ranks: Array, counts: Array,
+) -> None:  # fmt: skip
+    """Find the true ids `truth[edges[q]:edges[q + 1]]` in `pred[q]`, for each query q from `start` to `stop`.
+
+    `ranks` gets each one's first place, -1 if it has none, or -2 for padding and repeats. `counts[:, q]` gets the
+    first 63 ranks that are hits as bits, the number of ids retrieved, and the number that are relevant.
+    """
+    width = pred.shape[1]
+    for query in range(start, stop):
+        hits, retrieved, relevant = 0, width, 0
+        for place in range(width if has_padding else 0):
+            retrieved -= pred[query, place] == padding
+        for at in range(edges[query], edges[query + 1]):
+            name, first = truth[at], width
+            skip = has_padding and name == padding
+            for earlier in range(edges[query], at if may_repeat else 0):
+                skip |= truth[earlier] == name
+            for place in range(width):  # no branch: where a hit lies cannot be foreseen
+                first = min(first, place if pred[query, place] == name else width)
+            rank = first
+            for place in range(first if retrieved < width else 0):
+                rank -= pred[query, place] == padding
+            found = (first < width) & (not skip)
+            ranks[at] = -2 if skip else rank if found else -1
+            hits |= np.int64(found & (rank < 63)) << (rank & 63)
+            relevant += not skip
+        counts[0, query], counts[1, query], counts[2, query] = hits, retrieved, relevant

@@ -10,12 +10,13 @@ import numpy as np
 from ..core.metric import Metric, Parts, Sums
 from ..core.result import SHARE, Result, Results, explained
 from ..errors import InputError
+from ..inputs import suspicions
 from ..inputs.batch import Batch, Rows
 from ..inputs.classified import SCORE_COLUMNS, Classified
 from ..inputs.column import Array
+from ..inputs.indicators import LABEL_COLUMNS, masks_entries, read_multilabel
 from ..inputs.roles import Inputs, Role
-from ..inputs.settings import Classes, Label, ReadingSettings, choice, listed, real, scalar, whole
-from ..inputs.values import LABEL_COLUMNS, read_multilabel
+from ..inputs.settings import Classes, Label, ReadingSettings, choice, listed, real, refuse, scalar, whole
 from ..present import Block, Picture, draw
 from ..present.score_views import curve_details, curve_pictures
 from ..state.sketch import Sketch, Sketches
@@ -26,6 +27,8 @@ from ..stats.per_class import AVERAGES, Score
 from ..threads import cached
 
 Average = Literal["macro", "micro", "weighted"] | None
+
+NO_SCORES = Sketch(0, Table.empty(2), 0b111)  # every format holds them all
 
 
 class RocCurve(NamedTuple):
@@ -43,6 +46,20 @@ class PrCurve(NamedTuple):
 def default_bins(columns: int) -> int:
     """32,768 a curve, and about a million over all of them."""
     return min(max(2**20 // columns, 64), 2**15)
+
+
+def _sketch(rows: Rows, column: int, max_bins: int) -> Sketch:
+    known = rows["known"][:, column] if "known" in rows.columns else slice(None)
+    scores, positive = (np.ascontiguousarray(rows[name][known, column]) for name in ("score", "positive"))
+    if not len(scores):
+        return NO_SCORES
+    return Sketch.of(scores, positive, None if rows.weight is None else rows.weight[known], max_bins)
+
+
+def _checked_max_fpr(max_fpr: Any) -> float:
+    if max_fpr is not None and real("max_fpr", max_fpr, 0, 1) == 0:
+        raise refuse("max_fpr", max_fpr, "above 0")
+    return 1.0 if max_fpr is None else float(max_fpr)
 
 
 class Curves(Metric):
@@ -80,15 +97,14 @@ class Curves(Metric):
             return Rows()
         if seen.columns == 2 and self._reading.pos_label is not None:
             self._reading.positive()  # refuses one that is neither column's
+        elif seen.columns == 2 and self._reading.place(self._reading.ignore, 2) < 0:
+            batch.suspicions.update(suspicions.TWO_COLUMNS)
         score, positive = seen.against_rest()
         return seen.rows(score=score, positive=positive)
 
     def _tally(self, rows: Rows) -> Parts:
         max_bins = self._max_bins or default_bins(rows["score"].shape[1])
-        sketches = (
-            Sketch.of(np.ascontiguousarray(scores), np.ascontiguousarray(positive), rows.weight, max_bins)
-            for scores, positive in zip(rows["score"].T, rows["positive"].T, strict=True)
-        )
+        sketches = (_sketch(rows, column, max_bins) for column in range(rows["score"].shape[1]))
         if rows.weight is None:
             weights = Table.of_counts(np.zeros(1, np.int64), np.array([rows.size]))
         else:
@@ -98,6 +114,8 @@ class Curves(Metric):
     def _is_consistent(self, state: Sums) -> bool:
         sketches, columns = state.parts[0], state.form[LABEL_COLUMNS if self._multilabel else SCORE_COLUMNS]
         fits = len(sketches.columns) == columns == len(self._labels(int(columns)))
+        if not (self._multilabel and masks_entries(self._reading)):
+            fits &= all(len(sketch.table.keys) for sketch in sketches.columns)
         one_total = state.parts[1].keys.tolist() == [0]
         return bool(fits and one_total and sketches.max_bins == (self._max_bins or default_bins(int(columns))))
 
@@ -121,7 +139,7 @@ class Curves(Metric):
     def _curve(self, label: Any) -> Curve:
         sketches = self._sketches()
         if not sketches:
-            return self._curve_of(Sketch(0, Table.empty(2)))
+            return self._curve_of(NO_SCORES)
         label = self._reading.pos_label if label is None else label
         if label is None and len(sketches) == 1:
             label = next(iter(sketches))
@@ -164,12 +182,20 @@ class Curves(Metric):
         """Whether every distinct score still has a bin of its own."""
         return all(sketch.level == 0 for sketch in self._sketches().values())
 
-    def roc_auc(self, average: Average = "macro") -> Score:
-        """The chance that a positive outscores a negative, ties counting a half. NaN with one class."""
+    def roc_auc(self, average: Average = "macro", *, max_fpr: float | None = None) -> Score:
+        """The chance that a positive outscores a negative, ties counting a half. NaN with one class.
+
+        With `max_fpr`, the area up to that false positive rate, scaled so that chance is 0.5 and the best 1.
+        """
+        if (limit := _checked_max_fpr(max_fpr)) < 1:
+            return self._averaged(lambda curve: curve.partial_roc_auc(limit), average)
         return self._averaged(Curve.roc_auc, average)
 
-    def roc_auc_bounds(self, average: Average = "macro") -> Score:
+    def roc_auc_bounds(self, average: Average = "macro", *, max_fpr: float | None = None) -> Score:
         """`(low, high)`, between which the AUC of the raw scores is sure to lie."""
+        if (limit := _checked_max_fpr(max_fpr)) < 1:
+            low, high = (partial(Curve.partial_roc_auc, max_fpr=limit, lean=lean) for lean in (-1, 1))
+            return self._bounds(low, high, average)
         return self._bounds(
             lambda curve: float(np.maximum(curve.roc_auc() - curve.roc_auc_error(), 0)),
             lambda curve: float(np.minimum(curve.roc_auc() + curve.roc_auc_error(), 1)),
@@ -262,7 +288,7 @@ class Curves(Metric):
                 ),
             }
 
-        sketches = self._sketches() or dict.fromkeys(self._reading.labels(), Sketch(0, Table.empty(2)))
+        sketches = self._sketches() or dict.fromkeys(self._reading.labels(), NO_SCORES)
         return {label: results(partial(self._curve_of, sketch)) for label, sketch in sketches.items()}
 
     def _few_positives(self, *curves: Curve) -> str:

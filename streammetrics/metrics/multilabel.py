@@ -11,12 +11,14 @@ import numpy as np
 from ..core.class_reads import PerClassReads, averaged, checked_zero_division
 from ..core.metric import Metric, Parts, Sums
 from ..core.result import SHARE, Result, Results, explained, once
-from ..errors import InputError
+from ..errors import InputError, warn
+from ..inputs import suspicions
 from ..inputs.batch import Batch, Rows
+from ..inputs.column import Array
 from ..inputs.convert import to_lists
+from ..inputs.indicators import LABEL_COLUMNS, MASKED, masks_entries, read_multilabel
 from ..inputs.roles import Inputs, Role
 from ..inputs.settings import DEFAULTS, Classes, Label, NanPolicy, checked_threshold, refuse
-from ..inputs.values import LABEL_COLUMNS, read_multilabel
 from ..present import Block, Picture
 from ..present.class_views import per_class, per_class_picture
 from ..state.moments import NO_MOMENTS, Moments, moments_of
@@ -43,7 +45,10 @@ _MEANINGS = {
 
 
 class Multilabel(PerClassReads, Metric):
-    """Counts for each label, and means over rows. Input is (rows, labels): 0 or 1, or scores with a threshold.
+    """Counts for each label, and means over rows.
+
+    Input is (rows, labels), dense or sparse: 0 or 1, or scores with a threshold. With `classes`, a row may instead
+    be a set of labels, or a list of strings.
 
     >>> Multilabel(threshold=0.5).update([[1, 0], [1, 1]], [[0.9, 0.2], [0.8, 0.4]]).hamming_loss()
     0.25
@@ -74,6 +79,10 @@ class Multilabel(PerClassReads, Metric):
             raise refuse("classes", classes, f"at most {MAX_LABELS:,} labels")
         if isinstance(given, list) and len(given) != len(self._reading.labels(len(given) or 1)):
             raise refuse("threshold", threshold, "one number, or one for each class")
+        if hasattr(threshold, "iloc") and type(names := threshold.index).__name__ != "RangeIndex":  # type: ignore[union-attr]
+            labels = self._reading.labels(len(names))  # type: ignore[arg-type]
+            for message in suspicions.of_name_order(list(names), labels, "threshold", "the classes").values():  # type: ignore[arg-type]
+                warn(message)
 
     @cached
     def _inputs(self) -> Inputs:
@@ -86,26 +95,22 @@ class Multilabel(PerClassReads, Metric):
         return read_multilabel(batch, self._reading, self._settings["threshold"])
 
     def _tally(self, rows: Rows) -> Parts:
-        true, predicted, weight = rows["positive"], rows["score"], rows.weight
-        labels = true.shape[1]
-        keys = 4 * np.arange(labels) + (2 * true.view(np.int8) + predicted)
-        cells = Table.of_weights(keys.ravel(), None if weight is None else weight.repeat(labels), 4 * labels)
-        tp = (true & predicted).sum(1)
-        row = Counts(tp, predicted.sum(1) - tp, true.sum(1) - tp, None)
+        cells, row, known = _count_sparse(rows) if "entries" in rows.columns else _count_dense(rows)
         with np.errstate(invalid="ignore"):  # 0/0 is a term that the row lacks, and reads fill it in
             ratios = [np.divide(*formula(row)) for formula in HEADLINE.values()]
-        return cells, moments_of(np.stack([row.fp + row.fn == 0, (row.fp + row.fn) / labels, *ratios]).T, weight)
+        return cells, moments_of(np.stack([row.fp + row.fn == 0, (row.fp + row.fn) / known, *ratios]).T, rows.weight)
 
     def _is_consistent(self, state: Sums) -> bool:
         columns, cells = int(state.form[LABEL_COLUMNS]), state.parts[0]
-        fits = len(self._reading.labels(columns)) == columns <= len(cells.keys)
+        most = MAX_LABELS if masks_entries(self._reading) else len(cells.keys)
+        fits = len(self._reading.labels(columns)) == columns <= most
         return bool(fits and cells.within(0, 4 * columns) and cells.never_negative())
 
     def _class_counts(self) -> ClassCounts:
         state = self._state()
         labels, cells = self._reading.labels(state.form.get(LABEL_COLUMNS, 0)), state.parts[0]
         tn, fp, fn, tp = cells.sums_by(cells.keys, 4 * len(labels))[:, 0].reshape(-1, 4).T
-        return ClassCounts(labels, Counts(tp, fp, fn, tn), sum((tp + fp + fn + tn)[:1]), cells.unit)
+        return ClassCounts(labels, Counts(tp, fp, fn, tn), max(tp + fp + fn + tn, default=0), cells.unit)
 
     @property
     def labels(self) -> list[Label]:
@@ -135,13 +140,26 @@ class Multilabel(PerClassReads, Metric):
         return self._row_mean("subset_accuracy").mean()
 
     def hamming_loss(self) -> float:
-        """The share of all labels that are wrong."""
-        return self._row_mean("hamming_loss").mean()
+        """The share of all labels that are wrong, of those that are not masked."""
+        if not self._has_masked_entries():
+            return self._row_mean("hamming_loss").mean()
+        cells = self._parts()[0]
+        tn, fp, fn, tp = cells.sums_by(cells.keys % 4, 4)[:, 0]
+        return float((fp + fn) / (tn + fp + fn + tp))
+
+    def _has_masked_entries(self) -> bool:
+        if not masks_entries(self._reading) or not self.count:
+            return False
+        cells, labels = self._parts()[0], self._state().form[LABEL_COLUMNS]
+        weight = cells.sums_by(np.zeros_like(cells.keys), 1)[0, 0] * cells.unit
+        return bool(weight != labels * self._moments().w)
 
     def _results(self) -> Results:
         # A row's labels are not independent, so only means over rows have an interval.
         results = {key: Result.mean(partial(self._row_mean, key), "higher", SHARE) for key in _TERMS}
         results["hamming_loss"].better = "lower"
+        if self._has_masked_entries():  # it is then no mean over rows
+            results["hamming_loss"] = Result(self.hamming_loss, "lower", SHARE, interval_needs="no masked entries")
         for key in _TERMS[2:]:
             results[key].filled = partial(self._filled_mean, key)
             results[key].read = partial(self._filled_mean, key, math.nan)
@@ -158,3 +176,52 @@ class Multilabel(PerClassReads, Metric):
 
     def _pictures(self, level: float) -> list[Picture]:
         return [per_class_picture(self._class_counts(), "label")]
+
+
+def _count_dense(rows: Rows) -> tuple[Table, Counts, Any]:
+    """The cells, each row's counts, and how many of its labels are not masked."""
+    true, predicted, known, weight = rows["positive"], rows["score"], rows.columns.get("known"), rows.weight
+    labels = true.shape[1]
+    if known is not None:
+        true, predicted = true & known, predicted & known
+    found = true & predicted
+    if weight is None:
+        tp, positives, called = (_per_label(side) for side in (found, true, predicted))
+        tn = (rows.size if known is None else _per_label(known)) - positives - called + tp
+        cells = Table.of_counts(np.arange(4 * labels), np.stack([tn, called - tp, positives - tp, tp], 1).ravel())
+    else:
+        keys, weights = (4 * np.arange(labels) + (2 * true.view(np.int8) + predicted)).ravel(), weight.repeat(labels)
+        if known is not None:
+            keys, weights = keys[known.ravel()], weights[known.ravel()]
+        cells = Table.of_weights(keys, weights, 4 * labels)
+    tp = _per_row(found)
+    row = Counts(tp, _per_row(predicted) - tp, _per_row(true) - tp, None)
+    return cells, row, labels if known is None else _per_row(known)
+
+
+def _per_label(flags: Array) -> Array:
+    return np.asarray(flags.view(np.uint8).sum(0, np.uint16), np.int64)  # a block's rows fit 16 bits
+
+
+def _per_row(flags: Array) -> Array:
+    return np.asarray(np.bitwise_count(np.packbits(flags, 1)).sum(1, np.int64))
+
+
+def _count_sparse(rows: Rows) -> tuple[Table, Counts, Any]:
+    """As `_count_dense`. A label's true negatives are all the rows, less those that have an entry for it."""
+    labels, entries = int(rows.form[LABEL_COLUMNS]), rows["entries"].tolist()
+    label, outcome = np.divmod(np.frombuffer(b"".join(entries), np.int64), 8)
+    row = np.repeat(np.arange(rows.size), np.array([*map(len, entries)]) // 8)
+    _, fp, fn, tp, masked = np.bincount(5 * row + outcome, minlength=5 * rows.size).reshape(-1, 5).T
+
+    def sums(keys: Array, of_rows: Array) -> Table:
+        weight = None if rows.weight is None or not len(keys) else rows.weight[of_rows]
+        return Table.of_weights(keys, weight, 4 * labels)
+
+    every, with_entry = sums(np.zeros(rows.size, np.int64), np.arange(rows.size)), sums(4 * label, row)
+    cells = [
+        Table(4 * np.arange(labels), every.digits.repeat(labels, 0), every.low),
+        Table.of(with_entry.keys, -with_entry.digits.astype(np.int64), with_entry.low),
+        sums((4 * label + outcome)[outcome != MASKED], row[outcome != MASKED]),
+    ]
+    return Table.total(cells), Counts(tp, fp, fn, None), labels - masked

@@ -16,12 +16,15 @@ from ..inputs.batch import Batch, Form, Rows, Sieve
 from ..inputs.classified import SCORE_COLUMNS, Classified, ManyScores
 from ..inputs.column import Array
 from ..inputs.cutoffs import cutoffs, place_of
-from ..inputs.queries import Queries, has_label_per_row, read_graded, read_ids
+from ..inputs.id_arrays import documents_of, match_arrays
+from ..inputs.ids import read_ids
+from ..inputs.queries import Queries, has_label_per_row, read_graded
 from ..inputs.roles import Inputs, Role
 from ..inputs.settings import DEFAULTS, Classes, NanPolicy, choice, real, refuse
 from ..present import Picture
 from ..present.score_views import against_k
 from ..state.moments import moments_of
+from ..state.table import Table
 from ..threads import cached, in_parts
 
 _TERMS = ("ndcg", "dcg", "mrr", "map", "precision", "recall", "hit_rate")  # in the kernel's order
@@ -32,6 +35,14 @@ _MEANINGS = {
     "recall": "of the relevant documents are among the top results",
 }
 _NOTHING_RELEVANT = {"zero": 0.0, "one": 1.0, "skip": math.nan}
+
+
+def _repeated_moments(terms: Array, repeats: Array) -> Table:
+    """As `moments_of` without weights, where each row of finite terms comes so many times."""
+    weighted = moments_of(terms, repeats.astype(np.float64))
+    w, wx, wxx, plus_infinities, minus_infinities = 0, 1, 2, 7, 8
+    digits = weighted.digits[:, [w, wx, wxx, w, wx, wxx, w, plus_infinities, minus_infinities]]
+    return Table.of(weighted.keys, digits.astype(np.int64), weighted.low)
 
 
 class Ranking(Metric):
@@ -97,7 +108,12 @@ class Ranking(Metric):
         if self._settings["input"] == "ids":
             if batch.arguments.get("group_sizes") is not None:
                 raise InputError('does not go with input="ids". Give a list of ids for each query.', "group_sizes")
-            sieve, terms = self._graded_terms(read_ids(batch, self._reading))
+            matches = match_arrays(batch, self._reading)
+            if matches is not None and matches.sieve.weight is None and (patterns := matches.patterns()) is not None:
+                if self._settings["no_relevant"] == "skip":
+                    matches.sieve.drop(matches.counts[2] == 0)
+                return matches.sieve.rows(pattern=patterns)
+            sieve, terms = self._graded_terms(read_ids(batch, self._reading) if matches is None else matches.queries())
         elif has_label_per_row(batch) and isinstance(seen := Classified.of(batch, self._reading), ManyScores):
             sieve, terms, form = seen.sieve.copy(), self._label_terms(seen), {SCORE_COLUMNS: seen.columns}
         else:
@@ -148,7 +164,12 @@ class Ranking(Metric):
         )
 
     def _tally(self, rows: Rows) -> Parts:
-        return (moments_of(rows["terms"], rows.weight),)
+        if "terms" in rows.columns:
+            return (moments_of(rows["terms"], rows.weight),)
+        patterns, repeats = np.unique(rows["pattern"], return_counts=True)
+        terms = np.zeros((len(patterns), len(self._cutoffs), len(_TERMS)))
+        self._score(*documents_of(patterns), terms)
+        return (_repeated_moments(terms, repeats),)
 
     def _term(self, name: str, k: int | None) -> int:
         return place_of(k, self._cutoffs) * len(_TERMS) + _TERMS.index(name)

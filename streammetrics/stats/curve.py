@@ -44,6 +44,21 @@ class Curve:
             return 0.0 if self.has_both_classes else math.nan
         return float(np.sum(self._positive_shares * self._negative_shares)) / 2 + _ROUNDING
 
+    def partial_roc_auc(self, max_fpr: float, lean: int = 0) -> float:
+        """McClish's standardised area up to `max_fpr`.
+
+        A `lean` of 1 gives its upper bound, with each bin's positives before its negatives, and -1 its lower.
+        """
+        if not self.has_both_classes:
+            return math.nan
+        lean = lean if self._sketch.level else 0
+        widths = np.diff(np.minimum(self.fpr, max_fpr))
+        steps = np.flatnonzero(widths)
+        # Of each step's rise, the share that is reached on average over its part below the limit.
+        reached = widths[steps] / np.diff(self.fpr)[steps] / 2 if lean == 0 else max(lean, 0)
+        height = self._mean(self.tpr[steps] + reached * np.diff(self.tpr)[steps], widths[steps] / max_fpr)
+        return min((1 + (height - max_fpr / 2) / (1 - max_fpr / 2)) / 2 + lean * _ROUNDING, 1.0)
+
     def roc_auc_variance(self, rows: int) -> tuple[float, float]:
         """DeLong's variance for `rows` rows of equal weight, and the number of rows in the smaller class."""
         positives, negatives = (rows * side[-1] / (self.tp[-1] + self.fp[-1]) for side in (self.tp, self.fp))

@@ -102,10 +102,9 @@ def test_bad_batches(template, good, bad, message):
     [(Curves(), [1, 0], "roc_auc", 0), (TopK(1), 1, "accuracy@1", 1), (Ranking(1), [0, 1], "ndcg@1", 1)],
 )
 def test_integer_scores_that_float64_would_tie(template, true, key, right):
-    try:
-        assert template.empty().update(true, [BIG, BIG + 1]).compute()[key] == right
-    except sm.InputError as error:
-        assert "y_pred" in str(error)
+    with pytest.raises(sm.InputError, match=f"y_pred .*{BIG + 1}.*float64"):
+        template.empty().update(true, [BIG, BIG + 1])
+    assert template.empty().update(true, [BIG, BIG + 256]).compute()[key] == right  # float64 holds both
 
 
 def test_tensors_with_a_graph_deep_in_a_list():
