@@ -123,6 +123,11 @@ class Batch:
             raise InputError("has the columns of y_true in another order. Reorder them.", "y_pred")
         self.suspicions.update(suspicions.of_name_order(pred, truth, "y_pred", "y_true"))
 
+    def empty_shape(self, argument: str) -> tuple[int, ...]:
+        """The shape of the rows where there are none. Empty sequences still have a weight and a key each."""
+        is_array = isinstance(self.arguments[argument], np.ndarray)
+        return (0,) if is_array else (*self.column(argument).values.shape[:1], 0)
+
     def with_columns(self, columns: dict[str, Column], lengths: Array | None = None) -> "Batch":
         """The batch as a reader sees it that has converted some arguments in its own way."""
         inner = copy.copy(self)

@@ -85,7 +85,7 @@ class Classified(ABC):
         """None for an empty batch, which has no shape to go by."""
         batch, layout = _laid_out(batch, reading, elementwise)
         if layout is None:
-            Sieve(batch, (*batch.column("y_true").values.shape[:1], 0), reading).rows()
+            Sieve(batch, batch.empty_shape("y_true"), reading).rows()
             return None
         kind = OneValue if layout.kind == "one value" else ManyScores
         return batch.shared((kind, reading.key, reading.key in batch.need_loss), lambda: kind(batch, reading, layout))

@@ -89,7 +89,7 @@ def _side(batch: Batch, argument: str, reading: Reading) -> tuple[Column | Entri
         if isinstance(error, Ragged):
             error.problem += " Lists of integers are read as 0 or 1 for each label: give integer labels as sets."
         raise
-    no_columns = reading.classes is not None and column.values.shape[1:] == (0,) and len(column.values) > 0
+    no_columns = reading.classes and column.values.shape[1:] == (0,) and batch.empty_shape(argument)[0]
     if (column.names or no_columns) and (entries := listed_entries(value, argument, reading)) is not None:
         return _on_class_axis(entries, reading), True
     return column, False

@@ -26,7 +26,8 @@ _PREDICTION_NAMES = {"y_pred", "pred", "preds", "predicted", "prediction", "pred
 
 TWO_COLUMNS = {
     "two score columns": "y_pred has two score columns and there is no pos_label, so average precision is the mean "
-    "of both classes'. For that of the positive class alone, as scikit-learn gives it, pass pos_label=."
+    "of both classes'. For that of the positive class alone, as scikit-learn gives it, pass pos_label=. "
+    'For the mean, read average_precision("macro").'
 }
 
 

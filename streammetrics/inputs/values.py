@@ -23,7 +23,7 @@ def read_numbers(batch: Batch, reading: Reading, *arguments: str) -> tuple[Sieve
     rows = min(shapes, key=len)
     if any(shape not in (rows, (*rows, 1)) for shape in shapes):
         raise shapes_differ(shapes[0], shapes[-1], "Give one prediction for each true value.")
-    rows = (*columns[0].values.shape[:1], 0) if rows == (0,) else rows  # empty sequences still have weights and keys
+    rows = batch.empty_shape(arguments[0]) if rows == (0,) else rows
     columns = [column.flat() for column in columns]
     batch.read_as_numbers.update(arguments)
     if arguments[0] == "y_true":

@@ -28,6 +28,12 @@ from ..threads import cached
 
 Average = Literal["macro", "micro", "weighted"] | None
 
+
+class _Default(str):
+    """Equal to its text, but known by its identity as a choice that the caller did not make."""
+
+
+_MACRO_BY_DEFAULT: Any = _Default("macro")
 NO_SCORES = Sketch(0, Table.empty(2), 0b111)  # every format holds them all
 
 
@@ -97,8 +103,6 @@ class Curves(Metric):
             return Rows()
         if seen.columns == 2 and self._reading.pos_label is not None:
             self._reading.positive()  # refuses one that is neither column's
-        elif seen.columns == 2 and self._reading.place(self._reading.ignore, 2) < 0:
-            batch.suspicions.update(suspicions.TWO_COLUMNS)
         score, positive = seen.against_rest()
         return seen.rows(score=score, positive=positive)
 
@@ -202,9 +206,15 @@ class Curves(Metric):
             average,
         )
 
-    def average_precision(self, average: Average = "macro") -> Score:
+    def average_precision(self, average: Average = _MACRO_BY_DEFAULT) -> Score:
         """The precision at each positive, averaged over the positives. NaN where there are none."""
+        if average is _MACRO_BY_DEFAULT:
+            self._place[0].warn(self._two_column_suspicions())
         return self._averaged(Curve.average_precision, average)
+
+    def _two_column_suspicions(self) -> suspicions.Suspicions:
+        is_binary = self._state().form.get(SCORE_COLUMNS) == 2
+        return suspicions.TWO_COLUMNS if is_binary and len(self._sketches()) == 2 else {}
 
     def average_precision_bounds(self, average: Average = "macro") -> Score:
         """`(low, high)`, between which the average precision of the raw scores is sure to lie."""
@@ -274,7 +284,9 @@ class Curves(Metric):
         needs = "two classes and equal weights"
         results = {
             "roc_auc": Result(self.roc_auc, "higher", SHARE, self._roc_auc_interval, needs),
-            "average_precision": Result(self.average_precision, "higher", SHARE, caveat=self._few_positives),
+            "average_precision": Result(
+                partial(self.average_precision, "macro"), "higher", SHARE, caveat=self._few_positives
+            ),
             "roc_auc_max_error": Result(self._max_error, "lower", SHARE),
         }
         return explained(results, {"roc_auc": "of the time, a row of a class outscores a row that is not of it"})

@@ -26,8 +26,6 @@ def words(*labels):
 
 
 SLIPS = {
-    "two columns": (Curves(), TWO_COLUMNS, {}, "pos_label"),
-    "two columns of logits": (sm.Collection(LogLoss(), Curves(), from_logits=True), (YES, NOISE), {}, "pos_label"),
     "two models": (Curves(pos_label=1), (YES, MODELS), {}, "model_a.*sum to 1"),
     "two models in polars": (ConfusionMatrix(), (YES, pl.from_pandas(MODELS)), {}, "sum to 1"),
     "two models' margins": (TopK(1), (YES, pa.table(MODELS + 9 * YES[:, None])), {}, "different models"),
@@ -126,6 +124,16 @@ def test_results_stay_and_the_fixes_work():
     assert Ranking(3, input="ids", ignore=-1).update(*PADDED).recall() == 0.25
     assert ConfusionMatrix().update(FORWARD, BACKWARD).accuracy() == 1 / 3
     assert ConfusionMatrix().update(FORWARD, BACKWARD.loc[FORWARD.index]).accuracy() == 1
+
+
+@pytest.mark.filterwarnings("error")
+def test_two_columns_warn_when_their_average_precision_is_read():
+    curves = Curves().update(*TWO_COLUMNS)
+    assert (curves.roc_auc(), curves.average_precision(None)[1]) == (2 / 3, 0.5)
+    mean = curves.average_precision("macro")
+    with pytest.warns(sm.InputWarning, match="pos_label="):
+        assert curves.average_precision() == mean
+    assert curves.average_precision() == curves.compute()["average_precision"]  # and only once
 
 
 def test_thresholds_in_another_order():
