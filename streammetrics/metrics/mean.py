@@ -12,7 +12,7 @@ from ..state.moments import moments_of
 
 
 class Mean(Metric):
-    """The exact mean, total and standard deviation of numbers such as losses or latencies. Scores need `better="higher"`.
+    """The exact mean, total and standard deviation of numbers such as losses. Scores need `better="higher"`.
 
     >>> Mean().update([1e17, 1.0, -1e17]).total()
     1.0
