@@ -5,6 +5,7 @@ The public surface is the names below, and the modules `extend`, `monitor` and `
 
 from .compose.collection import Collection
 from .compose.estimate import estimate
+from .compose.comparison import compare
 from .compose.group_by import GroupBy
 from .compose.jackknife import Jackknife
 from .compose.rolling import Rolling
@@ -55,6 +56,7 @@ __all__ = [
     "Spans",
     "TopK",
     "Window",
+    "compare",
     "estimate",
     "evaluate",
     "from_bytes",
