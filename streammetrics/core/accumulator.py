@@ -18,7 +18,7 @@ from .batches import Call, batch_of, is_on_device
 from .conflicts import Conflict, refuse_difference
 from .device_lane import DeviceLane
 from .holder import Holder, Lane
-from .result import Result, Results
+from .result import Result, Results, caveat_text
 from .showing import Showable, checked_level
 from .spec import Path, Spec
 
@@ -260,11 +260,14 @@ class Accumulator(Showable, ABC):
         return {"higher": True, "lower": False}.get(self._result(key).better or "")
 
     def interval(self, key: str, level: float = 0.95) -> tuple[float, float]:
-        """A confidence interval for a key of `compute()`, taking rows as independent."""
+        """A confidence interval for a key of `compute()`, taking rows (in a Jackknife, units) as independent."""
         level, result = checked_level(level), self._result(key)
         if (found := result.interval_at(level)) is None:
             cause = f": that needs {result.interval_needs}" if result.interval_needs else ""
-            raise InputError(f"{key!r} has no sound interval from this state{cause}. Bootstrap the raw rows for one.")
+            fix = "Give it more units" if "unit" in self._spec.arguments else "Put it in a Jackknife for one"
+            raise InputError(f"{key!r} has no sound interval from this state{cause}. {fix}.")
+        if result.caveat and (caveat := result.caveat()):
+            self._place[0].warn({f"interval of {key}": caveat_text(key, caveat)})
         return found
 
     # Saving

@@ -87,6 +87,10 @@ def badness(value: float, better: Better | None) -> float:
     return abs(value) if better == "nearer zero" else value if better == "lower" else -value
 
 
+def caveat_text(key: str, caveat: str) -> str:
+    return f"The interval of {key} may be too narrow, since {caveat}. More rows would mend that."
+
+
 def once(work: Callable[[], Value]) -> Callable[[], Value]:
     """For work that several results share. It is much cheaper to make than `functools.cache`."""
     done: list[Value] = []

@@ -23,6 +23,7 @@ def named_arguments(
             listed = ", ".join([*sorted(takes), "sample_weight"])
             raise TypeError(f"update() got {min(unknown)}=, but this {owner} takes {listed}.")
         if lacking := takes - given.keys() - {"group_sizes"}:
-            raise InputError(f"This {owner} needs {max(lacking)}= in every update().")
+            hint = " Give each row's id, or that of its user or document." if max(lacking) == "unit" else ""
+            raise InputError(f"This {owner} needs {max(lacking)}= in every update().{hint}")
     given["sample_weight"] = sample_weight
     return given
