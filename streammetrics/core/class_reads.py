@@ -35,6 +35,8 @@ def averaged(counts: Callable[[], ClassCounts], formula: Formula, average: str, 
 
 
 def checked_zero_division(value: Any) -> float:
+    if type(value) is float and 0 <= value <= 1:  # this runs for each key of each group
+        return value
     return math.nan if value != value else real("zero_division", value, 0, 1)
 
 
