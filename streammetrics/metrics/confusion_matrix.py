@@ -10,6 +10,7 @@ from ..core.class_reads import PerClassReads, averaged
 from ..core.metric import NO_LIMIT, Metric, Parts, Sums
 from ..core.result import SHARE, Result, Results, explained, once
 from ..errors import InputError
+from ..gpu.counts import ClassTable
 from ..inputs.batch import Batch, Rows
 from ..inputs.classified import Classified
 from ..inputs.column import Array
@@ -91,6 +92,9 @@ class ConfusionMatrix(PerClassReads, Metric):
 
     def _tally(self, rows: Rows) -> Parts:
         return (cells_of(rows),)
+
+    def _tally_counts(self, counts: ClassTable) -> Parts:
+        return (counts.cells(self._reading.place(self._reading.ignore, len(counts.pairs))),)
 
     def _room(self, parts: Parts) -> int:
         # A row brings two new labels at most.

@@ -5,6 +5,7 @@ from typing import Unpack
 
 from ..core.metric import Metric, Parts
 from ..core.result import NOT_NEGATIVE, Result, Results, explained
+from ..gpu.counts import ClassTable
 from ..inputs.batch import Batch, Rows
 from ..inputs.classified import Classified
 from ..inputs.roles import Inputs, Role
@@ -35,6 +36,9 @@ class LogLoss(Metric):
 
     def _tally(self, rows: Rows) -> Parts:
         return (moments_of(rows["loss"], rows.weight),)
+
+    def _tally_counts(self, counts: ClassTable) -> Parts:
+        return (counts.loss_moments(),)
 
     def mean(self) -> float:
         return self._moments().mean()

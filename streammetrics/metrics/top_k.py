@@ -9,6 +9,7 @@ import numpy as np
 
 from ..core.metric import Metric, Parts, Sums
 from ..core.result import SHARE, Result, Results, explained, once
+from ..gpu.counts import ClassTable
 from ..inputs.arguments import ABSENT
 from ..inputs.batch import Batch, Rows
 from ..inputs.classified import Classified
@@ -51,6 +52,10 @@ class TopK(Metric):
             return (Table.of_counts(np.arange(len(counts)), counts),)
         missed = np.searchsorted(self._cutoffs, np.arange(int(rows["rank"].max()) + 1), "right")[rows["rank"]]
         return (Table.of_weights(missed, rows.weight, len(self._cutoffs) + 1),)
+
+    def _tally_counts(self, counts: ClassTable) -> Parts:
+        missed = np.searchsorted(self._cutoffs, np.arange(len(counts.ranks)), "right")
+        return (Table.of_counts(missed, counts.ranks),)
 
     def _is_consistent(self, state: Sums) -> bool:
         return bool(state.parts[0].within(0, len(self._cutoffs) + 1) and state.parts[0].never_negative())
