@@ -12,11 +12,11 @@ from collections.abc import Sequence
 from .. import __version__
 from ..errors import FormatError, InputError, MergeError
 from . import compare, evaluate, merge, serve, show, trec
+from .messages import plain_warnings, with_flags
 
 __all__ = ["main"]
 
 _COMMANDS = (evaluate, trec, merge, show, compare, serve)
-_KEYWORD = re.compile(r"""(?<= )(classes|threshold|pos_label|nan_policy|ignore|time_format|query)=("?\w+"?|'%.*?')?""")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -31,7 +31,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A label may not exist in the terminal's encoding.
     try:
-        return int(args.run(args) or 0)
+        with plain_warnings():
+            return int(args.run(args) or 0)
     except KeyboardInterrupt:
         return 130
     except Exception as error:
@@ -54,20 +55,10 @@ def _with_negatives_attached(argv: Sequence[str]) -> list[str]:
 
 def _explain(error: Exception) -> str:
     if isinstance(error, InputError):
-        return _with_flags(str(error))
+        return with_flags(str(error))
     if isinstance(error, MergeError | FormatError | ImportError):
         return str(error)
     if isinstance(error, OSError) and error.strerror:
         return f"{os.fsdecode(error.filename)}: {error.strerror}." if error.filename else f"{error.strerror}."
     # Not left to Python, whose exit status 1 would pass for a failed gate.
     return f"{error!r}. For the traceback, run it again as: python -X dev -m streammetrics ..."
-
-
-def _with_flags(message: str) -> str:
-    """The library's advice names keywords, and here the user has flags."""
-    message = re.sub(r"from_logits=(True)?", "them as --logits", message)
-    return _KEYWORD.sub(_flag, message)
-
-
-def _flag(keyword: re.Match[str]) -> str:
-    return f"--{keyword[1].replace('_', '-')} {keyword[2] or ''}".replace('"', "").rstrip()

@@ -12,12 +12,15 @@ from ..errors import InputError
 from . import report
 from .gates import Gate, parse_gate
 from .options import writable
+from .positive import with_positive_class
 
 _COLUMN_FLAGS = {
     "true": "truth",
     "pred": "prediction",
     "proba": "probability",
     "logits": "logit",
+    "mean": "averaged",
+    "on": "id",
     "weight": "weight",
     "by": "group",
     "time": "time",
@@ -45,6 +48,7 @@ def deliver(accumulator: Any, args: argparse.Namespace, title: str, facts: Mappi
     """Write and print what was asked for, and give the exit status. `title` and `facts` are for the page."""
     if args.save:
         accumulator.save(args.save)
+    accumulator = with_positive_class(accumulator)
     metrics = _gated(accumulator, args.require)
     failed = [gate for gate in args.require if not gate.holds(metrics)]
     if args.html:
