@@ -232,6 +232,8 @@ class Accumulator(Showable, ABC):
         a sequence in its place gives the labels names.
         """
         results = self._chosen(self._state(), keys, False if per_class is None else per_class)
+        for suspicions in {result.suspicions for result in results.values() if result.suspicions}:
+            self._place[0].warn(suspicions())
         return {prefix + key: result.value(zero_division) for key, result in results.items()}
 
     def _all_results(self) -> Results:
