@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 from ..threads import LOADING
 
 if TYPE_CHECKING:
-    from . import bins, buckets, counts, pairs, ranking, scan, softmax, sums
+    from . import bins, buckets, counts, pairs, ranking, residuals, scan, softmax, sums
 
-__all__ = ["bins", "buckets", "counts", "pairs", "ranking", "scan", "softmax", "sums"]
+__all__ = ["bins", "buckets", "counts", "pairs", "ranking", "residuals", "scan", "softmax", "sums"]
 
 
 def __getattr__(name: str) -> ModuleType:
