@@ -15,6 +15,7 @@ from ..present import page
 from . import options
 from .gates import parse_gate
 from .output import _print
+from .positive import with_positive_class
 
 _NUMBERS = [name for name in Difference._fields if name != "better"]
 
@@ -72,7 +73,7 @@ def _loaded(path: str) -> Any:
         raise InputError(
             f"{path} has no units, so its rows cannot be paired. Evaluate again with --unit, or with a Jackknife."
         )
-    return state.total() if isinstance(state, Window) else state
+    return with_positive_class(state.total() if isinstance(state, Window) else state)
 
 
 def _finite(record: dict[str, Any]) -> dict[str, Any]:
