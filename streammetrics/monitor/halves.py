@@ -1,13 +1,14 @@
 """Reading the arguments of a log call, and checking one half of each row before the other is known."""
 
+import copy
 import json
 import uuid
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..compose.group_by import key_form
+from ..compose.group_by import key_form, names_form
 from ..compose.window import Window
 from ..core.batches import loss_readings
 from ..core.conflicts import Conflict, agreed
@@ -21,15 +22,58 @@ from ..inputs.labels import factorized
 from ..inputs.roles import Role
 from ..inputs.routers import DAY, ByKey, combined, microseconds
 from ..inputs.settings import Reading, is_label, scalar
-from .values import Values
+from ..inputs.units import ByUnit
+from .scores import scores_of
+from .store import LABELS, PREDICTIONS, Columns, Side
+from .values import Values, encoded, with_units
 
 _PLAIN_READING = Reading({})
 
 
-def batch_of(window: Window, y_true: Values, y_pred: Values, **more: Any) -> Batch:
-    sides = {"y_true": y_true, "y_pred": y_pred}
+class Cell(NamedTuple):
+    """What a prediction shares with many others. One column of text is quicker to store than three."""
+
+    pane: int
+    pred_type: str
+    group: str  # the key as JSON, which is an object where dimensions have names. With no GroupBy it is ""
+
+    def __str__(self) -> str:
+        return f"{self.pane}|{self.pred_type}|{self.group}"
+
+    @staticmethod
+    def parse(text: str) -> "Cell":
+        pane, pred_type, group = text.split("|", 2)
+        return Cell(int(pane), pred_type, group)
+
+
+def group_key_of(group: str) -> Any:
+    """With a list for a tuple."""
+    key = json.loads(group or "null")
+    if isinstance(key, dict):
+        return [*key.values()] if len(key) > 1 else next(iter(key.values()))
+    return key
+
+
+class Halves(NamedTuple):
+    """Predictions or labels that are checked, as they will be stored."""
+
+    side: Side
+    ids: Sequence[Any]
+    columns: Columns  # those of the side. Predictions have their scores after them
+    calls: Sequence["LogCall"]  # that they came from, to be checked again if the monitor's form is another by then
+    checked_against: Form | None
+    form: Form  # that one, with what they add to it
+    timed: bool = False  # whether the caller gave the times
+    replace: bool = False
+
+    def part(self, start: int, stop: int) -> "Halves":
+        return self._replace(ids=self.ids[start:stop], columns=[column[start:stop] for column in self.columns])
+
+
+def batch_of(window: Window, sides: Mapping[str, Values], **more: Any) -> Batch:
     columns = {name: side for name, side in sides.items() if isinstance(side, Column)}
-    batch = Batch(sides | {name: column.values for name, column in columns.items()} | more, loss_readings(window._spec))
+    arrays = {name: column.values for name, column in columns.items()}
+    batch = Batch({**sides, **arrays, **more}, loss_readings(window._spec))
     batch._columns |= columns
     return batch
 
@@ -38,7 +82,7 @@ def form_of(rows: Sequence[Rows], known: Form) -> Form:
     return agreed(known, *(part.form for part in rows))
 
 
-class Call:
+class LogCall:
     """The ids of one call and one side of their rows. `argument` is "y_true" or "y_pred"."""
 
     def __init__(self, window: Window, ids: Any, argument: str, given: Any) -> None:
@@ -50,7 +94,10 @@ class Call:
         self.ids = _checked_ids([ids] if single else list(ids))
         self.size = len(self.ids)
         self.values = self._values(given, single)
-        self.weights: Array = np.ones(self.size)
+        _check_unicode(() if isinstance(self.values, list) else self.values.names or ())
+        self.weights: Array | None = None
+        self.suspicions: dict[str, str] = {}
+        self.rows: list[Rows] = []  # of the last check
         self._group_form: Form = {}
         self._sieve = Sieve(Batch({}), (self.size,), _PLAIN_READING)
 
@@ -79,9 +126,41 @@ class Call:
     def _per_row(self, given: Any, argument: str) -> Column:
         return self._sieve.per_row(to_column(given, argument), argument)
 
-    def read_weights(self, given: Any) -> None:
-        if given is not None:
-            self.weights = self._sieve.floats(self._per_row(given, "sample_weight"), "sample_weight")
+    def predictions(self, sample_weight: Any, time: Any, by: Any, unit: Any, now: int, known: Form) -> Halves:
+        weights: list[Any] = [1] * self.size
+        if sample_weight is not None:
+            self.weights = self._sieve.floats(self._per_row(sample_weight, "sample_weight"), "sample_weight")
+            weights = np.where(np.isnan(self.weights), None, self.weights).tolist()  # type: ignore[call-overload]
+        codes, keys = self._cells(time, by, now)
+        seeds, form = self._units(unit), self.check(known)
+        type_, preds = encoded(self.values)
+        if seeds is not None:
+            type_, preds = with_units(type_, preds, seeds)
+        cells = np.array([str(Cell(pane, type_, group)) for pane, group in keys], object)[codes].tolist()
+        scores = scores_of(self.values, self.weights, self._leaves[0].reading, form)
+        return Halves(PREDICTIONS, self.ids, [cells, preds, weights, scores], [self], known, form, time is not None)
+
+    def labels(self, known: Form, replace: bool) -> Halves:
+        """The caller has checked them against `known`."""
+        type_, labels = encoded(self.values)
+        return Halves(LABELS, self.ids, [[type_] * self.size, labels], [self], known, known, replace=replace)
+
+    def detach(self) -> None:
+        """Share no memory with the caller, so that a later check is of the same values."""
+        self.values = copy.deepcopy(self.values) if isinstance(self.values, list) else self.values.changed(np.copy)
+        self.weights = None if self.weights is None else self.weights.copy()
+
+    def _units(self, given: Any) -> list[int] | None:
+        if "unit" not in self._window._spec.arguments:
+            if given is not None:
+                raise InputError("is given, but this monitor has no Jackknife. Leave it out.", "unit")
+            return None
+        if given is None:
+            given = np.array([name.decode() if type(name) is bytes else name for name in self.ids], object)
+        router = ByUnit(Batch({"unit": given}))
+        if (row := self._sieve.first(self._per_row(given, "unit").missing())) is not None:
+            raise InputError("is missing. Give every row a unit, or leave unit= out to use the ids.", "unit", row)
+        return [*router.keys(self._sieve)[0].tolist()]
 
     def _times(self, given: Any, now: int) -> Array:
         column = self._per_row(given, "time")
@@ -93,7 +172,7 @@ class Call:
             self._sieve.refuse(times > now + DAY, "time", column, problem)
         return times
 
-    def read_cells(self, time: Any, by: Any, now: int) -> tuple[Array, list[tuple[Any, ...]]]:
+    def _cells(self, time: Any, by: Any, now: int) -> tuple[Array, list[tuple[Any, ...]]]:
         """A code for each row, and for each code a pane and a group's key as JSON."""
         if time is None:
             codes, groups = self._groups(by)
@@ -108,8 +187,11 @@ class Call:
             return np.zeros(self.size, np.int64), [""]
         if given is ABSENT:
             raise InputError("This monitor has a GroupBy, so it needs by= with its predictions.")
-        codes, keys = ByKey(given).keys(self._sieve)
-        self._group_form = key_form(keys)
+        router = ByKey(given, self.suspicions)
+        (codes, keys), names = router.keys(self._sieve), router.dimensions
+        self._group_form = key_form(keys) | names_form(names)
+        if names:
+            keys = [dict(zip(names, key if len(names) > 1 else [key], strict=True)) for key in keys]
         return codes, [*map(json.dumps, keys)]
 
     def integers(self) -> set[int]:
@@ -122,12 +204,14 @@ class Call:
     def check(self, known: Form) -> Form:
         """Refuse values that no other half could complete. The result is `known`, and what they add to it."""
         errors: list[InputError] = []
+        weights = np.ones(self.size) if self.weights is None else self.weights  # they show how many rows there must be
         for y_true, y_pred in self._with_stand_ins(known):
-            batch = batch_of(self._window, y_true, y_pred, sample_weight=self.weights)
+            batch = batch_of(self._window, {"y_true": y_true, "y_pred": y_pred}, sample_weight=weights)
             try:
                 rows = [leaf.prepare(batch) for leaf in self._leaves]
                 if rows[0].size > self.size:
                     raise InputError("has several rows for each id. Give each row an id.", self.argument)
+                self.rows = rows
                 return form_of(rows, agreed(known, self._group_form))
             except InputError as error:
                 errors.append(error)
@@ -173,9 +257,21 @@ def _filled(shape: tuple[int, ...], value: Any) -> Column:
 
 def _checked_ids(ids: list[Any]) -> list[Any]:
     types = set(map(type, ids))
-    if types <= {str} or (types == {int} and is_label(min(ids)) and is_label(max(ids))):
+    if types == {int} and is_label(min(ids)) and is_label(max(ids)):
+        return ids
+    _check_unicode(ids)
+    if types <= {str}:
         return ids
     return [_checked_id(value, row) for row, value in enumerate(ids)]
+
+
+def _check_unicode(names: Sequence[Any]) -> None:
+    try:
+        "".join(names).encode()
+    except (TypeError, UnicodeEncodeError):  # some are not text, or some text is not sound
+        for name in names:
+            if isinstance(name, str) and name.encode(errors="replace").decode() != name:
+                raise InputError(f"{name!r} is not valid Unicode, so it cannot be stored. Mend it.") from None
 
 
 def _checked_id(value: Any, row: int) -> Any:

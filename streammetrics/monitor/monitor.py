@@ -1,40 +1,49 @@
-"""A Window in a file, fed by predictions and labels that arrive apart."""
+"""A Window in a database, fed by predictions and labels that arrive apart."""
 
 import json
-import math
 import os
+import re
 import time
-from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
-from sqlite3 import Connection
-from typing import Any, Self
-
-import numpy as np
+from typing import Any, NamedTuple, Self
 
 from ..compose.window import Duration, Window
-from ..core.accumulator import rebuilt
 from ..core.conflicts import refuse_difference
-from ..errors import FormatError, InputError, MergeError
+from ..errors import InputError, MergeError, warn
 from ..inputs.arguments import ABSENT
 from ..inputs.batch import Form
 from ..inputs.routers import SECOND, duration, duration_text
-from . import coverage
-from .cells import Cells, total
-from .coverage import Coverage
-from .database import Database, set_fact
-from .halves import Call
-from .join import LABELS, PREDICTIONS, Cell, Join, Ledger
-from .values import encoded
-from .view import PaneCounts, View
+from ..inputs.settings import choice
+from .buffered import BufferedLog
+from .coverage import Coverage, by_window
+from .halves import LogCall
+from .health import Problem, problems
+from .ledger import Agreed, Replaced
+from .reading import MonitorReader, blaming
+from .rules import Rules, checked_template, default_call
+from .sqlite import SqliteStore
+from .store import Answer, Fact, Store
+from .values import jsonable
+from .view import View
+from .writing import MonitorWriter
+
+
+class _Opened(NamedTuple):
+    rules: Rules
+    writer: MonitorWriter
+    reader: MonitorReader
 
 
 class Monitor:
-    """Joins predictions to their labels by id, and keeps the metrics of `template` in an SQLite file.
+    """Joins predictions to their labels by id, and keeps the metrics of `template` in a database.
 
-    Any number of processes and threads may share the file. `template` and `wait` (7 days by default) are
-    needed only to make it; given later, they must be what it holds.
+    `path` is an SQLite file, which the processes of one machine may share, or a `postgresql://` URL for many hosts.
+    A PostgreSQL database holds any number of monitors, by `name`.
+
+    `template`, `wait` (7 days by default) and `default_label` are needed only to make a monitor. Given later, they
+    must be what it holds. A prediction that has no label after `wait` takes `default_label`, if there is one.
     """
 
     def __init__(
@@ -44,161 +53,130 @@ class Monitor:
         *,
         wait: Duration | None = None,
         read_only: bool = False,
+        default_label: Any = None,
+        name: str | None = None,
     ) -> None:
-        given: dict[str, Any] = {} if wait is None else {"wait": duration_text(duration("wait", wait))}
+        self._given: dict[str, Any] = {} if wait is None else {"wait": duration_text(duration("wait", wait))}
         if template is not None:
-            given["template"] = _checked(template)._spec.description
-        self._database = Database(path, read_only)
-        self._last_form: Form | None = None  # a guess, which each log call confirms once it holds the file
+            self._given["template"] = checked_template(template)._spec.description
+        if default_label is not None:
+            self._given["default_label"] = jsonable(default_label)
+            if template is not None:
+                default_call(template, self._given["default_label"])
+        self._store = _store_at(path, name, read_only)
+        if_new = None if template is None else self._first_facts
+        self._opened = self._open(self._store.open(if_new, defaults=default_label is not None))
         self._sound_labels: tuple[Form, set[int]] = {}, set()
-        stored = self._database.settings(None if template is None else {"wait": "7d"} | given)
+        if template is not None and (wait is not None or default_label is not None):
+            _warn_of_short_keep(self._opened.rules)
+
+    def _first_facts(self, now: int) -> dict[str, Fact]:
+        return {"settings": json.dumps({"wait": "7d"} | self._given), "ledger": Agreed([now]).text()}
+
+    def _open(self, settings: Fact) -> _Opened:
         try:
-            self._window, self._wait = _checked(rebuilt(stored["template"])), duration("wait", stored["wait"])
-        except (InputError, LookupError, TypeError, AttributeError) as error:
-            raise self._database.damaged(f"bad settings: {error}") from None
+            rules = Rules(settings)
+        except (InputError, json.JSONDecodeError, UnicodeError, LookupError, TypeError, AttributeError) as error:
+            raise self._store.damaged(f"bad settings: {error}") from None
         try:
-            refuse_difference(json.loads(json.dumps(given)), {name: stored[name] for name in given})
+            stored = {name: rules.settings.get(name) for name in self._given}
+            refuse_difference(json.loads(json.dumps(self._given)), stored)
         except MergeError as error:
             raise MergeError(
-                f"{self._database.path} was made with other settings. {error} "
-                "Or leave them out to use the file's, or name a new file."
+                f"{self._store.place} was made with other settings. {error} "
+                "Or leave them out to use the stored ones, or make a new monitor."
             ) from None
+        return _Opened(rules, MonitorWriter(self._store, rules), MonitorReader(self._store, rules))
+
+    def _with_current(self, work: Callable[[_Opened], Answer]) -> Answer:
+        """If the monitor has been replaced by one with other settings, it is as if it were opened anew."""
+        with blaming(self._store):
+            try:
+                return work(self._opened)
+            except Replaced as replaced:
+                self._opened = self._open(*replaced.args)
+            return work(self._opened)
+
+    @property
+    def _window(self) -> Window:
+        return self._opened.rules.window
+
+    @property
+    def _title(self) -> str:
+        """For pages. It has no folder and no password."""
+        return self._store.title
+
+    # Logging
 
     def log_predictions(
-        self, ids: Any, y_pred: Any, sample_weight: Any = None, *, time: Any = None, by: Any = ABSENT
+        self, ids: Any, y_pred: Any, sample_weight: Any = None, *, time: Any = None, by: Any = ABSENT, unit: Any = None
     ) -> None:
-        """Store a batch, or one row given as scalars. If anything in it is refused, nothing is stored."""
-        call = Call(self._window, ids, "y_pred", y_pred)
-        if call.size:
-            call.read_weights(sample_weight)
-            codes, keys = call.read_cells(time, by, _now())
-            form, checked_against = self._check(call)
-            type_, preds = encoded(call.values)
-            texts = np.array([str(Cell(pane, type_, group)) for pane, group in keys], object)[codes].tolist()
-            weights = [1] * call.size if sample_weight is None else call.weights.tolist()
-            with self._writing() as (db, ledger, join, cells):
-                form = form if ledger.form == checked_against else call.check(ledger.form)
-                (taken, *_), matches = join.add(PREDICTIONS, call.ids, [texts, preds, weights], time is not None)
-                if taken:
-                    ledger.form = form  # the model sets the form, so that a stray label cannot
-                    counts = {Cell.parse(text): count for text, count in Counter(taken).items()}
-                    cells.expect(counts)
-                    coverage.add_predictions(db, counts, cells.oldest)
-                if matches:
-                    coverage.add_labels(db, cells.add(matches), None, cells.oldest)
+        """Store a batch, or one row given as scalars. If anything in it is refused, nothing is stored.
 
-    def log_labels(self, ids: Any, y_true: Any) -> None:
-        """Store the truth for some ids, before or after their predictions."""
-        call = Call(self._window, ids, "y_true", y_true)
-        if call.size:
-            # Most calls bring the few integers of the call before, and those need no second check.
-            integers, (checked_against, sound) = call.integers(), self._sound_labels
-            if not (integers and integers <= sound and checked_against == self._last_form):
-                checked_against = self._check(call)[1]
-                self._sound_labels = checked_against, integers
-            type_, labels = encoded(call.values)
-            with self._writing() as (db, ledger, join, cells):
-                if ledger.form != checked_against:
-                    call.check(ledger.form)
-                if matches := join.add(LABELS, call.ids, [[type_] * call.size, labels], False)[1]:
-                    coverage.add_labels(db, cells.add(matches), join.now, cells.oldest)
+        `unit` is for a Jackknife in the template. It is each row's id unless it is given.
+        """
 
-    def _check(self, call: Call) -> tuple[Form, Form]:
-        """The file's form with the call's values and without. Other writers need not wait for this."""
-        if (known := self._last_form) is not None:
-            with suppress(InputError):  # the form seldom changes, but only the one in the file may refuse a call
-                return call.check(known), known
-        with self._opened() as (_, ledger, _):
-            known = ledger.form
-        return call.check(known), known
+        def log(opened: _Opened) -> None:
+            if (call := LogCall(opened.rules.window, ids, "y_pred", y_pred)).size:
+                read = partial(call.predictions, sample_weight, time, by, unit, self._store.now())
+                opened.writer.write(_by_stored_form(opened, read))
 
-    @contextmanager
-    def _writing(self) -> Iterator[tuple[Connection, Ledger, Join, Cells]]:
-        with self._opened(write=True) as (db, ledger, join):
-            yield db, ledger, join, Cells(db, ledger, self._window)
-            set_fact(db, "ledger", json.dumps(vars(ledger)))
+        self._with_current(log)
 
-    @contextmanager
-    def _opened(self, *, write: bool = False) -> Iterator[tuple[Connection, Ledger, Join]]:
-        with self._database.transaction(write=write) as db:
-            try:
-                ledger = Ledger(**self._database.fact(db, "ledger"))
-            except TypeError:
-                raise self._database.damaged("bad ledger") from None
-            join = Join(db, self._database.partners, ledger, self._wait, _now())
-            if ledger.newest is None and not join.has_waiting(PREDICTIONS):
-                ledger.form = {}  # the predictions that set it are gone
-            self._last_form = ledger.form
-            yield db, ledger, join
+    def log_labels(self, ids: Any, y_true: Any, *, replace: bool = False) -> None:
+        """Store the truth for some ids, before or after their predictions. `replace` corrects earlier labels."""
+        replace = choice("replace", replace, False, True)
+
+        def log(opened: _Opened) -> None:
+            if (call := LogCall(opened.rules.window, ids, "y_true", y_true)).size:
+                # Most calls bring the few integers of the call before, and those need no second check.
+                integers, (known, sound) = call.integers(), self._sound_labels
+                if not (integers and integers <= sound and known == opened.writer.form):
+                    known = _by_stored_form(opened, lambda form: (call.check(form), form))[1]
+                    self._sound_labels = known, integers
+                opened.writer.write(call.labels(known, replace))
+
+        self._with_current(log)
+
+    def buffered(self, every: Duration = "1s", *, max_rows: int = 100_000, block: bool = True) -> BufferedLog:
+        """A log whose calls only check and queue. A thread writes the queue out `every` so often.
+
+        When `max_rows` are queued, a call waits for room, or with `block=False` raises `queue.Full`.
+        """
+        return self._with_current(lambda opened: BufferedLog(self._store, *opened, every, max_rows, block))
+
+    # Reading
 
     def snapshot(self) -> Window:
-        """A new Window with every joined row: the same bytes as one that was updated with them directly."""
-        return self._recent(math.inf)[0]
+        """A new Window with every joined row: the same bytes as one that was updated with them directly.
 
-    def _view(self) -> View:
-        (whole, stored), now, stats = self._recent(math.inf), _now(), self.stats()
-        present, members = (now + 300 * SECOND) // self._window._step, whole._state().members
-        panes = {
-            pane: PaneCounts(count, labelled, total, longest, 0, members[pane].count if pane in members else 0)
-            for pane, count, labelled, total, longest in stored
-            if pane <= present
-        }
-        return View(
-            template=self._window.empty(),
-            now=now,
-            wait=self._wait,
-            has_default_label=False,
-            panes=panes,
-            newest=max((pane for pane in members if pane <= present), default=None),
-            last_logged=None,
-            predictions=sum(row[1] for row in stored),
-            future_rows=sum(row[1] for row in stored if row[0] > present),
-            expired_unseen=0,
-            last_expired_unseen=None,
-            stats=stats,
-            _whole=whole,
-        )
+        Rows that are dated ahead of the clock are left out until their time.
+        """
+        return self._with_current(lambda opened: opened.reader.whole("pieces"))
 
-    def _recent(self, ends: float) -> tuple[Window, list[Any]]:
-        """The panes of the last `ends` windows up to the newest with rows, and the coverage from the first on."""
-        with self._opened() as (db, ledger, _):
-            newest = -math.inf if ledger.newest is None else ledger.newest
-            first = newest + 2 - ends - self._window._size // self._window._step
-            pieces, panes = Cells(db, ledger, self._window).pieces(first), coverage.stored(db, first)
-        try:
-            return total(self._window, pieces), panes
-        except FormatError as error:
-            raise self._database.damaged(error) from None
-
-    def _current(self) -> tuple[Any, Coverage | None]:
-        """`snapshot().current()` and its coverage, at a cost that does not grow with the history."""
-        window, panes = self._recent(1)
-        covered = coverage.by_window(window, panes, sorted(window._state().members)[-1:])
-        return window.current(), covered[0] if covered else None
+    def scores(self) -> Window:
+        """A new Window of Distributions, in the template's groups, with the score of every prediction."""
+        return self._with_current(lambda opened: opened.reader.whole("score_pieces"))
 
     def coverage(self) -> list[Coverage]:
         """One entry for each window that holds predictions, oldest first, with the ends of `history()`."""
-        with self._database.transaction() as db:
-            panes = coverage.stored(db, -math.inf)
-        return coverage.by_window(self._window, panes)
+        view = self._view()
+        return by_window(view.template, view.panes)
 
     def stats(self) -> dict[str, int]:
         """What has become of everything that was logged. `joined` and `refused` count pairs; the rest, halves."""
-        with self._opened() as (_, ledger, join):
-            predictions, labels = join.pending(PREDICTIONS), join.pending(LABELS)
-        return {
-            "joined": ledger.joined,
-            "pending_predictions": predictions,
-            "pending_labels": labels,
-            "duplicates": ledger.duplicates,
-            "conflicts": ledger.conflicts,
-            "unmatched": ledger.halves - 2 * (ledger.joined + ledger.refused) - predictions - labels,
-            "refused": ledger.refused,
-        }
+        return self._with_current(lambda opened: opened.reader.stats())
+
+    def health(self) -> list[Problem]:
+        """What is wrong with the feed of predictions and labels. Each problem has a `kind` and a `reason`."""
+        return problems(self._view())
+
+    def _view(self) -> View:
+        return self._with_current(lambda opened: opened.reader.view())
 
     def close(self) -> None:
-        """Let go of the file. Nothing is lost without this, and a later call opens it again."""
-        self._database.close()
+        """Let go of the file or the connection. Nothing is lost without this, and a later call opens it again."""
+        self._store.close()
 
     def __enter__(self) -> Self:
         return self
@@ -207,19 +185,42 @@ class Monitor:
         self.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return partial(Monitor, read_only=self._database.read_only), (self._database.path,)
+        path, name = self._store.address
+        return partial(Monitor, read_only=self._store.read_only, name=name), (path,)
 
     def __repr__(self) -> str:
-        return f"<Monitor({str(self._database.path)!r}, wait={duration_text(self._wait)!r})>"
+        return f"<Monitor({self._store.place!r}, wait={duration_text(self._opened.rules.wait)!r})>"
 
 
 def _now() -> int:
     return int(time.time() * SECOND)
 
 
-def _checked(template: Any) -> Window:
-    if not isinstance(template, Window) or "time" in template._template._spec.arguments:
-        raise InputError('A Monitor needs one Window, outermost, as in Window(GroupBy(metrics), "1h").')
-    if not all({"y_true", "y_pred"} <= leaf.roles.keys() for leaf in template._spec.leaves):
-        raise InputError("A Monitor joins y_pred to y_true, so it cannot hold a Mean. Leave that out.")
-    return template
+def _store_at(path: str | os.PathLike[str], name: str | None, read_only: bool) -> Store:
+    text = os.fspath(path)
+    if re.match(r"postgres(ql)?://", text):
+        from .postgres import PostgresStore  # it needs psycopg
+
+        return PostgresStore(text, name, read_only)
+    if re.match(r"\s*([\w+]{2,}://|postgres(ql)?:/)", text):  # it may hold a password, so it is not shown
+        raise InputError("is a URL that a Monitor cannot open. Give a string that starts with postgresql://.", "path")
+    if name is not None:
+        raise InputError("picks a monitor in a PostgreSQL database. A file holds just one, so leave it out.", "name")
+    return SqliteStore(path, read_only, _now)
+
+
+def _by_stored_form(opened: _Opened, check: Callable[[Form], Answer]) -> Answer:
+    """Check a call before its transaction begins, so that other writers need not wait for that."""
+    if (known := opened.writer.form) is not None:
+        with suppress(InputError):  # the form seldom changes, but only the one in the store may refuse a call
+            return check(known)
+    opened.writer.form = known = opened.reader.form()
+    return check(known)
+
+
+def _warn_of_short_keep(rules: Rules) -> None:
+    if (keep := rules.window._keep) is not None and keep < rules.wait:
+        warn(
+            f"keep={duration_text(keep)!r} is shorter than wait={duration_text(rules.wait)!r}, so a label can come "
+            "after its pane has expired, and then no window counts it. Make keep= at least as long as wait=."
+        )

@@ -19,6 +19,7 @@ from ..inputs.settings import is_label, scalar
 # The other types are a dtype and a row's shape, such as "f4" (the bits, as an integer) or "f4 10" (base64).
 PLAIN = ""  # an integer, a string or None, as it is
 LISTS = "json"  # the rows of a ranking, whose lengths may differ
+_WITH_UNIT = "unit and "  # before a type whose items are each a unit's seed, a space and JSON
 
 _STRUCT_CODES = {1: "b", 2: "h", 4: "i", 8: "q"}
 
@@ -27,7 +28,7 @@ Values = Column | list[Any]
 
 def encoded(values: Values) -> tuple[str, list[Any]]:
     if isinstance(values, list):
-        return LISTS, [json.dumps(_jsonable(row)) for row in values]
+        return LISTS, [json.dumps(jsonable(row)) for row in values]
     array = values.values
     if array.ndim == 1 and array.dtype.kind not in "fV":
         if values.names is not None:
@@ -67,6 +68,18 @@ def decoded(type_: str, items: Sequence[Any]) -> Values:
     return Column(np.array(bits, f"i{dtype.itemsize}").view(dtype).reshape(len(items), *map(int, shape)))
 
 
+def with_units(type_: str, items: Sequence[Any], seeds: Sequence[int]) -> tuple[str, list[str]]:
+    """For a Jackknife, a prediction carries its unit along."""
+    return _WITH_UNIT + type_, [f"{seed} {json.dumps(item)}" for seed, item in zip(seeds, items, strict=True)]
+
+
+def without_units(type_: str, items: Sequence[Any]) -> tuple[str, Sequence[Any], list[int]]:
+    if not type_.startswith(_WITH_UNIT):
+        return type_, items, []
+    seeds, texts = zip(*(item.split(" ", 1) for item in items), strict=True)
+    return type_.removeprefix(_WITH_UNIT), json.loads(f"[{','.join(texts)}]"), [*map(int, seeds)]
+
+
 def _integers(items: Sequence[Any], size: int) -> bytes:
     """Of so many bytes each, or `struct.error`. NumPy is slower, and would take floats and digits too."""
     return struct.pack(f"<{len(items)}{_STRUCT_CODES[size]}", *items)
@@ -97,10 +110,11 @@ def same(first: Sequence[Any], second: Sequence[Any]) -> bool:
 
 
 def _as_text(type_: str, item: Any) -> str:
-    values = decoded(type_, [item])
+    type_, items, units = without_units(type_, [item])
+    values = decoded(type_, items)
     if isinstance(values, Column):
         values = values.names or (values.floats() if type_.startswith("bf") else values.values).ravel().tolist()
-    return json.dumps(_jsonable(values[0] if type_ == LISTS else values))
+    return json.dumps([jsonable(values[0] if type_ == LISTS else values), units])
 
 
 def _storable(name: Any) -> Any:
@@ -109,10 +123,10 @@ def _storable(name: Any) -> Any:
     return name if isinstance(name, int | float | str | None) else repr(name)  # only a dropped row has these
 
 
-def _jsonable(row: Any) -> Any:
+def jsonable(row: Any) -> Any:
     if isinstance(row, Mapping):  # JSON would make strings of its keys
-        return {"grades": sorted(map(_jsonable, row.items()), key=repr)}
+        return {"grades": sorted(map(jsonable, row.items()), key=repr)}
     if isinstance(row, Set):
-        return sorted(map(_jsonable, row), key=repr)
+        return sorted(map(jsonable, row), key=repr)
     row = to_lists(row)
-    return [*map(_jsonable, row)] if isinstance(row, list | tuple | range) else _storable(scalar(row))
+    return [*map(jsonable, row)] if isinstance(row, list | tuple | range) else _storable(scalar(row))

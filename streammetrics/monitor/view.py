@@ -1,10 +1,15 @@
 """One reading of a monitor, which alerts, health checks, pages and Prometheus are made from."""
 
+import math
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
 
+from ..compose.keyed import KeyedState
 from ..compose.window import Window, WindowSpec
+from .store import Shelf
+
+_MOST_ANSWERS = 64  # that are remembered for one pane
 
 
 class PaneCounts(NamedTuple):
@@ -18,6 +23,18 @@ class PaneCounts(NamedTuple):
     rows: int  # that the template counts, so 0 if the pane is not in `snapshot()`
 
 
+class LoadedPane(NamedTuple):
+    version: Any
+    state: KeyedState  # of a Window with this pane alone
+    answers: dict[Hashable, Any]  # of `each_pane`
+
+
+class PaneSource(Protocol):
+    def unchanged(self, shelf: Shelf, versions: Mapping[int, Any]) -> dict[int, LoadedPane]: ...
+
+    def load(self, shelf: Shelf, first: float, last: float) -> dict[int, LoadedPane]: ...
+
+
 @dataclass(frozen=True)
 class View:
     """Times and lengths are in microseconds, and a pane's number is its start divided by `spec.step`.
@@ -27,18 +44,22 @@ class View:
     """
 
     template: Window  # empty
+    scores_template: Window  # likewise, of Distributions
     now: int  # by the store's clock
     wait: int
     has_default_label: bool
     panes: Mapping[int, PaneCounts]  # those with predictions, oldest first
     newest: int | None  # the last pane with joined rows
+    newest_scored: int | None  # the last with scores. Those are kept for `keep` back from this one
     last_logged: int | None  # when a prediction was last logged, at most `now`. Its pane may be any
     predictions: int  # since the monitor was made, without repeats
     future_rows: int  # predictions, labelled or not, in panes that are ahead of the clock
     expired_unseen: int  # rows whose pane was past `keep` by the time that they were joined
     last_expired_unseen: int | None  # when that last happened
     stats: Mapping[str, int]  # as `Monitor.stats()`, which may have `defaulted` and `corrected` too
-    _whole: Window
+    _versions: Mapping[Shelf, Mapping[int, Any]]
+    _source: PaneSource
+    _held: dict[tuple[Shelf, int], LoadedPane | None] = field(default_factory=dict)  # so that reads agree
 
     @property
     def spec(self) -> WindowSpec:
@@ -49,7 +70,7 @@ class View:
         """The time of the newest prediction, to within its pane, and at most `now`."""
         if not self.panes:
             return None
-        last = next(reversed(self.panes.keys()))  # type: ignore[call-overload]
+        last = max(self.panes)
         end = (last + 1) * self.spec.step - 1
         return int(min(max(self.last_logged or end, last * self.spec.step), end, self.now))
 
@@ -58,17 +79,45 @@ class View:
 
         While a pane does not change, every view of one `Monitor` gives the same state object for it.
         """
-        members = self._whole._state().members
-        chosen = {pane: members[pane] for pane in members if first_pane <= pane <= last_pane}
-        return self.template._of(self.spec.of_members(chosen, self.spec.empty.omitted_by_leaf))
+        return self._window(self.template, "pieces", first_pane, last_pane)
+
+    def scores(self, first_pane: float, last_pane: float) -> Window:
+        """Likewise, the scores of all predictions, as in `Monitor.scores()`."""
+        return self._window(self.scores_template, "score_pieces", first_pane, last_pane)
 
     def each_pane(
-        self, first_pane: float, last_pane: float, name: Hashable, work: Callable[[Any], Any]
+        self, first_pane: float, last_pane: float, name: Hashable, work: Callable[[Any], Any], *, scores: bool = False
     ) -> dict[int, Any]:
         """`work(state)` for each of these panes that has joined rows, oldest first. The state is `spec.template`'s.
 
         Each answer is remembered under `name` until its pane changes, for later views too. So this is the cheap
-        way to anything that takes a pass over a pane's groups, such as their total.
+        way to anything that takes a pass over a pane's groups, such as their total. With `scores`, it is of those.
         """
-        members = self.window(first_pane, last_pane)._state().members
-        return {pane: work(members[pane]) for pane in sorted(members)}
+        answers = {}
+        for pane, (_, state, known) in self._panes(
+            "score_pieces" if scores else "pieces", first_pane, last_pane
+        ).items():
+            if state.members:
+                try:
+                    answers[pane] = known[name]
+                except KeyError:
+                    if len(known) >= _MOST_ANSWERS:
+                        known.clear()
+                    answers[pane] = known[name] = work(state.members[pane])
+        return answers
+
+    def _window(self, template: Window, shelf: Shelf, first: float, last: float) -> Window:
+        states = [pane.state for pane in self._panes(shelf, first, last).values()]
+        return template._of(template._spec.add([template._spec.empty, *states]))
+
+    def _panes(self, shelf: Shelf, first: float, last: float) -> dict[int, LoadedPane]:
+        versions, held = self._versions[shelf], self._held
+        is_short = last - first < len(versions)
+        among: Any = range(math.ceil(first), math.floor(last) + 1) if is_short and first <= last else versions
+        panes = [pane for pane in among if first <= pane <= last and pane in versions]
+        if wanted := {pane: versions[pane] for pane in panes if (shelf, pane) not in held}:
+            found = self._source.unchanged(shelf, wanted)
+            if changed := [pane for pane in wanted if pane not in found]:
+                found = self._source.load(shelf, changed[0], changed[-1]) | found
+            held |= {(shelf, pane): found.get(pane) for pane in wanted}  # one may have expired since
+        return {pane: loaded for pane in panes if (loaded := held[shelf, pane]) is not None}

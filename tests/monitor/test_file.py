@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import streammetrics as sm
-from streammetrics.monitor import Monitor, cells, values
+from streammetrics.monitor import Monitor, values, writing
 
 from .streams import counts, label, one_pass, predict, stream, template
 
@@ -62,7 +62,7 @@ def overwritten(path, start, data):
         (lambda path: overwritten(path, 30_000, b""), sm.FormatError, "damaged"),
         (lambda path: overwritten(path, 16 * 4096, b"\xff" * 8192), sm.FormatError, "damaged"),
         (lambda path: (filled(path), run_sql(path, "DELETE FROM facts")), sm.FormatError, "damaged"),
-        (lambda path: (filled(path), run_sql(path, "PRAGMA user_version=2")), sm.FormatError, "version 2.*Upgrade"),
+        (lambda path: (filled(path), run_sql(path, "PRAGMA user_version=3")), sm.FormatError, "version 3.*Upgrade"),
         (lambda path: Monitor(path, template("9d"), wait="1d").close(), sm.MergeError, "keep is None here and '9d'"),
         (lambda path: Monitor(path, template()).close(), sm.MergeError, "wait is '1d' here and '7d'"),
     ],
@@ -102,11 +102,11 @@ def test_read_only(path):
 
 
 def test_a_writer_that_gets_no_turn_times_out_and_can_try_again(path, monkeypatch):
-    monkeypatch.setattr("streammetrics.monitor.database._PATIENCE", 0.05)
+    monkeypatch.setattr("streammetrics.monitor.sqlite.PATIENCE", 0.05)
     monitor = Monitor(path, template())
     with closing(sqlite3.connect(path)) as other:
         other.execute("BEGIN IMMEDIATE")
-        with pytest.raises(TimeoutError, match="stored nothing"):
+        with pytest.raises(TimeoutError, match="can be made again"):
             monitor.log_labels(1, 1)
     monitor.log_labels(1, 1)
     assert counts(monitor) == {"pending_labels": 1}
@@ -151,7 +151,7 @@ def version_1_pass(part):
 
 
 def test_killed_writers_that_resend_give_the_bytes_of_one_pass(path, monkeypatch):
-    monkeypatch.setattr(cells, "_ROOM", 2000)  # so that some die in the middle of a fold
+    monkeypatch.setattr(writing, "_ROOM", 2000)  # so that some die in the middle of a fold
     rng, rows = np.random.default_rng(0), stream(20_000)
     expected = one_pass(template(), rows).to_bytes()
     calls = [(log, part) for log in (predict, label) for part in np.split(rng.permutation(20_000), 200)]
@@ -211,7 +211,7 @@ def test_a_full_disk_is_a_clear_error_and_loses_nothing_acknowledged(path):
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         usual = resource.getrlimit(resource.RLIMIT_FSIZE)
         resource.setrlimit(resource.RLIMIT_FSIZE, (os.path.getsize(path) + 50_000, usual[1]))
-        with pytest.raises(OSError, match=r"is full\. This call stored nothing"):
+        with pytest.raises(OSError, match=r"is full\. Earlier calls are safe"):
             for start in range(0, 20_000, 500):
                 predict(monitor, rows, slice(start, start + 500))
                 acknowledged.value += 500

@@ -1,15 +1,13 @@
 import datetime as dt
 import math
 import pickle
-import sqlite3
 import uuid
-from contextlib import closing
 
 import numpy as np
 import pytest
 
 import streammetrics as sm
-from streammetrics.monitor import Monitor, cells
+from streammetrics.monitor import Monitor, ledger, writing
 
 from .streams import START, counts, label, one_pass, predict, stream, template
 
@@ -18,15 +16,14 @@ def plain(metric=None, **window):
     return sm.Window(metric or sm.ConfusionMatrix(), "1h", **window)
 
 
-def rows_in(path, table):
-    with closing(sqlite3.connect(path)) as db:
-        return db.execute(f"SELECT count(*) FROM {table}").fetchone()[0]
+def rows_in(place, table):
+    return Monitor(place)._store.read(lambda transaction: transaction._one(f"SELECT count(*) FROM @{table}"))
 
 
 @pytest.mark.parametrize("keep", [None, "1h"])
 @pytest.mark.parametrize("seed", range(3))
-def test_any_order_with_repeats_gives_the_bytes_of_one_pass(path, monkeypatch, seed, keep):
-    monkeypatch.setattr(cells, "_ROOM", 600)  # so that cells are folded many times
+def test_any_order_with_repeats_gives_the_bytes_of_one_pass(place, monkeypatch, seed, keep):
+    monkeypatch.setattr(writing, "_ROOM", 600)  # so that cells are folded many times
     rng, rows, window = np.random.default_rng(seed), stream(3000, seed), template(keep, nan_policy="omit", ignore=-1)
     rows.scores[::50], rows.labels[::31] = np.nan, -1
     calls = [
@@ -35,10 +32,10 @@ def test_any_order_with_repeats_gives_the_bytes_of_one_pass(path, monkeypatch, s
         for part in np.split(rng.permutation(3000), np.sort(rng.integers(3000, size=25)))
     ]
     calls += [(log, rng.integers(3000, size=100)) for log in (predict, label)]
-    monitors = [Monitor(path, window), Monitor(path)]
+    monitors = [Monitor(place, window), Monitor(place)]
     for at in rng.permutation(len(calls)):
         calls[at][0](monitors[at % 2], rows, calls[at][1])
-    snapshot = Monitor(path).snapshot()
+    snapshot = Monitor(place).snapshot()
     assert snapshot.to_bytes() == one_pass(window, rows).to_bytes()
     assert snapshot.omitted and bool(snapshot.expired) == bool(keep)
     assert counts(monitors[0]) == {"joined": 3000, "duplicates": 200}
@@ -72,9 +69,9 @@ KINDS = {
 
 @pytest.mark.parametrize("labels_first", [False, True])
 @pytest.mark.parametrize("kind", KINDS)
-def test_every_kind_of_row_in_batches_and_alone(path, kind, labels_first):
+def test_every_kind_of_row_in_batches_and_alone(place, kind, labels_first):
     metric, truth, pred = KINDS[kind]
-    monitor = Monitor(path, plain(metric))
+    monitor = Monitor(place, plain(metric))
     for part, ids in [(slice(9), range(9)), (9, 9), (10, 10), (slice(11, 12), [11]), (slice(6, 12), range(6, 12))]:
         for is_label in (labels_first, not labels_first):
             if is_label:
@@ -85,18 +82,18 @@ def test_every_kind_of_row_in_batches_and_alone(path, kind, labels_first):
     assert monitor.snapshot() == plain(metric).update(truth, pred, time=START)
 
 
-def test_bfloat16_keeps_its_own_threshold(path):
+def test_bfloat16_keeps_its_own_threshold(place):
     torch = pytest.importorskip("torch")
     scores, window = torch.tensor([0.3, 0.9], dtype=torch.bfloat16), plain(sm.ConfusionMatrix(threshold=0.3))
-    monitor = Monitor(path, window)
+    monitor = Monitor(place, window)
     monitor.log_predictions(torch.arange(2), scores, time=START)
     monitor.log_labels([0, 1], torch.tensor([0, 1]))
     assert monitor.snapshot().compute()["accuracy"] == 1
 
 
-def test_weights_and_keys_of_several_columns(path):
+def test_weights_and_keys_of_several_columns(place):
     window, weights = plain(sm.GroupBy(sm.Regression())), [0.1, 0, 1, 3]
-    by, monitor = (["a|b", None, "c", "c"], [1.5, 2, None, 2**60]), Monitor(path, window)
+    by, monitor = (["a|b", None, "c", "c"], [1.5, 2, None, 2**60]), Monitor(place, window)
     monitor.log_predictions(range(4), [1, 2, 3, 4], weights, time=START, by=by)
     monitor.log_predictions(4, 5, time=dt.datetime.fromtimestamp(START, dt.UTC), by=("c", 2))
     monitor.log_labels(range(5), [0] * 5)
@@ -104,16 +101,16 @@ def test_weights_and_keys_of_several_columns(path):
     assert monitor.snapshot() == expected
 
 
-def test_ids_are_integers_or_strings_of_any_size(path):
-    monitor, token = Monitor(path, plain()), uuid.UUID(int=5)
+def test_ids_are_integers_or_strings_of_any_size(place):
+    monitor, token = Monitor(place, plain()), uuid.UUID(int=5)
     monitor.log_predictions([1, "1", 2**64 - 1, 2**64 - 2, token, ""], [0] * 6)
     monitor.log_labels(np.array([1, 2**64 - 1], np.uint64), [0, 0])
     monitor.log_labels(str(token), 0)
     assert counts(monitor) == {"joined": 3, "pending_predictions": 3}
 
 
-def test_the_first_stands_and_repeats_are_counted(path, clock):
-    monitor = Monitor(path, plain(sm.GroupBy(sm.ConfusionMatrix())))
+def test_the_first_stands_and_repeats_are_counted(place, clock):
+    monitor = Monitor(place, plain(sm.GroupBy(sm.ConfusionMatrix())))
     monitor.log_predictions(["x", "x", "x"], [1, 1, 0], by="DE")
     clock.now += 7200
     monitor.log_predictions("x", 1.0, by="DE")  # a retry, at another time of the clock's
@@ -127,8 +124,8 @@ def test_the_first_stands_and_repeats_are_counted(path, clock):
     assert monitor.snapshot() == monitor.snapshot().empty().update(1, 1, by="DE", time=clock.now - 7200)
 
 
-def test_the_wait_runs_from_the_moment_of_logging(path, clock):
-    monitor = Monitor(path, plain(), wait="1h")
+def test_the_wait_runs_from_the_moment_of_logging(place, clock):
+    monitor = Monitor(place, plain(), wait="1h")
     monitor.log_predictions([1, 2], [1, 1], time=0)
     monitor.log_labels(3, 1)
     clock.now += 3599
@@ -142,16 +139,15 @@ def test_the_wait_runs_from_the_moment_of_logging(path, clock):
 
 
 @pytest.mark.parametrize("labels_first", [False, True])
-def test_one_call_of_new_waiting_repeated_and_expired_ids(path, clock, monkeypatch, labels_first):
+def test_one_call_of_new_waiting_repeated_and_expired_ids(place, clock, labels_first):
     window, n = plain(sm.Regression()), np.arange(400)
-    ids, weights, monitor = np.array([f"a\0{at}" for at in n], object), 1 + n % 3, Monitor(path, window, wait="1h")
+    ids, weights, monitor = np.array([f"a\0{at}" for at in n], object), 1 + n % 3, Monitor(place, window, wait="1h")
     first, second = [
         lambda part: monitor.log_predictions(ids[part], n[part] / 7, weights[part], time=START),
         lambda part: monitor.log_labels(ids[part], n[part] ** 2),
     ][:: -1 if labels_first else 1]
     first(n % 4 == 0)
     clock.now += 3700
-    monkeypatch.setattr("streammetrics.monitor.join.Join._sweep", lambda *_: None)  # the expired rows must stay
     second(n % 4 == 1)
     first(n % 4 == 2)
     second(n[::-1])
@@ -162,17 +158,17 @@ def test_one_call_of_new_waiting_repeated_and_expired_ids(path, clock, monkeypat
 
 
 @pytest.mark.parametrize("by", ["a", None, 2**60, ("a", 1), (None, 1.5)])
-def test_a_cell_is_read_in_one_go(path, monkeypatch, by):
+def test_a_cell_is_read_in_one_go(place, monkeypatch, by):
     window, scores = plain(sm.GroupBy(sm.Regression())), np.arange(50) / 7
-    monitor = Monitor(path, window)
+    monitor = Monitor(place, window)
     monitor.log_predictions(range(50), scores, time=START, by=by)
     monitor.log_labels(range(50), [1] * 50)
     monkeypatch.delattr("streammetrics.monitor.pairs.Pairs.split")
     assert monitor.snapshot() == window.update([1] * 50, scores, time=START, by=by)
 
 
-def test_the_file_stays_bounded(path, clock):
-    monitor, sizes = Monitor(path, template("2h"), wait="1h"), []
+def test_the_store_stays_bounded(place, clock):
+    monitor, sizes = Monitor(place, template("2h"), wait="1h"), []
     for hour in range(24):
         rows = stream(1000, hour, hours=1)
         rows.ids, rows.time = np.array([f"{n % 97}-{hour}-{n}" for n in rows.ids]), rows.time + 3600 * hour
@@ -180,20 +176,21 @@ def test_the_file_stays_bounded(path, clock):
         predict(monitor, rows)
         label(monitor, rows, slice(None, None, 2))
         clock.now += 3601
-        monitor.close()
-        sizes.append(path.stat().st_size)
-    assert sizes[-1] <= 1.15 * sizes[7] and rows_in(path, "halves") <= 2000
-    assert (rows_in(path, "cells"), rows_in(path, "seen"), rows_in(path, "coverage")) == (12, 6, 4)
+        sizes.append([rows_in(place, table) for table in ("halves", "pieces", "score_pieces", "seen", "counts")])
+    assert (np.max(sizes[16:], 0) <= 1.15 * np.max(sizes[:10], 0)).all() and sizes[-1][0] <= 7000
     assert counts(monitor) == {"joined": 12_000, "unmatched": 12_000}
     assert (monitor.snapshot().count, monitor.snapshot().expired) == (1000, 11_000)
 
 
-def test_a_call_does_no_more_work_with_many_panes_and_groups(tmp_path):
+def test_a_call_does_no_more_work_with_many_panes_and_groups(tmp_path, monkeypatch):
+    monkeypatch.setattr(writing, "_ROOM", math.inf)  # or chance would decide which cells are looked at
+    monkeypatch.setattr(writing, "_ROWS_BETWEEN_UPKEEP", 1)
+
     def steps(size):
         monitor, taken = Monitor(tmp_path / f"{size}.db", template("300d")), []
         monitor.log_predictions(range(size), [0.5] * size, time=np.arange(size) * 1800, by=np.arange(size))
         monitor.log_labels(range(size), [1] * size)
-        monitor._database._connection.set_progress_handler(lambda: taken.append(1), 1)
+        monitor._store._writer[0].set_progress_handler(lambda: taken.append(1), 1)
         monitor.log_predictions(-1, 0.5, time=size * 1800, by=-1)
         monitor.log_labels(-1, 1)
         return len(taken)
@@ -201,8 +198,8 @@ def test_a_call_does_no_more_work_with_many_panes_and_groups(tmp_path):
     assert 0 < steps(5000) <= 1.2 * steps(100)
 
 
-def test_coverage_and_delay_by_window(path, clock):
-    monitor = Monitor(path, plain(step="30m"))
+def test_coverage_and_delay_by_window(place, clock):
+    monitor = Monitor(place, plain(step="30m"))
     monitor.log_labels(3, 1)
     monitor.log_predictions([0, 1, 2, 3, 4, 0], [1] * 6, time=START + np.array([0, 0, 0, 1800, 7200, 0]))
     for name, delay in ((0, 10), (1, 40)):
@@ -240,11 +237,11 @@ def test_coverage_and_delay_by_window(path, clock):
         (lambda m: m.log_labels([1, 2], 1), "y_true is a scalar"),
     ],
 )
-def test_a_bad_half_is_refused_and_nothing_is_stored(path, call, message):
-    monitor = Monitor(path, template("30d"))
+def test_a_bad_half_is_refused_and_nothing_is_stored(place, call, message):
+    monitor = Monitor(place, template("30d"))
     with pytest.raises(sm.InputError, match=message):
         call(monitor)
-    assert counts(monitor) == {} and monitor.coverage() == [] and rows_in(path, "halves") == 0
+    assert counts(monitor) == {} and monitor.coverage() == [] and rows_in(place, "halves") == 0
 
 
 @pytest.mark.parametrize(
@@ -260,17 +257,17 @@ def test_a_bad_half_is_refused_and_nothing_is_stored(path, call, message):
         (sm.Multilabel(), [0, 1], lambda m: m.log_labels(2, [0, 1, 1]), "label columns"),
     ],
 )
-def test_a_half_must_fit_the_first_prediction(path, metric, first, call, message):
-    Monitor(path, plain(sm.GroupBy(metric))).log_predictions(1, first, by="a")
+def test_a_half_must_fit_the_first_prediction(place, metric, first, call, message):
+    Monitor(place, plain(sm.GroupBy(metric))).log_predictions(1, first, by="a")
     with pytest.raises(sm.InputError, match=message):
-        call(Monitor(path))
-    assert counts(Monitor(path)) == {"pending_predictions": 1}
+        call(Monitor(place))
+    assert counts(Monitor(place)) == {"pending_predictions": 1}
 
 
-def test_a_half_is_judged_by_the_form_that_the_file_has_now(path, clock):
-    monitor = Monitor(path, plain(sm.LogLoss()), wait="1h")
+def test_a_half_is_judged_by_the_form_that_the_file_has_now(place, clock):
+    monitor = Monitor(place, plain(sm.LogLoss()), wait="1h")
     monitor.log_labels(1, 2)
-    Monitor(path).log_predictions(2, 0.5)
+    Monitor(place).log_predictions(2, 0.5)
     with pytest.raises(sm.InputError, match="y_true row 0 is 2"):
         monitor.log_labels(3, 2)
     clock.now += 3700
@@ -278,8 +275,8 @@ def test_a_half_is_judged_by_the_form_that_the_file_has_now(path, clock):
     assert counts(monitor) == {"pending_labels": 1, "unmatched": 2}
 
 
-def test_a_stray_first_prediction_binds_only_while_it_waits(path, clock):
-    monitor = Monitor(path, plain(), wait="1h")
+def test_a_stray_first_prediction_binds_only_while_it_waits(place, clock):
+    monitor = Monitor(place, plain(), wait="1h")
     monitor.log_predictions(1, "smoke test")
     clock.now += 3700
     monitor.log_predictions(2, 1)
@@ -290,8 +287,8 @@ def test_a_stray_first_prediction_binds_only_while_it_waits(path, clock):
     ("metric", "stray", "pred", "weight"),
     [(sm.ConfusionMatrix(), "cat", 1, 1), (sm.LogLoss(), 7, [0.2, 0.3, 0.5], 1), (sm.Regression(), 1e150, 1, 1e100)],
 )
-def test_halves_that_do_not_fit_are_counted_and_block_nothing(path, metric, stray, pred, weight):
-    monitor = Monitor(path, plain(metric))
+def test_halves_that_do_not_fit_are_counted_and_block_nothing(place, metric, stray, pred, weight):
+    monitor = Monitor(place, plain(metric))
     monitor.log_labels(3, stray)
     monitor.log_labels([0, 1, 2, 4], [1] * 4)
     monitor.log_predictions(range(6), [pred] * 6, weight, time=START)
@@ -301,22 +298,22 @@ def test_halves_that_do_not_fit_are_counted_and_block_nothing(path, metric, stra
     assert monitor.coverage()[0][2:4] == (6, 5)
 
 
-def test_a_pane_of_ignored_rows_expires_without_a_trace(path):
+def test_a_pane_of_ignored_rows_expires_without_a_trace(place):
     window = plain(sm.ConfusionMatrix(ignore=-1), keep="1h")
-    monitor = Monitor(path, window)
+    monitor = Monitor(place, window)
     monitor.log_predictions(range(3), [1] * 3, time=[0, 7200, START])
     monitor.log_labels(range(3), [-1, 1, -1])
     assert monitor.snapshot() == window.update(1, 1, time=7200)
 
 
-def test_rows_with_no_scores_are_refused(path):
+def test_rows_with_no_scores_are_refused(place):
     with pytest.raises(sm.InputError, match="shape"):
-        Monitor(path, plain(sm.LogLoss(one_hot=True))).log_predictions([1, 2], [[], []])
+        Monitor(place, plain(sm.LogLoss(one_hot=True))).log_predictions([1, 2], [[], []])
 
 
-def test_the_limits_of_a_state_never_wedge_the_file(path, monkeypatch):
-    monkeypatch.setattr(cells, "_LIMITS", dict.fromkeys(cells._LIMITS, (3, "")))
-    monitor = Monitor(path, plain(sm.GroupBy(sm.ConfusionMatrix())))
+def test_the_limits_of_a_state_never_wedge_the_file(place, monkeypatch):
+    monkeypatch.setattr(ledger, "_LIMITS", dict.fromkeys(ledger._LIMITS, (3, "")))
+    monitor = Monitor(place, plain(sm.GroupBy(sm.ConfusionMatrix())))
     monitor.log_predictions(range(3), [0] * 3, by=["a", "b", "c"], time=[0, 3600, 7200])
     with pytest.raises(sm.InputError, match="over 3 groups"):
         monitor.log_predictions(3, 0, by="d", time=0)
@@ -328,8 +325,8 @@ def test_the_limits_of_a_state_never_wedge_the_file(path, monkeypatch):
     assert counts(monitor) == {"joined": 3, "refused": 1} and monitor.snapshot().count == 3
 
 
-def test_empty_batches_and_pickling(path):
-    monitor = pickle.loads(pickle.dumps(Monitor(path, template())))
+def test_empty_batches_and_pickling(place):
+    monitor = pickle.loads(pickle.dumps(Monitor(place, template())))
     monitor.log_predictions([], [], by=[])
     monitor.log_labels([], [])
     assert monitor.snapshot() == template() and counts(monitor) == {}
