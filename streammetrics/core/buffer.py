@@ -42,9 +42,17 @@ class BatchLane:
         self._length, self._any_length, self._cost = length, length > 1, self._cost_of(length)
         self.kind: Hashable = (path, keywords, length == 1, *(copier.kind for copier in copiers))
         self._stacks, self._joins = False, self._cost <= _LARGEST_BATCH
+        is_bare = copiers[2].kind is None and not keywords
+        self._bare_event = (*copiers[0].plain, *copiers[1].plain) if is_bare else (None, 0, 0) * 2
         self.opened = time.monotonic()
 
     def take(self, y_true: Any, y_pred: Any, sample_weight: Any, more: dict[str, Any]) -> Piece | None:
+        # For a bare event, calling the copiers would take longer than all the rest.
+        true_type, true_low, true_high, pred_type, pred_low, pred_high = self._bare_event
+        if type(y_true) is true_type and type(y_pred) is pred_type and sample_weight is None and not more:
+            fits = true_low <= y_true <= true_high and pred_low <= y_pred <= pred_high
+            if fits and self._joins:
+                return self._cost, y_true, y_pred, None
         try:
             piece: Piece = (self._cost, self._true(y_true), self._pred(y_pred), self._weight(sample_weight))
             if more or self._keywords:

@@ -32,6 +32,7 @@ class Copier(NamedTuple):
     row_bytes: int = 0  # for each step along that axis
     most_rows: int = 0  # likewise
     is_flat: bool = True
+    plain: tuple[Any, float, float] = (None, 0, 0)  # a scalar of this type, between these two, is its own copy
 
 
 def copier_for(first: Any, safe: Safe, is_for_rows: bool) -> Copier | None:
@@ -82,7 +83,7 @@ def _scalars(first: Any, safe: Safe, is_for_rows: bool) -> Copier | None:
         joined = np.fromiter(values, dtype, len(values))
         return joined.repeat(lengths) if is_for_rows and lengths is not None else joined
 
-    return Copier(kind, copy, join)
+    return Copier(kind, copy, join, plain=(kind if is_plain else None, low, high))
 
 
 def _from_list(value: list[Any]) -> Array:
