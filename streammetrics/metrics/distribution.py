@@ -84,7 +84,13 @@ class Distribution(Metric):
     def _results(self) -> Results:
         quantiles = once(self._quantiles)
         # Scores and signed errors have no good end.
-        return {f"p{n}": Result(partial(_value, quantiles, n / 100), "neither") for n in (50, 90, 95, 99)}
+        return {
+            f"p{n}": Result(partial(_value, quantiles, n / 100), "neither", caveat=partial(self._thin_tail, n / 100))
+            for n in (50, 90, 95, 99)
+        }
+
+    def _thin_tail(self, q: float) -> str:
+        return "under 200 rows lie above it" if round(self.count * (1 - q)) < 200 else ""
 
     def _pictures(self, level: float) -> list[Picture]:
         shares, quantiles = np.linspace(0, 1, 101), once(self._quantiles)
