@@ -15,6 +15,7 @@ SUITES = (
     "scores",
     "steps",
     "ranking",
+    "tables",
     "sequences",
     "startup",
     "scaling",
