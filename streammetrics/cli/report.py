@@ -10,7 +10,7 @@ from ..compose.slice_views import window_span
 from ..compose.window import Window
 from ..core.result import SHARE, Result
 from ..core.showing import interval_name, metrics_table, sections, shown
-from ..present import Block, Facts, Heading, Headline, Note, label, number, page
+from ..present import Block, Facts, Heading, Headline, Note, label, page
 
 _LEVEL = 0.95
 _MOST_HEADLINES = 6
@@ -55,13 +55,18 @@ def _headline(key: str, result: Result) -> Headline:
     value, interval = shown(result, _LEVEL)
     if math.isnan(value):
         return Headline(key, "undefined", "These rows give it no value")
-    spelt = _percent if tuple(result.limits) == SHARE and result.meaning else number
+    spelt = _percent if tuple(result.limits) == SHARE and result.meaning else _rounded
     detail = ""
     if result.doubt and (doubt := result.doubt()):
         detail = f"It {doubt}."
     elif interval and not any(map(math.isnan, interval)):
         detail = f"{interval_name(_LEVEL)}: {spelt(interval[0])} to {spelt(interval[1])}"
     return Headline(key, spelt(value), result.meaning or _DIRECTIONS.get(result.better or "", ""), detail)
+
+
+def _rounded(value: float) -> str:
+    """Short enough for large type on a phone."""
+    return f"{value:,.0f}" if 999.95 <= abs(value) < 1e8 else f"{value:#.4g}"
 
 
 def _percent(share: float) -> str:

@@ -189,13 +189,16 @@ def _heatmap(picture: Heatmap) -> str:
         turn = 'y="-7" text-anchor="middle"' if lying else 'x="6" y="4" transform="rotate(-90)"'
         parts.append(f'<text x="-6" y="{middle}" dy="4" text-anchor="end">{text}')
         parts.append(f'<svg x="{middle}" overflow="visible"><text {turn}>{text}</svg>')
-    for row, column in np.argwhere(picture.amounts).tolist():
+    cells = np.argwhere(picture.amounts).tolist()
+    digits = max((len(compact(picture.amounts[row, column])) for row, column in cells), default=0)
+    needed = margin + size * max(_LETTER * digits, 16)  # for a number in every cell
+    for row, column in cells:
         amount, depth = compact(picture.amounts[row, column]), math.sqrt(picture.shares[row, column])
         box = f'x="{column * share:.2f}%" y="{row * share:.2f}%" width="{share:.2f}%" height="{share:.2f}%"'
         tip = f"<title>{escaped(f'{picture.names[row]} as {picture.names[column]}: {amount}')}</title>"
         # A root scale, or the small shares off the diagonal would all look white.
         parts.append(f'<rect {box} fill="#0b4a8f" fill-opacity="{0.04 + 0.96 * depth:.2f}">{tip}</rect>')
-        if (needed := margin + size * _LETTER * len(amount)) <= 440:
+        if needed <= 440:
             roomy = ' class="roomy"' if needed > 330 else ""
             place = f'x="{(column + 0.5) * share:.2f}%" y="{(row + 0.5) * share:.2f}%" dy="4" text-anchor="middle"'
             parts.append(f'<text {place} fill="{"white" if depth > 0.6 else "black"}"{roomy}>{amount}</text>')

@@ -56,7 +56,7 @@ def test_large_groups_leave_room_for_a_small_bad_one():
 
 
 def test_any_metric_heads_a_page_and_nearly_all_is_not_all():
-    assert "mean 2.0000 Lower is better" in words(report.html(sm.Mean().update([1, 3]), "", {}))
+    assert "mean 100,001 Lower is better" in words(report.html(sm.Mean().update([1, 200_001.4]), "", {}))
     nearly = sm.ConfusionMatrix().update([0, 1, 1], [0, 1, 0], [50_000, 49_999, 1])
     assert "accuracy 99.999" in words(report.html(nearly, "", {}))
 
