@@ -1,4 +1,4 @@
-"""NDCG."""
+"""Rankings, from scores and from ids."""
 
 import math
 
@@ -23,6 +23,20 @@ def run():
         read=plain_read(grades, scores),
         per=len(grades),
     )
+
+    wanted, top = rng.integers(50, size=100_000), rng.random((100_000, 50)).argsort(1)[:, :10].copy()
+    discounts, reciprocals = 1 / np.log2(np.arange(2, 12)), 1 / np.arange(1, 11)
+
+    def by_hand():
+        at_rank = np.bincount(np.flatnonzero(top == wanted[:, None]) % 10, minlength=10) / len(top)
+        return at_rank @ discounts, at_rank @ reciprocals, at_rank.sum()
+
+    def ours():
+        ranking = sm.Ranking(10, input="ids").update(wanted, top)
+        return ranking.ndcg(), ranking.mrr(), ranking.hit_rate()
+
+    work = "NDCG, MRR and hit rate a query, 100,000 x 10 integer ids"
+    yield race(work, ours, {"NumPy by hand": by_hand}, 1, read=plain_read(wanted, top), per=len(top))
 
     def per_query(documents):
         grades, scores = (

@@ -25,9 +25,9 @@ _TRUTH_NAMES = {"y_true", "true", "truth", "label", "labels", "target", "actual"
 _PREDICTION_NAMES = {"y_pred", "pred", "preds", "predicted", "prediction", "predictions", "y_score", "proba"}
 
 TWO_COLUMNS = {
-    "two score columns": "y_pred has two score columns and there is no pos_label, so average precision is the mean "
-    "of both classes'. For that of the positive class alone, as scikit-learn gives it, pass pos_label=. "
-    'For the mean, read average_precision("macro").'
+    "two score columns": "y_pred has two score columns and there is no pos_label, so average precision and partial "
+    "ROC-AUC are the mean of both classes'. For the positive class alone, as in scikit-learn, pass pos_label=. If the "
+    'mean is meant, read it with average="macro".'
 }
 
 

@@ -186,12 +186,14 @@ class Curves(Metric):
         """Whether every distinct score still has a bin of its own."""
         return all(sketch.level == 0 for sketch in self._sketches().values())
 
-    def roc_auc(self, average: Average = "macro", *, max_fpr: float | None = None) -> Score:
+    def roc_auc(self, average: Average = _MACRO_BY_DEFAULT, *, max_fpr: float | None = None) -> Score:
         """The chance that a positive outscores a negative, ties counting a half. NaN with one class.
 
         With `max_fpr`, the area up to that false positive rate, scaled so that chance is 0.5 and the best 1.
         """
         if (limit := _checked_max_fpr(max_fpr)) < 1:
+            if average is _MACRO_BY_DEFAULT:
+                self._place[0].warn(self._two_column_suspicions())
             return self._averaged(lambda curve: curve.partial_roc_auc(limit), average)
         return self._averaged(Curve.roc_auc, average)
 

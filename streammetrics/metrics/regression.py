@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .. import kernels
 from ..core.metric import Metric, Parts
 from ..core.result import NOT_NEGATIVE, Result, Results, explained
 from ..inputs.batch import Batch, Rows
@@ -14,9 +15,11 @@ from ..inputs.roles import Inputs, Role
 from ..inputs.settings import NanPolicy
 from ..inputs.values import read_numbers
 from ..state.moments import Moments, moments_of, square_root, to_float
+from ..state.table import PLANES, ZERO_PLANE, Table
 from ..stats import intervals
 
 _TRUTH, _ERROR, _ABSOLUTE, _SQUARED = range(4)
+_MANY = 1 << 15  # rows, which repay the buckets of the quicker kernel
 _MEANINGS = {
     "mae": "is how far a prediction is from the truth, on average",
     "rmse": "is the typical error, with large ones counting for more",
@@ -42,6 +45,8 @@ class Regression(Metric):
         sieve, (truth, pred) = read_numbers(batch, self._reading, "y_true", "y_pred")
         with np.errstate(over="ignore", invalid="ignore"):
             error = pred - truth
+            if sieve.weight is None and sieve.size and -1e150 < error.min() <= error.max() < 1e150:
+                return sieve.rows(truth=truth, error=error)
             squared = error * error
         if not np.isfinite(squared).all():
             sieve.refuse(np.isinf(truth), "y_true", Column(truth), "but a true value must be finite.")
@@ -52,6 +57,13 @@ class Regression(Metric):
 
     def _tally(self, rows: Rows) -> Parts:
         error = rows["error"]
+        if rows.weight is None and rows.size >= _MANY:
+            digits, buckets = np.zeros((4, 9, PLANES), np.int64), np.zeros(4 * 4096 * 4, np.int64)
+            truth = np.require(rows["truth"], requirements=["C", "W"])  # one form, so one compilation
+            kernels.residuals.add_residuals(truth, error, buckets, ZERO_PLANE, digits)
+            digits[:, [0, 6], ZERO_PLANE] = rows.size
+            digits[:, 3:6] = digits[:, :3]
+            return (Table.of(np.arange(4), digits, -ZERO_PLANE),)
         return (moments_of(np.stack([rows["truth"], error, np.abs(error), error * error]).T, rows.weight),)
 
     def mae(self) -> float:

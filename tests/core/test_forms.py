@@ -369,3 +369,13 @@ def test_partial_roc_auc_of_several_labels():
     for bad in (0, 1.5, NAN, "0.1"):
         with pytest.raises(sm.InputError, match="max_fpr"):
             curves.roc_auc(max_fpr=bad)
+
+
+@pytest.mark.parametrize("powers", [(0, 1), (-1074, -1000), (-600, 490)])
+def test_a_large_regression_has_the_bytes_of_small_ones(powers):
+    rng = np.random.default_rng(0)
+    true, pred = np.ldexp(rng.normal(size=(2, 40_000)), rng.integers(*powers, (2, 40_000)))
+    pred[::7], true[1::2] = true[::7], np.nextafter(2.0, 0)  # no error, and a bucket that fills up
+    assert Regression().update(true, pred) == sum(
+        Regression().update(*part) for part in zip(np.split(true, 4), np.split(pred, 4), strict=True)
+    )
