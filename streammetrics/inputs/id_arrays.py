@@ -98,7 +98,7 @@ def match_arrays(batch: Batch, reading: Reading) -> Matches | None:
     in_parts(
         lambda start, stop: kernels.ranking.match_ids(truth, edges, pred, *rules, start, stop, ranks, counts),
         len(pred),
-        (1 << 20) // pred.shape[1],
+        (1 << 18) // pred.shape[1],
     )
     ignored = (counts[2] == 0) & (np.diff(edges) > 0) if has_padding else None
     return Matches(Sieve(batch, (len(pred),), reading, ignored), edges, ranks, grades, counts)

@@ -11,6 +11,7 @@ from ..core.metric import NO_LIMIT, Metric, Parts, Sums
 from ..core.result import SHARE, Result, Results, explained, once
 from ..errors import InputError
 from ..gpu.counts import ClassTable
+from ..inputs import suspicions
 from ..inputs.batch import Batch, Rows
 from ..inputs.classified import Classified
 from ..inputs.column import Array
@@ -218,6 +219,8 @@ class ConfusionMatrix(PerClassReads, Metric):
             "mcc": Result(lambda: margins().mcc(), "higher", agreement, doubt=one_class),
             "kappa": Result(lambda: margins().kappa(), "higher", agreement, doubt=one_class),
         }
+        if self._state().form.get(LABEL_TYPE) == "strings":  # two spellings need not have met in one batch
+            results["accuracy"].suspicions = lambda: suspicions.of_labels(self._parts()[0].labels)
         _give_interval(results["accuracy"], slopes, Slopes.of_accuracy)
         _give_interval(results["balanced_accuracy"], slopes, Slopes.of_balanced_accuracy)
         _give_interval(results["mcc"], slopes, Slopes.of_agreement, False)

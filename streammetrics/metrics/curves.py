@@ -291,6 +291,7 @@ class Curves(Metric):
             ),
             "roc_auc_max_error": Result(self._max_error, "lower", SHARE),
         }
+        results["average_precision"].suspicions = self._two_column_suspicions
         return explained(results, {"roc_auc": "of the time, a row of a class outscores a row that is not of it"})
 
     def _class_results(self) -> dict[Label, Results]:
@@ -337,6 +338,7 @@ class Curves(Metric):
         return ["roc_auc", "average_precision"]
 
     def _details(self, level: float | None) -> list[Block]:
+        self._place[0].warn(self._two_column_suspicions())
         return curve_details(self.roc_auc(None), self.average_precision(None))
 
     def _pictures(self, level: float) -> list[Picture]:

@@ -136,6 +136,17 @@ def test_two_columns_warn_when_their_average_precision_is_read():
     assert curves.average_precision() == curves.compute()["average_precision"]  # and only once
 
 
+def test_compute_warns_of_what_only_the_state_shows():
+    both = sm.Collection(LogLoss(), GroupBy(Curves())).update(*TWO_COLUMNS, by=[1, 1, 2, 2])
+    with pytest.warns(sm.InputWarning, match="pos_label=") as caught:
+        both.compute(), both.compute()
+    assert len(caught) == 1
+    with pytest.warns(sm.InputWarning, match="pos_label="):
+        Curves().update(*TWO_COLUMNS).roc_auc(max_fpr=0.5)
+    with pytest.warns(sm.InputWarning, match="'LEGIT' and 'legit'"):
+        (ConfusionMatrix().update("legit", "legit") + ConfusionMatrix().update("LEGIT", "LEGIT")).compute()
+
+
 def test_thresholds_in_another_order():
     with pytest.warns(sm.InputWarning, match="threshold.*position"):
         Multilabel(PETS, threshold=pd.Series({"dog": 0.2, "cat": 0.8}))
