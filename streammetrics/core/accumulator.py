@@ -3,9 +3,12 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
+from sys import modules
+from types import FunctionType
 from typing import Any, Literal, Self
 
 from ..errors import FormatError, InputError, MergeError
+from ..gpu.compiling import entry, is_traced, outside, untraced
 from ..gpu.reduction import COUNTED
 from ..gpu.shipment import Shipment
 from ..inputs.arguments import ABSENT
@@ -27,6 +30,11 @@ _STATE_KEY = "streammetrics"
 
 class Accumulator(Showable, ABC):
     """Settings, and a state of integers that rows and other accumulators are added to."""
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        if isinstance(own := vars(cls).get("update"), FunctionType):
+            entry(own)
 
     @abstractmethod
     def _make_spec(self) -> Spec: ...
@@ -81,6 +89,7 @@ class Accumulator(Showable, ABC):
 
     # Updating
 
+    @entry
     def update(
         self,
         y_true: Any = ABSENT,
@@ -94,6 +103,9 @@ class Accumulator(Showable, ABC):
 
         With `non_blocking`, this does not wait for a GPU. A batch that is refused then raises from a later call.
         """
+        if "torch._dynamo" in modules and is_traced():
+            outside(Accumulator.update, self, y_true, y_pred, sample_weight, non_blocking=non_blocking, **more)
+            return self
         holder, path = self._place
         for lane in holder.held.waiting:
             if lane.path == path and (piece := lane.take(y_true, y_pred, sample_weight, more)):
@@ -131,6 +143,7 @@ class Accumulator(Showable, ABC):
         holder.warn(batch.suspicions)
         holder.add(path, [state], opening)
 
+    @untraced
     def __call__(
         self,
         y_true: Any = ABSENT,
@@ -189,6 +202,7 @@ class Accumulator(Showable, ABC):
     def __deepcopy__(self, _: Any) -> Self:
         return self.copy()
 
+    @untraced
     def reset(self) -> Self:
         """Forget all rows, and keep the settings."""
         return self._replace(self._spec.empty)
@@ -218,6 +232,7 @@ class Accumulator(Showable, ABC):
     def __eq__(self, other: object) -> bool:
         return self.to_bytes() == other.to_bytes() if isinstance(other, Accumulator) else NotImplemented
 
+    @untraced
     def compute(
         self,
         *,

@@ -1,0 +1,61 @@
+"""Keeps torch.compile out of this package's code, which it can neither trace nor speed up.
+
+torch.compiler.disable would need torch imported first, and would double the cost of a small update. So a method asks
+whether it is being traced, and only then steps outside.
+"""
+
+import sys
+from collections.abc import Callable
+from functools import wraps
+from types import CodeType
+from typing import Any, TypeVar
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_entries: set[CodeType] = set()
+
+
+def entry(function: Function) -> Function:
+    """Marks a function that is, or at once calls, one that asks `is_traced`."""
+    _entries.add(function.__code__)
+    return function
+
+
+def _exempt_entries() -> bool:
+    """Or each would be compiled again for every shape and every key that it is called with.
+
+    torch has no public name for this. Where it has moved, results are the same and only those compilations are back.
+    """
+    frames, types = sys.modules.get("torch._dynamo.eval_frame"), sys.modules.get("torch._dynamo.types")
+    if hasattr(frames, "set_code_exec_strategy") and hasattr(types, "FrameExecStrategy"):
+        skip = types.FrameAction.SKIP  # type: ignore[union-attr]
+        for code in [*_entries]:
+            frames.set_code_exec_strategy(code, types.FrameExecStrategy(skip, skip))  # type: ignore[union-attr]
+    return True
+
+
+_exempt_entries._dynamo_marked_constant = True  # type: ignore[attr-defined]  # so that the tracer runs it
+
+
+def is_traced() -> bool:
+    """Ask only if "torch._dynamo" is in `sys.modules`."""
+    return bool(sys.modules["torch"].compiler.is_dynamo_compiling() and _exempt_entries())
+
+
+@entry
+def outside(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+    """Ends the graph, and makes the call as plain Python."""
+    return sys.modules["torch"].compiler.disable(function)(*arguments, **keywords)
+
+
+def untraced(method: Function) -> Function:
+    """For a method that can afford one more call."""
+
+    @wraps(method)
+    @entry
+    def guarded(*arguments: Any, **keywords: Any) -> Any:
+        if "torch._dynamo" in sys.modules and is_traced():
+            return outside(method, *arguments, **keywords)
+        return method(*arguments, **keywords)
+
+    return guarded  # type: ignore[return-value]
