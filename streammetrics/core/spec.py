@@ -36,7 +36,9 @@ class Leaf(NamedTuple):
     settings: Mapping[str, Any]
     reading: Reading
     roles: Mapping[str, Role | None]  # by argument
-    needs: frozenset[str] | None  # of class scores: "top", "rank", "loss", "calibration", "standing"; or all of them
+    # What it reads of scores, so that a GPU can keep the rest. Of class scores: "top", "rank", "loss", "calibration",
+    # "standing". Of yes-or-no labels, "outcomes", and of graded queries, "heads". None is every score.
+    needs: frozenset[str] | None
     reads_loss: bool  # so that the scan of class scores checks probabilities and sums them
     prepare: Callable[[Batch], Rows]
     takes_counts: bool = False  # whether a device's counts can stand for its rows

@@ -173,6 +173,8 @@ def _new_plan(leaves: Sequence[Declared], truth: Shape, pred: Shape) -> _Plan | 
     replaces = frozenset(() if whole else ("y_pred", "y_true") if layout.kind == "one-hot" else ("y_pred",))
     passes, has_labels = _passes(served, metrics), layout.kind == "class scores"
     joins = has_labels and not whole and layout.axis != 0 and layout.rows[0] > 1
+    # A vector of labels may be one row, as a sentence's tags are, but not for a metric that can count them.
+    joins = joins and (len(layout.rows) > 1 or all(metric.takes_counts for metric in metrics))
     can_count = has_labels and not whole and len(passes) == 1 and max(MANY_ROWS, classes * classes) <= rows < 2**31
     can_count &= all(metric.takes_counts and not isinstance(metric.reading.classes, list) for metric in leaves)
     return _Plan(layout, truth, pred, passes, replaces, joins, can_count)
@@ -180,7 +182,7 @@ def _new_plan(leaves: Sequence[Declared], truth: Shape, pred: Shape) -> _Plan | 
 
 def _layout(metric: Declared, truth: Shape, pred: Shape) -> Layout | None:
     """None unless the metric reads these as class scores, and needs only what a pass gives."""
-    if metric.needs is None or metric.roles["y_pred"] is Role.IDS:
+    if metric.needs is None or "outcomes" in metric.needs or metric.roles["y_pred"] is Role.IDS:
         return None
     try:
         layout = layout_of(truth, pred, metric.reading, False)

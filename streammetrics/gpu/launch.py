@@ -101,3 +101,20 @@ def count(labels: Any, records: Records, classes: int, skip: int | None, omits: 
     flags = skip is not None, omits, ranks, terms is not None
     arguments = *tensors, skip or 0, rows, classes, *slots, copies, *flags, _COUNTED_ROWS
     return table.sum(0) if launched("count", math.ceil(rows / _COUNTED_ROWS), 4, *arguments) else None
+
+
+def count_labels(truth: Any, pred: Any, bars: Any, ignore: Any, logits: bool) -> tuple[Any, Any] | None:
+    """Both are (rows, labels). `bars` is None, one threshold, or a tensor with one for each label."""
+    torch, (rows, labels) = sys.modules["torch"], truth.shape
+    # The kernel compares in float32, and knows only an `ignore` that masks entries and that every dtype holds.
+    is_plain = ignore is None or (type(ignore) is int and ignore not in (0, 1) and abs(ignore) <= 256)
+    if not runs_triton(pred) or torch.float64 in (truth.dtype, pred.dtype) or not is_plain or 4 * labels >= 2**31:
+        return None
+    by_row, by_label = pred.new_empty((6, rows), dtype=torch.int32), pred.new_zeros((4, labels), dtype=torch.int32)
+    how = 0 if bars is None else 1 if isinstance(bars, float) else 2
+    lanes = min(_power_of_two(labels), 128)
+    tensors = truth, pred, bars if how == 2 else by_row, by_row, by_label
+    strides = truth.stride(0), pred.stride(0), truth.stride(1), pred.stride(1)
+    numbers = bars if how == 1 else 0.0, math.nan if ignore is None else float(ignore)
+    arguments = *tensors, rows, labels, *strides, *numbers, how, logits, _TILE // lanes, lanes
+    return (by_row, by_label) if launched("count_labels", math.ceil(rows * lanes / _TILE), 8, *arguments) else None

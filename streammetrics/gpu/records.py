@@ -42,3 +42,9 @@ def count_slots(classes: int) -> tuple[int, int, int]:
     """Where the ranks and the losses start in a table of counts, and its length."""
     ranks = PAIRS + classes * classes
     return ranks, ranks + classes, ranks + classes + EXPONENTS * LOSS_SUMS
+
+
+# What a device makes of rows of yes-or-no labels. It counts, for each row and for each label, the entries that are
+# FOUND (true and called), CALLED, TRUE and KNOWN (not masked). A row also has a VERDICT and the bits of its EVIDENCE.
+FOUND, CALLED, TRUE, KNOWN, VERDICT, EVIDENCE = range(6)
+KEPT, IGNORED, NO_TRUTH, NO_PREDICTION, BAD_TRUTH, BAD_PREDICTION = range(6)  # verdicts; the first that holds stands

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..inputs.batch import Batch
-from . import class_scores, device
+from . import class_scores, device, multilabel, ranking
 from .reduction import Declared, Queued, Reduction
 
 
@@ -78,13 +78,16 @@ class Shipment:
         truth, pred = self._arguments.get("y_true"), self._arguments.get("y_pred")
         if type(pred) is not _Slot or not tensors[pred].numel() or self._arguments.get("group_sizes") is not None:
             return None
-        pred, truth_is_remote = tensors[pred], type(truth) is _Slot
-        if not pred.is_floating_point() or ("y_true" in self._remote and not truth_is_remote):
+        pred, is_remote = tensors[pred], type(truth) is _Slot
+        if is_remote:
+            truth = tensors[truth]
+        elif "y_true" in self._remote:  # a list of tensors
             return None
         may_count &= len(self._arguments) == 3 and self._arguments["sample_weight"] is None  # and so no keys or times
-        return class_scores.queue(
-            metrics, tensors[truth] if truth_is_remote else truth, pred, truth_is_remote, may_count
-        )
+        queued = class_scores.queue(metrics, truth, pred, is_remote, may_count) if pred.is_floating_point() else None
+        if queued is None and is_remote:
+            return multilabel.queue(metrics, truth, pred, may_count) or ranking.queue(metrics, truth, pred)
+        return queued
 
     def _kind(self, tensors: Mapping[Hashable, Any]) -> Hashable:
         """None unless every argument is a tensor with an entry for each step along the first axis of y_pred."""

@@ -27,6 +27,9 @@ def updates():
     three = sm.Collection(sm.ConfusionMatrix(), sm.LogLoss(), sm.TopK(), from_logits=True, nan_policy="omit")
     yield three, labels(1 << 15), torch.zeros(1 << 15, 10)
     yield sm.ConfusionMatrix(class_axis=1, ignore=255), labels(2, 128, 128).byte(), torch.zeros(2, 19, 128, 128)
+    yield sm.Multilabel(threshold=0.5, from_logits=True, ignore=-1), labels(64, 1000), torch.zeros(64, 1000).half()
+    yield sm.Multilabel(threshold=[0.5] * 3), labels(1, 3).float(), torch.zeros(1, 3).bfloat16()
+    yield sm.Multilabel(), labels(5, 1).bool(), labels(5, 1).bool()
 
 
 def main(architectures):

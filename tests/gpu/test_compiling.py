@@ -21,7 +21,8 @@ def test_the_kernels_compile_for_ampere_and_hopper(tmp_path):
     run = subprocess.run(command, cwd=Path(__file__).parents[2], env=environment, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
     built = Counter(tuple(line.split()[:2]) for line in run.stdout.splitlines())
-    assert built == {(name, card): times for name, times in [("scan", 4), ("count", 2)] for card in ("sm_80", "sm_90")}
+    variants = {"scan": 4, "count": 2, "count_labels": 3}
+    assert built == {(name, card): times for name, times in variants.items() for card in ("sm_80", "sm_90")}
 
 
 def test_torch_takes_over_with_one_warning_where_triton_fails(quick_gpu, monkeypatch):

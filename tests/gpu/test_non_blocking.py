@@ -30,6 +30,12 @@ CALLS = {
     "class scores": (classifier, lambda: (batch(), {})),
     "sizes that vary": (classifier, lambda: (batch(int(torch.randint(3, ()))), {})),
     "tokens": (classifier, lambda: ((torch.randint(4, (2, 3)), torch.randn(2, 3, 4).bfloat16()), {})),
+    "one sentence": (lambda: sm.Spans(["O", "B-X", "I-X", "B-Y"]), lambda: (batch(), {})),
+    "images": (
+        lambda: sm.Overlap(4, class_axis=1),
+        lambda: ((torch.randint(4, (2, 3, 3)), torch.randn(2, 4, 3, 3)), {}),
+    ),
+    "units": (lambda: sm.Jackknife(classifier()), lambda: (batch(), {"unit": torch.randint(99, (6,))})),
     "classes first": (lambda: sm.TopK(2, class_axis=0), lambda: ((torch.randint(4, (4,)), torch.randn(4, 4)), {})),
     "weights and keys": (lambda: sm.GroupBy(classifier()), lambda: ((*batch(), torch.rand(6)), {"by": batch()[0]})),
     "host weights and keys": (

@@ -1,6 +1,7 @@
 """Class scores on a device, against the host's path."""
 
 import math
+import sys
 import warnings
 
 import numpy as np
@@ -197,3 +198,29 @@ def test_sparse_scores_are_read_and_nested_ones_refused(quick_gpu):
         assert reducible().update(quick_gpu(truth), quick_gpu.adopt(tensor)) == expected
     with pytest.raises(sm.InputError, match="y_pred is a nested"):
         reducible().update(truth, quick_gpu.adopt(nested))
+
+
+@pytest.mark.parametrize(
+    "template", [sm.Spans(["O", "B-X", "I-X"], ignore=-100), sm.Overlap(3, ignore=-100), sm.QueryAUC(ignore=-100)]
+)
+def test_other_metrics_that_declare_their_needs_are_served_too(quick_gpu, template):
+    truth, scores = torch.randint(3, (5, 7)), torch.randn(5, 7, 3)
+    truth[:, 5:] = -100
+    assert quick_gpu.update(template, truth, scores) == template.empty().update(truth, scores)
+
+
+def test_a_dtensor_is_read_if_it_is_whole_and_refused_if_it_is_split(quick_gpu, monkeypatch):
+    from torch import distributed
+    from torch.distributed.tensor import DTensor, Replicate, Shard, init_device_mesh
+
+    truth, scores = quick_gpu((torch.tensor([0, 2]), torch.tensor([[0.0, 1, 0], [0.25, 0, 0.75]])))
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
+    distributed.init_process_group("gloo", store=distributed.HashStore(), rank=0, world_size=1)
+    try:
+        mesh = init_device_mesh(quick_gpu.name, (1,))
+        whole, split = (quick_gpu.adopt(DTensor.from_local(scores, mesh, [how])) for how in (Replicate(), Shard(1)))
+        assert reducible().update(truth, whole) == reducible().update(truth, scores)
+        with pytest.raises(sm.InputError, match=r"y_pred is a DTensor.*full_tensor"):
+            reducible().update(truth, split)
+    finally:
+        distributed.destroy_process_group()
