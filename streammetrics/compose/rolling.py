@@ -7,6 +7,7 @@ from typing import Any, Self
 from ..core.accumulator import Accumulator
 from ..core.batches import Call, batch_of
 from ..core.conflicts import Conflict, agreed
+from ..gpu.compiling import untraced
 from ..inputs.arguments import ABSENT
 from ..inputs.batch import Form, Rows
 from ..inputs.settings import whole
@@ -77,6 +78,7 @@ class Rolling(Guarded):
             self._recent = _Recent((), (0,) * len(leaves), [{} for _ in leaves])
         return self
 
+    @untraced
     def update(
         self,
         y_true: Any = ABSENT,

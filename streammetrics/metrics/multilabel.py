@@ -12,6 +12,7 @@ from ..core.class_reads import PerClassReads, averaged, checked_zero_division
 from ..core.metric import Metric, Parts, Sums
 from ..core.result import SHARE, Result, Results, explained, once
 from ..errors import InputError, warn
+from ..gpu.multilabel import LabelTable
 from ..inputs import suspicions
 from ..inputs.batch import Batch, Rows
 from ..inputs.column import Array
@@ -56,6 +57,7 @@ class Multilabel(PerClassReads, Metric):
 
     _empty = (Table.empty(2), NO_MOMENTS)  # weights under 4 * label + 2 * true + predicted; then _TERMS
     _reading_settings = frozenset(DEFAULTS) - {"pos_label", "one_hot"}
+    _needs = frozenset({"outcomes"})
     _block = 1 << 14
 
     def __init__(
@@ -96,9 +98,16 @@ class Multilabel(PerClassReads, Metric):
 
     def _tally(self, rows: Rows) -> Parts:
         cells, row, known = _count_sparse(rows) if "entries" in rows.columns else _count_dense(rows)
+        return cells, self._row_terms(row, known, rows.weight)
+
+    def _tally_counts(self, counts: LabelTable) -> Parts:
+        return counts.cells, self._row_terms(Counts(counts.tp, counts.fp, counts.fn, None), counts.known, None)
+
+    @staticmethod
+    def _row_terms(row: Counts, known: Any, weight: Array | None) -> Table:
         with np.errstate(invalid="ignore"):  # 0/0 is a term that the row lacks, and reads fill it in
             ratios = [np.divide(*formula(row)) for formula in HEADLINE.values()]
-        return cells, moments_of(np.stack([row.fp + row.fn == 0, (row.fp + row.fn) / known, *ratios]).T, rows.weight)
+        return moments_of(np.stack([row.fp + row.fn == 0, (row.fp + row.fn) / known, *ratios]).T, weight)
 
     def _is_consistent(self, state: Sums) -> bool:
         columns, cells = int(state.form[LABEL_COLUMNS]), state.parts[0]

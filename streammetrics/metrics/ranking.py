@@ -11,6 +11,7 @@ from .. import kernels
 from ..core.metric import Metric, Parts
 from ..core.result import SHARE, Result, Results, explained
 from ..errors import InputError
+from ..gpu.ranking import Heads
 from ..inputs.arguments import ABSENT
 from ..inputs.batch import Batch, Form, Rows, Sieve
 from ..inputs.classified import SCORE_COLUMNS, Classified, ManyScores
@@ -53,7 +54,7 @@ class Ranking(Metric):
     """
 
     _reading_settings = frozenset(DEFAULTS) - {"pos_label", "one_hot"}
-    _needs = frozenset({"standing"})
+    _needs = frozenset({"standing", "heads"})
 
     def __init__(
         self,
@@ -114,6 +115,9 @@ class Ranking(Metric):
                     matches.sieve.drop(matches.counts[2] == 0)
                 return matches.sieve.rows(pattern=patterns)
             sieve, terms = self._graded_terms(read_ids(batch, self._reading) if matches is None else matches.queries())
+        elif batch.reduced and (heads := Heads.of(batch, self._reading, self._settings)):
+            sieve = heads.sieve(batch, self._reading)
+            terms = heads.terms(self._cutoffs, _NOTHING_RELEVANT[self._settings["no_relevant"]], *self._options())
         elif has_label_per_row(batch) and isinstance(seen := Classified.of(batch, self._reading), ManyScores):
             sieve, terms, form = seen.sieve.copy(), self._label_terms(seen), {SCORE_COLUMNS: seen.columns}
         else:
@@ -150,9 +154,11 @@ class Ranking(Metric):
 
     def _score(self, grades: Array, scores: Array, edges: Array, out: Array) -> bool:
         longest = int(np.diff(edges).max(initial=1))
-        options = self._settings["gain"] == "exponential", self._settings["map_denominator"] == "min_k"
-        scratch = np.empty((4, longest + 1))
+        options, scratch = self._options(), np.empty((4, longest + 1))
         return kernels.ranking.score_queries(grades, scores, edges, *self._rules(longest), *options, scratch, out)
+
+    def _options(self) -> tuple[bool, bool]:
+        return self._settings["gain"] == "exponential", self._settings["map_denominator"] == "min_k"
 
     def _rules(self, longest: int) -> tuple[Array, Array, float, float]:
         """Cutoffs, discounts, the least relevant grade, and the score where nothing is relevant."""
