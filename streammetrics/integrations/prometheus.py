@@ -12,8 +12,9 @@ from ..errors import InputError, require
 from ..inputs.settings import whole
 from ..monitor import Monitor
 from ..monitor.health import KINDS, Feed
-from ..monitor.parts import current
+from ..monitor.parts import WHOLE, current
 from ..monitor.rule import Rule, named_rules
+from ..monitor.unlabelled import LEAST_SCORES, Reference, Scores, distributions_of, threshold_of
 from ..monitor.verdict import STATUSES
 
 __all__ = ["Collector"]
@@ -39,6 +40,7 @@ class Collector:
 
     A Window, Rolling or Monitor shows its current window. The metrics and groups take at most `max_series`
     series, and the groups with the most rows come first. `alerts` is a dict of name to alert, or a list.
+    With a `reference`, a Monitor also shows the drift of its newest scores, and the metrics to expect of them.
     """
 
     def __init__(
@@ -48,6 +50,7 @@ class Collector:
         namespace: str = "streammetrics",
         max_series: int = 1000,
         alerts: Mapping[str, Rule] | Iterable[Rule] = (),
+        reference: Accumulator | None = None,
     ) -> None:
         if not isinstance(source, Accumulator | Rolling | Monitor):
             raise InputError(f"must be an accumulator or a Monitor, not a {type(source).__name__}.", "source")
@@ -56,16 +59,21 @@ class Collector:
         self._core = require("prometheus_client.core", "prometheus")
         self._source, self._namespace, self._max_series = source, namespace, whole("max_series", max_series, 1)
         self._alerts = named_rules(alerts, source)
+        if reference is not None and not isinstance(source, Monitor):
+            raise InputError("is for the scores of a Monitor. For a Distribution, give a DriftAlert.", "reference")
+        self._reference = None if reference is None else Reference(reference)
 
     def describe(self) -> Iterator[Any]:
         """Every family that a scrape can give, so that a registry can pick among them and refuse a clash."""
         source = self._source
-        blank = current(source._view().template if isinstance(source, Monitor) else source).empty()
+        blank = current(source._window if isinstance(source, Monitor) else source).empty()
         texts = {name: text for name, text, _, _ in self._capped(blank, math.inf)}
         if isinstance(blank, GroupBy):
             texts |= {name: text for name, text, _, _ in _of_group(blank.total(), {})}
         if isinstance(source, Monitor):
             texts |= dict(_STATS.values()) | _MONITOR_TEXTS
+        if isinstance(source, Monitor) and self._reference:
+            texts |= {name: text for name, text, _, _ in _of_scores(Feed(source._view()), self._reference)}
         return (self._family(name, text) for name, text in (texts | (_ALERT_TEXTS if self._alerts else {})).items())
 
     def collect(self) -> Iterator[Any]:
@@ -89,6 +97,7 @@ class Collector:
             yield from self._capped(source.window_ending(last), self._max_series)
             yield from ((*_STATS[key], {}, count) for key, count in source.view.stats.items() if key in _STATS)
             yield from ((name, _MONITOR_TEXTS[name], *rest) for name, *rest in _of_monitor(source, last))
+            yield from _of_scores(source, self._reference) if self._reference else ()
         else:
             yield from self._capped(current(source), self._max_series)
         for alert, rule in self._alerts.items():
@@ -166,6 +175,24 @@ def _of_monitor(feed: Feed, last: int | None) -> Iterator[tuple[str, dict[str, s
     yield "recent_predictions", {}, feed.coverage(present).predictions
     found = {problem.kind for problem in feed.problems}
     yield from (("health_problem", {"kind": kind}, float(kind in found)) for kind in KINDS)
+
+
+def _of_scores(feed: Feed, reference: Reference) -> Iterator[Sample]:
+    timeline = Scores(feed)
+    last = timeline.window_to_judge(LEAST_SCORES).last
+    scores = distributions_of(timeline.window_ending(last))[WHOLE]
+    end = math.nan if last is None else timeline.period(last, last)[1].timestamp()
+    yield "scores_window_end_timestamp_seconds", "When the window of the drift and the estimates ends.", {}, end
+    yield "scored_rows", "The predictions behind the drift and the estimates.", {}, scores.count
+    for measure, value in reference.drift(scores).items():
+        yield f"drift_{measure}", f"The drift of the scores from the reference, by {measure}.", {}, value
+    for key, value in reference.estimate(scores, threshold_of(feed.template)).items():
+        yield (
+            f"estimated_{key}",
+            f"An estimate of {key} from scores alone, if the model is still calibrated.",
+            {},
+            value,
+        )
 
 
 _ALERT_TEXTS = {

@@ -2,8 +2,9 @@
 
 from .alert import Alert
 from .coverage import Coverage
+from .drift_alert import DriftAlert
 from .health import Problem
 from .monitor import Monitor
 from .verdict import Verdict
 
-__all__ = ["Alert", "Coverage", "Monitor", "Problem", "Verdict"]
+__all__ = ["Alert", "Coverage", "DriftAlert", "Monitor", "Problem", "Verdict"]

@@ -1,6 +1,8 @@
 """Conditions on a metric that fire only when chance is ruled out."""
 
+import datetime as dt
 import math
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +16,7 @@ from ..core.showing import checked_level
 from ..errors import InputError
 from ..inputs.routers import duration, duration_text
 from ..inputs.settings import real
-from ..stats.detectors import onset_of_alarm
+from ..stats.detectors import change_point, onset_of_alarm
 from .evidence import HORIZON, Steps, steps_by_group
 from .health import moment_text
 from .monitor import Monitor
@@ -185,8 +187,25 @@ class Alert(Rule):
                 return max(self._sides(baseline, better)[len(fixed) :], key=lambda side: side.sign * estimate.value)
         return None
 
-    def _values(self, pane: Any) -> dict[Any, tuple[int, float]]:
-        key, members = parts_of(pane, self._key)
+    def _since(self, timeline: Timeline, last: int, fault: Fault) -> dt.datetime:
+        """It looks further back only while the trouble seems to fill most of what it has read."""
+        panes, most = [pane for pane in timeline.rows() if pane <= last], 32
+        start = max([last - timeline.spec.width + 1, *panes[:1]])  # in case no pane has a value of its own
+        while panes:
+            states = timeline.states(panes[-most:][0], last)
+            values = self._memos["values"].recall(states, partial(self._values, timeline.template, states))
+            own = [(pane, *one[fault.group]) for pane, one in zip(states, values, strict=True) if fault.group in one]
+            if own:
+                numbers, rows, series = map(np.array, zip(*own, strict=True))
+                start = int(numbers[change_point(rows, fault.sign * (series - fault.bound))])
+            if most >= min(len(panes), HORIZON) or start > panes[-most // 2]:
+                break
+            most *= 2
+        return timeline.spec.start_of(start)
+
+    def _values(self, template: Accumulator, states: dict[int, Any], pane: int) -> dict[Any, tuple[int, float]]:
+        """The rows and the value of each group that has a value in this pane."""
+        key, members = parts_of(template._of(states[pane]), self._key)
         results = {group: result_of(member, key) for group, member in members.items() if member.count}
         return {group: (members[group].count, one.value()) for group, one in results.items() if not doubt_of(one)}
 

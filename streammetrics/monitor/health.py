@@ -93,10 +93,12 @@ class Feed(Timeline):
             return choice._replace(doubt=stopped)
         if choice.last is None and self.rows():
             return choice._replace(doubt="No window is mature yet.")
-        # History that is being replayed is old, but its feed is alive.
-        if self._predictions_stopped and self.view.now - (self.view.last_logged or 0) > self._usual_silence:
-            return choice._replace(doubt=self._predictions_stopped)
-        return choice
+        return choice._replace(doubt=self.silence) if self.silence else choice
+
+    @property
+    def silence(self) -> str:
+        """That nothing is being logged, or "". History that is being replayed is old, but its feed is alive."""
+        return self._predictions_stopped if self.view.now - (self.view.last_logged or 0) > self._usual_silence else ""
 
     def _by_window(self, counts: Array) -> Array:
         """The sums over the window that ends with each pane."""

@@ -7,17 +7,13 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from ..compose.rolling import Rolling
 from ..compose.window import Duration, Window
 from ..core.accumulator import Accumulator
 from ..errors import InputError
 from ..inputs.routers import duration
 from ..inputs.settings import whole
-from ..stats.detectors import change_point
 from ..threads import cached
-from .evidence import HORIZON
 from .health import Feed
 from .monitor import Monitor
 from .parts import current
@@ -45,8 +41,8 @@ class Rule(ABC):
         """The rows of one window."""
 
     @abstractmethod
-    def _values(self, pane: Any) -> dict[Any, tuple[int, float]]:
-        """The rows and the value of each group of one pane, where it has a value."""
+    def _since(self, timeline: Timeline, last: int, fault: Fault) -> dt.datetime:
+        """When a fault of the window that ends with the pane `last` most likely began."""
 
     @abstractmethod
     def _name(self) -> str:
@@ -86,21 +82,6 @@ class Rule(ABC):
         faults = [fault._replace(since=self._since(timeline, last, fault)) for fault in found.faults]
         found = found._replace(faults=faults, window=timeline.period(last - timeline.spec.width + 1, last))
         return found.doubted(f"{doubt} When last judged: {found.summary}") if doubt else found
-
-    def _since(self, timeline: Timeline, last: int, fault: Fault) -> dt.datetime:
-        """It looks further back only while the trouble seems to fill most of what it has read."""
-        panes, most, template = [pane for pane in timeline.rows() if pane <= last], 32, timeline.template
-        while True:
-            states = timeline.states(panes[-most:][0], last)
-            values = self._memos["values"].recall(states, lambda pane: self._values(template._of(states[pane])))  # noqa: B023
-            own = [(pane, *one[fault.group]) for pane, one in zip(states, values, strict=True) if fault.group in one]
-            start = max(last - timeline.spec.width + 1, panes[0])  # where no pane has a value of its own
-            if own:
-                numbers, rows, series = map(np.array, zip(*own, strict=True))
-                start = int(numbers[change_point(rows, fault.sign * (series - fault.bound))])
-            if most >= min(len(panes), HORIZON) or start > panes[-most // 2]:
-                return timeline.spec.start_of(start)
-            most *= 2
 
 
 def named_rules(

@@ -19,16 +19,19 @@ class Memo:
         self._known: dict[Any, tuple[Any, Any]] = {}
         self._most = 0
 
-    def recall(self, wanted: Mapping[Task, Any], work: Callable[[Task], Answer]) -> list[Answer]:
-        """`work(task)` for each task, unless it was done before for the same states."""
+    def recall(self, wanted: Mapping[Task, Any], work: Callable[[Task], Answer], room: int = 0) -> list[Answer]:
+        """`work(task)` for each task, unless it was done before for the same states.
+
+        It keeps about twice as many answers as the largest call has asked for, or as `room` if that is more.
+        """
         known, answers = self._known, []
         for task, states in wanted.items():
             if (entry := known.get(task)) is None or entry[0] != states:
                 entry = known[task] = states, work(task)
             answers.append(entry[1])
-        self._most = max(self._most, len(wanted))
+        self._most = max(self._most, len(wanted), room)
         if len(known) > 2 * self._most + 64:
-            self._known = {task: known[task] for task in wanted}
+            self._known = {task: known[task] for task in [*[*known][-self._most // 2 :], *wanted]}
         return answers
 
 

@@ -31,33 +31,45 @@ def of_gaussian(rows: Array, excess: Array, spread: float) -> Array:
     return np.asarray(rows[:, None] * (standard[:, None] * _MEAN_SHIFTS - _MEAN_SHIFTS**2 / 2))
 
 
-class _Alarm(NamedTuple):
+class Alarm(NamedTuple):
+    """The steps at which the change most likely began, and at which the alarm was raised and was cleared."""
+
     onset: int
     raised: int
+    cleared: int | None = None
 
 
-def onset_of_alarm(evidence: Array, spans: Array, budgets: Array) -> int | None:
-    """If an alarm stands after the last step, the step at which the change most likely began.
+def alarms(evidence: Array, spans: Array, budgets: Array) -> list[Alarm]:
+    """All that a reader after each step would have seen.
 
-    It is raised when the mixture Shiryaev-Roberts statistic reaches that step's budget, which is the least mean time
+    One is raised when the mixture Shiryaev-Roberts statistic reaches that step's budget, which is the least mean time
     to a false alarm in the units of `spans`. It clears when the steps since the peak of the evidence are 1,000 times
     likelier without the change than with it, and the detector then starts afresh from that peak.
     """
     totals = np.concatenate([np.zeros((1, evidence.shape[1])), evidence.cumsum(0)])
     credits, thresholds = np.log(spans), np.log(budgets * evidence.shape[1])
-    start, cleared, onset = 0, -1, 0
+    found: list[Alarm] = []
+    start, last_cleared = 0, -1
     while alarm := _next_alarm(totals, credits, thresholds, start):
-        recovery = _next_recovery(totals, alarm)
-        began = _likeliest_start(totals, start, len(evidence) if recovery is None else recovery[0])
-        if began > cleared:  # otherwise the trouble has only lessened, and still dates from the same step
-            onset = began
-        if recovery is None:
-            return onset
-        start, cleared = recovery[0], max(cleared, recovery[1])
-    return None
+        peak, cleared = _next_recovery(totals, alarm) or (len(evidence), None)
+        onset, raised = _likeliest_start(totals, start, peak), alarm.raised
+        if onset <= last_cleared:  # the trouble has only lessened, and still dates from the same step
+            onset = found[-1].onset
+        if raised <= last_cleared:
+            raised = found.pop().raised
+        if cleared is None:
+            return [*found, Alarm(onset, raised)]
+        start, last_cleared = peak, max(last_cleared, cleared)
+        found.append(Alarm(onset, raised, last_cleared))
+    return found
 
 
-def _next_alarm(totals: Array, credits: Array, thresholds: Array, start: int) -> _Alarm | None:
+def onset_of_alarm(evidence: Array, spans: Array, budgets: Array) -> int | None:
+    """Of the alarm that stands after the last step, if one does."""
+    return next((alarm.onset for alarm in alarms(evidence, spans, budgets) if alarm.cleared is None), None)
+
+
+def _next_alarm(totals: Array, credits: Array, thresholds: Array, start: int) -> Alarm | None:
     def crossings(stop: int) -> Array:
         before, after = totals[start:stop], totals[start + 1 : stop + 1]
         statistic = after + np.logaddexp.accumulate(credits[start:stop, None] - before)
@@ -65,7 +77,7 @@ def _next_alarm(totals: Array, credits: Array, thresholds: Array, start: int) ->
         return np.asarray((np.logaddexp.reduce(statistic, 1) >= thresholds[start:stop]) & (strongest > _LEAST_EVIDENCE))
 
     raised = _first(crossings, start, len(credits))
-    return None if raised is None else _Alarm(_likeliest_start(totals, start, raised + 1), raised)
+    return None if raised is None else Alarm(_likeliest_start(totals, start, raised + 1), raised)
 
 
 def _likeliest_start(totals: Array, start: int, stop: int) -> int:
@@ -76,7 +88,7 @@ def _likeliest_start(totals: Array, start: int, stop: int) -> int:
     return start + int(before[: end + 1, guess].argmin())
 
 
-def _next_recovery(totals: Array, alarm: _Alarm) -> tuple[int, int] | None:
+def _next_recovery(totals: Array, alarm: Alarm) -> tuple[int, int] | None:
     """The step after the peak of the evidence, and the step at which the alarm clears."""
 
     def gains(stop: int) -> Array:

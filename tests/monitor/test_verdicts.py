@@ -10,7 +10,6 @@ import pytest
 
 import streammetrics as sm
 from streammetrics.monitor import Alert, Monitor, Verdict
-from streammetrics.monitor.health import problems
 
 HOUR, DAY = 3600, 86400
 ALERT = Alert("accuracy", below=0.9)
@@ -47,7 +46,7 @@ def log(monitor, when, size=100, accuracy=1.0, labelled=None, **more):
 
 
 def kinds(monitor):
-    return [problem.kind for problem in problems(monitor._view())]
+    return [problem.kind for problem in monitor.health()]
 
 
 def utc(seconds):
@@ -156,6 +155,31 @@ def test_a_service_that_rests_each_night_has_not_stopped(path, now):
     assert not kinds(monitor)
     now[0] += 12 * HOUR
     assert kinds(monitor) == ["predictions_stopped"]
+
+
+def test_rows_that_expire_before_their_label(path, now):
+    with pytest.warns(sm.InputWarning):
+        monitor = hourly(path, keep="30d", wait="45d")
+    rest = log(monitor, now[0], labelled=0)
+    now[0] += 31 * DAY
+    log(monitor, now[0])
+    rest()
+    assert kinds(monitor) == ["rows_expired"] and ": 100," in monitor.health()[0].reason
+
+
+def test_chargebacks_are_judged_once_the_default_labels_are_in(path, now):
+    monitor = hourly(path, sm.ConfusionMatrix(pos_label=1), default_label=0, wait="1d")
+    alert, start = Alert("precision", below=0.8), now[0]
+    for hour in range(40):
+        ids = 1000 * hour + np.arange(200)
+        monitor.log_predictions(ids, np.arange(200) < 100)
+        if hour < 30:
+            monitor.log_labels(ids[:64], [1] * 64)
+        verdict = alert.check(monitor)
+        assert verdict.status == ("unknown" if hour < 25 else "firing")
+        assert not verdict or ("precision is 0.64" in verdict.reason and verdict.since == utc(start))
+        assert kinds(monitor) == (["labels_stopped"] if hour > 31 else [])
+        now[0] += HOUR
 
 
 def test_lag_picks_the_window(path, now):
