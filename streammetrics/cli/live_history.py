@@ -4,18 +4,20 @@ import datetime as dt
 import math
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 from ..core.showing import shown
 from ..inputs.routers import duration
 from ..monitor.parts import WHOLE, Parts, parts_of, result_of
 from ..monitor.rule import Rule
-from ..monitor.timeline import Memo, Timeline
+from ..monitor.timeline import Answer, Memo, Timeline
 from ..monitor.verdict import Fault, Period
 from ..present import Series
 from ..stats.intervals import UNKNOWN, Interval
 
 LEVEL = 0.95
+TIME_AXIS = "end of the window (UTC)"
 _MOST_POINTS = 120
 _ROUND_LENGTHS = [duration("", text) for text in "1m 5m 10m 15m 30m 1h 2h 3h 6h 12h 1d 2d 7d".split()]  # noqa: SIM905
 
@@ -47,26 +49,25 @@ class Point:
 
     def __init__(self, accumulator: Any) -> None:
         self.accumulator = accumulator
-        self._parts: dict[str, Parts] = {}
-        self._values: dict[tuple[str, Any], tuple[float, Interval | None]] = {}
-        self._faults: dict[Rule, list[Fault]] = {}
+        self._answers: dict[Hashable, Any] = {}
+
+    def once(self, question: Hashable, work: Callable[[], Answer]) -> Answer:
+        if question not in self._answers:
+            self._answers[question] = work()
+        answer: Answer = self._answers[question]
+        return answer
 
     def parts(self, key: str) -> Parts:
-        if key not in self._parts:
-            self._parts[key] = parts_of(self.accumulator, key)
-        return self._parts[key]
+        return self.once(("parts", key), lambda: parts_of(self.accumulator, key))
 
     def value(self, key: str, group: Any = WHOLE) -> tuple[float, Interval | None]:
-        if (key, group) not in self._values:
-            own, members = self.parts(key)
-            has_rows = group in members and members[group].count
-            self._values[key, group] = shown(result_of(members[group], own), LEVEL) if has_rows else (math.nan, None)
-        return self._values[key, group]
+        own, members = self.parts(key)
+        if group not in members or not members[group].count:
+            return math.nan, None
+        return self.once(("value", key, group), lambda: shown(result_of(members[group], own), LEVEL))
 
     def faults(self, rule: Rule) -> list[Fault]:
-        if rule not in self._faults:
-            self._faults[rule] = rule._unattended(rule._judge, self.accumulator).faults
-        return self._faults[rule]
+        return self.once(rule, lambda: rule._unattended(rule._judge, self.accumulator).faults)
 
 
 class History(NamedTuple):

@@ -10,26 +10,30 @@ from ..core.directions import direction
 from ..core.result import badness
 from ..core.showing import interval_name, sections
 from ..inputs.routers import DAY, SECOND, duration, duration_text
-from ..monitor import Alert, Coverage
+from ..monitor import Alert, Coverage, DriftAlert
 from ..monitor.health import Feed, length_text, moment_text
 from ..monitor.parts import WHOLE, order_of, result_of
 from ..monitor.rule import Rule
+from ..monitor.unlabelled import Reference
 from ..monitor.verdict import Findings
 from ..present import Block, Facts, Grid, Heading, Lines, Link, Mark, Menu, Note, Series
 from . import live_status
-from .live_history import LEVEL, Histories, History, Point, Scale
+from .live_history import LEVEL, TIME_AXIS, Histories, History, Point, Scale
+from .live_scores import ScoreSection, members_of
 from .live_status import ALL, Place, name_of, worst_first
 
 _RANGES = ("1h", "6h", "1d", "3d", "7d", "30d", "90d")
 _MOST_GROUPS, _MOST_LINES = 100, 3
-_TIME_AXIS = "end of the window (UTC)"
 
 
 class LivePage:
     """It remembers what it has read, so keep one for as long as the monitor is served."""
 
-    def __init__(self, name: str, alerts: Mapping[str, Rule], refresh: int | None = None) -> None:
+    def __init__(
+        self, name: str, alerts: Mapping[str, Rule], refresh: int | None = None, reference: Reference | None = None
+    ) -> None:
         self._name, self._alerts, self._refresh, self._histories = name, alerts, refresh, Histories()
+        self._scores = None if reference is None else ScoreSection(reference)
 
     def html(self, feed: Feed, place: Place, notes: list[Block]) -> str:
         findings = {name: rule._unattended(rule._findings, feed) for name, rule in self._alerts.items()}
@@ -52,7 +56,8 @@ class LivePage:
         current = Point(feed.window_ending(judged))
         watched = [rule._key for rule in self._alerts.values() if isinstance(rule, Alert)]
         keys = list(dict.fromkeys([*watched, *feed.template._main_keys()]))
-        groups = _groups(keys, [*history.points, current])
+        scored = self._scores.history(feed, scale) if self._scores else History([], [])
+        groups = _groups(keys, [*history.points, current], scored.points)
         group = next((group for group in groups if place.at(group) == place), WHOLE)
 
         blocks: list[Block] = [Heading("Over time" if group is WHOLE else f"{name_of(group)} over time"), menu]
@@ -62,17 +67,26 @@ class LivePage:
                 return [*blocks, Note("That group has no rows in this range.", warning=True)]
         if judged is not None or any(point.accumulator.count for point in history.points):
             alerts = {name: rule for name, rule in self._alerts.items() if isinstance(rule, Alert)}
-            for name, rule in alerts.items():
-                blocks += live_status.earlier_trouble(name, rule, findings[name], history, place)
+            earlier = [
+                block
+                for name, rule in alerts.items()
+                for block in live_status.earlier_trouble(name, rule, findings[name], history, place)
+            ]
+            blocks += [block for block in earlier if isinstance(block, Note)]
             for key in keys:
                 own = {name: findings[name] for name, rule in alerts.items() if rule._key == key}
                 if group is WHOLE or any(group in point.parts(key).members for point in [*history.points, current]):
                     blocks.append(self._chart(key, group, history, own, scale.width * feed.spec.step))
+            blocks += [block for block in earlier if not isinstance(block, Note)]
+        if self._scores:
+            drifts = [(rule, findings[name]) for name, rule in self._alerts.items() if isinstance(rule, DriftAlert)]
+            blocks += self._scores.blocks(feed, scored, history, group, keys, drifts)
+        blocks += [Heading("Traffic and labels, of all groups"), *_traffic(feed, scale)]
         if judged is not None:
             blocks += [Heading("The newest mature window"), _summary(feed.coverage(judged))]
-            blocks += [_group_table(keys, groups, current, place)] if groups and group is WHOLE else []
-            blocks += _details(current, keys, group)
-        return [*blocks, Heading("Traffic and labels, of all groups"), *_traffic(feed, scale)]
+        if groups and group is WHOLE:
+            blocks.append(_group_table(keys, groups, current, place))
+        return blocks if judged is None else blocks + _details(current, keys, group)
 
     def _chart(self, key: str, group: Any, history: History, findings: Mapping[str, Findings], length: int) -> Lines:
         """For all rows, the worst of the groups that fire are drawn too, since the total may hide them."""
@@ -91,7 +105,7 @@ class LivePage:
         axis = f"each point is of {length_text(length)}" + (
             f", with its {interval_name(LEVEL)}" if result.interval else ""
         )
-        return Lines(key, _TIME_AXIS, axis, series, limits=result.limits, bounds=bounds, onsets=marks)
+        return Lines(key, TIME_AXIS, axis, series, limits=result.limits, bounds=bounds, onsets=marks)
 
 
 def _here(place: Place, group: Any) -> Link:
@@ -117,8 +131,9 @@ def _range(feed: Feed, judged: int | None, findings: Mapping[str, Findings], pla
     return Menu("Range:", links), Scale.of(feed, max(last + 1 - panes, first), last)
 
 
-def _groups(keys: list[str], points: list[Point]) -> list[Any]:
+def _groups(keys: list[str], points: list[Point], scored: list[Point]) -> list[Any]:
     found = {group for key in keys for point in points for group in point.parts(key).members}
+    found |= {group for point in scored for group in members_of(point)}
     return sorted(found - {WHOLE}, key=order_of)
 
 
@@ -164,16 +179,18 @@ def _details(current: Point, keys: list[str], group: Any) -> list[Block]:
 def _traffic(feed: Feed, scale: Scale) -> list[Block]:
     entries = [feed.coverage(last, last - first + 1) for first, last in scale.spans()]
     ends, length = [entry.end for entry in entries], duration_text(scale.width * feed.spec.step)
-    counts, shares = [entry.predictions for entry in entries], [100 * entry.share for entry in entries]
+    counts, shares = [float(entry.predictions) for entry in entries], [100 * entry.share for entry in entries]
+    if len(counts) > 1 and ends[-1].timestamp() * SECOND > feed.now():
+        counts[-1] = math.nan  # it is still filling, and would look like a fall in traffic
     rows: list[list[Any]] = [
         [f"{e.end:%m-%d %H:%M}", e.predictions, e.labelled, *map(_delay, (e.mean_delay, e.max_delay))]
         for e in entries[::-1]
         if e.predictions
     ]
     return [
-        Lines("Predictions", _TIME_AXIS, f"in {length}", [Series("", counts, ends)], limits=(0, math.inf)),
+        Lines("Predictions", TIME_AXIS, f"in {length}", [Series("", counts, ends)], limits=(0, math.inf)),
         Lines(
-            "Label coverage", _TIME_AXIS, "% of predictions with a label", [Series("", shares, ends)], limits=(0, 100)
+            "Label coverage", TIME_AXIS, "% of predictions with a label", [Series("", shares, ends)], limits=(0, 100)
         ),
         Grid("The latest windows", ["end (UTC)", "predictions", "labelled", "mean delay", "longest"], rows[:8]),
     ]

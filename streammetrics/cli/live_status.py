@@ -130,6 +130,6 @@ def earlier_trouble(name: str, rule: Rule, found: Findings, history: History, pl
         rows.append([f"{start:%m-%d %H:%M} to {end:%m-%d %H:%M}", place.link(worst.group), worst.value])
     start, end, _ = stretches[-1]
     return [
-        Note(f"{name} held in this range, last from {moment_text(start)} to {moment_text(end)}.", warning=True),
+        Note(f"Windows in this range had {name}, last from {moment_text(start)} to {moment_text(end)}.", warning=True),
         Grid(f"Windows with {name}, newest first", ["when (UTC)", "worst group", "its value"], rows),
     ]

@@ -6,14 +6,15 @@ from typing import Any
 from ..errors import InputError
 from ..inputs.routers import duration
 from .gates import parse_gate
-from .options import positive
+from .options import name_of, positive
 
 
 def add_parser(subparsers: Any) -> None:
     summary = "Serve a monitor's live page and its /metrics, read-only."
     parser = subparsers.add_parser("serve", help=summary, description=summary, allow_abbrev=False)
     add = parser.add_argument
-    add("file", metavar="FILE", help="the file of a Monitor")
+    add("file", metavar="FILE", help="the file of a Monitor, or its postgresql:// URL")
+    add("--name", help="which of the monitors in a PostgreSQL database")
     add(
         "--alert",
         type=parse_gate,
@@ -29,6 +30,11 @@ def add_parser(subparsers: Any) -> None:
         help="let the alerts add up evidence, with at most one false alarm each in this long, as in 30d",
     )
     add("--lag", type=_length, metavar="TIME", help="judge the window that ended this long ago, as in 3d")
+    add(
+        "--reference",
+        metavar="STATE",
+        help="a saved Curves or Distribution of a good period: shows drift and estimates, and allows 'psi>0.25'",
+    )
     add("--host", default="127.0.0.1", help="the address to listen on (default: %(default)s); there is no login")
     add("--port", type=_port, default=8000, help="0 takes any free one (default: %(default)s)")
     add("--refresh", type=positive, default=10, metavar="SECONDS", help="between reloads (default: %(default)s)")
@@ -55,5 +61,5 @@ def run(args: argparse.Namespace) -> None:
 
     with Server(args) as server:
         host = f"[{args.host}]" if ":" in args.host else args.host
-        print(f"Serving {args.file} at http://{host}:{server.server_address[1]}/", flush=True)
+        print(f"Serving {name_of(args.file)} at http://{host}:{server.server_address[1]}/", flush=True)
         server.serve_forever()

@@ -5,14 +5,19 @@ import datetime as dt
 import os
 import threading
 import time
+from collections.abc import Container
 from typing import NamedTuple
 
-from ..errors import require
+from ..core.accumulator import Accumulator
+from ..errors import InputError, require
 from ..integrations.prometheus import Collector
-from ..monitor import Alert, Monitor
+from ..monitor import Alert, DriftAlert, Monitor
 from ..monitor.health import Feed, moment_text
 from ..monitor.rule import Rule
+from ..monitor.unlabelled import MEASURES, Reference
 from ..present import Block, Note
+from . import options
+from .gates import Gate
 from .live_page import LivePage
 from .live_status import Place
 
@@ -30,20 +35,24 @@ class Served:
         self._args, self._prometheus = args, require("prometheus_client", "prometheus")
         self._pages: dict[Place, tuple[float, str]] = {}
         self._drawing, self._opening = threading.Lock(), threading.Lock()
+        self._reference = None if args.reference is None else options.load(args.reference)
         self._opened = self._open([])
 
     def _open(self, notes: list[Block]) -> _Opened:
         args, identity = self._args, self._identity()
-        monitor = Monitor(args.file, read_only=True)
-        alerts = _alerts(args)
-        collector = Collector(monitor, max_series=args.max_series, alerts=alerts)
-        return _Opened(identity, monitor, collector, LivePage(os.path.basename(args.file), alerts, args.refresh), notes)
+        monitor = Monitor(args.file, read_only=True, name=args.name)
+        keys = monitor._window._all_results()
+        alerts = {str(gate): _alert(gate, args, self._reference, keys) for gate in args.alert}
+        collector = Collector(monitor, max_series=args.max_series, alerts=alerts, reference=self._reference)
+        reference = None if self._reference is None else Reference(self._reference)
+        page = LivePage(monitor._title, alerts, args.refresh, reference)
+        return _Opened(identity, monitor, collector, page, notes)
 
     def _identity(self) -> tuple[int, int] | None:
         try:
             found = os.stat(self._args.file)
         except OSError:
-            return None  # opening it says why
+            return None  # it is a URL, or opening it says why
         return found.st_dev, found.st_ino
 
     def _current(self) -> _Opened:
@@ -74,11 +83,10 @@ class Served:
         return "\n".join(f"{problem.kind}: {problem.reason}" for problem in problems) or "ok"
 
 
-def _alerts(args: argparse.Namespace) -> dict[str, Rule]:
-    alerts: dict[str, Rule] = {}
-    for gate in args.alert:
-        below, above = (gate.bound, None) if "<" in gate.comparison else (None, gate.bound)
-        alerts[str(gate)] = Alert(
-            gate.key, below=below, above=above, lag=args.lag, false_alarm_every=args.false_alarm_every
-        )
-    return alerts
+def _alert(gate: Gate, args: argparse.Namespace, reference: Accumulator | None, keys: Container[str]) -> Rule:
+    below, above = (gate.bound, None) if "<" in gate.comparison else (None, gate.bound)
+    if gate.key in keys or gate.key not in MEASURES:
+        return Alert(gate.key, below=below, above=above, lag=args.lag, false_alarm_every=args.false_alarm_every)
+    if reference is None or above is None:
+        raise InputError(f"An alert on drift needs --reference STATE and an upper bound, as in '{gate.key}>0.25'.")
+    return DriftAlert(reference, gate.key, above)
