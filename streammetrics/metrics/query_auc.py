@@ -6,7 +6,7 @@ import numpy as np
 
 from .. import kernels
 from ..core.metric import Metric, Parts
-from ..core.result import SHARE, Result, Results
+from ..core.result import SHARE, Result, Results, explained
 from ..inputs.batch import Batch, Form, Rows, Sieve
 from ..inputs.classified import SCORE_COLUMNS, Classified, ManyScores
 from ..inputs.column import Array
@@ -76,7 +76,8 @@ class QueryAUC(Metric):
         return self._moments().mean()
 
     def _results(self) -> Results:
-        return {"gauc": Result.mean(self._moments, "higher", SHARE)}
+        meaning = "of the time, a relevant row outscores an irrelevant one of the same query"
+        return explained({"gauc": Result.mean(self._moments, "higher", SHARE)}, {"gauc": meaning})
 
 
 def _sorted_area(relevant: Array, scores: Array) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..core.class_reads import MatchReads, averaged
 from ..core.metric import Metric, Parts, Sums
-from ..core.result import SHARE, Result, Results, once
+from ..core.result import SHARE, Result, Results, explained, once
 from ..errors import InputError
 from ..inputs.batch import Batch, Rows
 from ..inputs.classified import SCORE_COLUMNS
@@ -131,7 +131,12 @@ class Spans(MatchReads, Metric):
     def _results(self) -> Results:
         counts = once(self._class_counts)
         spans = {f"span_{name}": averaged(counts, formula, "micro") for name, formula in HEADLINE.items()}
-        return spans | {"exact_match": Result.mean(self._moments, "higher", SHARE)}
+        meanings = {
+            "span_precision": "of the predicted spans are exactly right",
+            "span_recall": "of the true spans were found",
+            "exact_match": "of sequences are right throughout",
+        }
+        return explained(spans | {"exact_match": Result.mean(self._moments, "higher", SHARE)}, meanings)
 
     def _class_results(self) -> dict[Label, Results]:
         by_kind = super()._class_results().items()
