@@ -5,7 +5,7 @@ from typing import Any
 
 from ..core.accumulator import Accumulator
 from ..core.conflicts import refuse_difference
-from ..core.result import Better
+from ..core.result import Better, caveat_text
 from ..core.showing import checked_level
 from ..errors import InputError, MergeError, require, warn
 from ..inputs.settings import choice, listed
@@ -14,7 +14,7 @@ from ..stats.jackknife import LEAST_BUCKETS
 from .comparison_views import Findings
 from .difference import Difference, difference_of
 from .group_by import GroupBy
-from .jackknife import Jackknife, caveat_text
+from .jackknife import Jackknife
 from .pairing import check_rows, check_settings, check_units
 from .replicates import Replicated, Replicates
 

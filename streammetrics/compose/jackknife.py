@@ -7,8 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..core.accumulator import Accumulator, rebuilt
-from ..core.result import Results
-from ..core.showing import checked_level
+from ..core.result import Results, caveat_text
 from ..core.spec import Spec, described
 from ..errors import InputError
 from ..inputs.batch import Batch, Rows
@@ -116,15 +115,6 @@ class Jackknife(Accumulator):
         """A new accumulator like the template, with all the rows. Its own intervals take rows as independent."""
         return self._template._of(total(self._spec.template, self._state()))
 
-    def interval(self, key: str, level: float = 0.95) -> tuple[float, float]:
-        """A confidence interval for any key of `compute()`, taking units as independent."""
-        level, result = checked_level(level), self._result(key)
-        if (found := result.interval_at(level)) is None:
-            raise InputError(f"{key!r} has no sound interval: that needs {result.interval_needs}. Give it more units.")
-        if result.caveat and (caveat := result.caveat()):
-            self._place[0].warn({f"interval of {key}": caveat_text(key, caveat)})
-        return found
-
     def _main_keys(self) -> list[str]:
         return self._template._main_keys()
 
@@ -144,7 +134,3 @@ class Jackknife(Accumulator):
     def __repr__(self) -> str:
         state = self._state()
         return f"<Jackknife({type(self._template).__name__}): {state.count:,} rows in {len(state.in_use)} buckets>"
-
-
-def caveat_text(key: str, caveat: str) -> str:
-    return f"The interval of {key} may be too narrow, since {caveat}. More rows would mend that."
