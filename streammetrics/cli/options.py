@@ -5,7 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from itertools import accumulate
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -62,8 +62,7 @@ def load(source: str, name: str | None = None) -> Any:
     if is_url(source) or _is_database(source):
         from ..monitor import Monitor  # the other commands need not import SQLite
 
-        named: dict[str, Any] = {} if name is None else {"name": name}
-        with closing(Monitor(source, read_only=True, **named)) as monitor:
+        with Monitor(source, name=name, read_only=True) as monitor:
             return monitor.snapshot()
     try:
         return sm.from_bytes(sys.stdin.buffer.read()) if source == "-" else sm.load(source)
@@ -72,7 +71,8 @@ def load(source: str, name: str | None = None) -> Any:
 
 
 def is_url(source: str) -> bool:
-    return bool(re.match(r"[\w+.-]+://", source)) and not os.path.exists(source)
+    """Also one with a slip in it, whose password must not be repeated as the name of a missing file."""
+    return bool(re.match(r"\s*([\w+.-]{2,}://|postgres(ql)?:)", source)) and not os.path.exists(source)
 
 
 def name_of(source: str) -> str:

@@ -90,7 +90,9 @@ def test_another_database_is_refused(run):
     assert result.status == 2 and "other.db" in result.err
 
 
-@pytest.mark.parametrize("command", ["show mysql://me:secret@/db", "merge postgresql://me:secret@/db a -o b"])
+@pytest.mark.parametrize(
+    "command", ["show mysql://me:secret@/db", "show postgresql:/me:secret@/db", "merge postgres://me:secret@/db a -o b"]
+)
 def test_a_refused_url_is_not_repeated(run, command):
     result = run(command)
     assert result.status == 2 and "URL" in result.err and "secret" not in result.err
