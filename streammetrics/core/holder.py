@@ -101,8 +101,8 @@ class Holder(Guarded):
             self._updates_sent += 1
             if held.refusals or len(held.sent) >= _MOST_SENT or held.sent_bytes >= PATIENCE:
                 ready = len([*takewhile(lambda one: one.shipment.parcel.has_arrived(), held.sent)])
-                if held.sent_bytes > _MOST_BYTES_UNDER_WAY:
-                    ready = max(ready, 1)
+                while held.sent_bytes - _bytes_of(held.sent[:ready]) > _MOST_BYTES_UNDER_WAY:
+                    ready += 1
                 held = self._settled(ready) if ready or held.refusals else held
             held.sent_bytes += shipment.parcel.nbytes
             held.sent.append(_Sent(self._updates_sent, shipment, lane))

@@ -126,7 +126,7 @@ def test_a_device_that_is_behind_is_not_waited_for_until_memory_is_at_stake(quic
     assert not quick_gpu.transfers
     monkeypatch.setattr(holder, "_MOST_BYTES_UNDER_WAY", 1000)
     metrics.update(*given, non_blocking=True)
-    assert len(quick_gpu.transfers) == 1
+    assert len(quick_gpu.transfers) == 100 - 1000 // quick_gpu.transfers[0]
     assert metrics.count == 606
 
 
