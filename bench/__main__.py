@@ -23,6 +23,7 @@ SUITES = (
     "clusters",
     "monitor",
     "coverage",
+    "gpu",
 )
 
 
