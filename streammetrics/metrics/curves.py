@@ -19,7 +19,7 @@ from ..inputs.roles import Inputs, Role
 from ..inputs.settings import Classes, Label, ReadingSettings, choice, listed, real, refuse, scalar, whole
 from ..present import Block, Picture, draw
 from ..present.score_views import curve_details, curve_pictures
-from ..state.sketch import Sketch, Sketches
+from ..state.sketch import NO_SCORES, RawScores, Sketch, Sketches
 from ..state.table import Table
 from ..stats import intervals
 from ..stats.curve import Curve
@@ -34,7 +34,6 @@ class _Default(str):
 
 
 _MACRO_BY_DEFAULT: Any = _Default("macro")
-NO_SCORES = Sketch(0, Table.empty(2), 0b111)  # every format holds them all
 
 
 class RocCurve(NamedTuple):
@@ -52,14 +51,6 @@ class PrCurve(NamedTuple):
 def default_bins(columns: int) -> int:
     """32,768 a curve, and about a million over all of them."""
     return min(max(2**20 // columns, 64), 2**15)
-
-
-def _sketch(rows: Rows, column: int, max_bins: int) -> Sketch:
-    known = rows["known"][:, column] if "known" in rows.columns else slice(None)
-    scores, positive = (np.ascontiguousarray(rows[name][known, column]) for name in ("score", "positive"))
-    if not len(scores):
-        return NO_SCORES
-    return Sketch.of(scores, positive, None if rows.weight is None else rows.weight[known], max_bins)
 
 
 def _checked_max_fpr(max_fpr: Any) -> float:
@@ -108,12 +99,12 @@ class Curves(Metric):
 
     def _tally(self, rows: Rows) -> Parts:
         max_bins = self._max_bins or default_bins(rows["score"].shape[1])
-        sketches = (_sketch(rows, column, max_bins) for column in range(rows["score"].shape[1]))
+        raw = RawScores(rows["score"], rows["positive"], rows.weight, rows.columns.get("known"))
         if rows.weight is None:
             weights = Table.of_counts(np.zeros(1, np.int64), np.array([rows.size]))
         else:
             weights = Table.of_weights(np.zeros(rows.size, np.uint32), rows.weight, 1)
-        return Sketches(max_bins, tuple(sketches)), weights
+        return Sketches.of(raw, max_bins), weights
 
     def _is_consistent(self, state: Sums) -> bool:
         sketches, columns = state.parts[0], state.form[LABEL_COLUMNS if self._multilabel else SCORE_COLUMNS]

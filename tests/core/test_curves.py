@@ -133,3 +133,29 @@ def test_a_thousand_classes_stay_under_128_mb(weighted):
     finally:
         tracemalloc.stop()
     assert max(held, len(curves.to_bytes())) < 128e6
+
+
+@pytest.mark.parametrize("max_bins", [8, 50, None])
+def test_rows_that_are_binned_late_give_the_same_bytes(max_bins):
+    rng = np.random.default_rng(0)
+    truth, scores = rng.choice([0, 1, -1], (1200, 5)), rng.random((1200, 5)).astype(np.float32)
+    weights, empty = np.ones(1200), sm.Curves(max_bins=max_bins, multilabel=True, ignore=-1)
+    weights[::9], truth[:40, 0] = 0.3, -1
+    whole, total = empty.empty().update(truth, scores, weights), empty.empty()
+    for at in range(0, 1200, 6):
+        part = slice(at, at + 6)
+        own, weight = scores[part].astype("fd"[at % 4 // 2]), weights[part] if weights[part].min() < 1 else None
+        total += empty.empty().update(truth[part], own, weight)
+        own[:] = 0  # the caller's array is its own again
+        if at == 300:
+            assert total == empty.empty().update(truth[:306], scores[:306], weights[:306])
+    assert total == whole
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_columns_that_are_binned_together_give_the_same_bytes(dtype):
+    rng = np.random.default_rng(0)
+    truth, scores = rng.integers(0, 2, (40, 5)), rng.normal(size=(40, 5))
+    scores[:, 0], scores[:, 1], scores[:4, 2] = scores[:, 0].round(), 0.5, [0.0, -0.0, np.inf, -np.inf]
+    scores, empty = scores.astype(dtype), sm.Curves(max_bins=40, multilabel=True)
+    assert empty.empty().update(truth, scores) == empty.empty().update(truth, scores, np.ones(40))
