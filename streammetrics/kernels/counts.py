@@ -46,3 +46,28 @@ def order_by(codes: Array, edges: Array, out: Array) -> None:
         slot = np.uint64(codes[row])
         edges[slot] -= 1
         out[np.uint64(edges[slot])] = row
+
+
+@kernel
+def count_labels(truth: Array, scores: Array, thresholds: Array, by_label: Array, by_row: Array) -> bool:
+    """Count the true positives, the positives and the scores above their thresholds, for each label and each row.
+
+    `truth` is unsigned, and `by_label` (3, labels) starts at zero. Returns False, at once, on a truth that is not 0
+    or 1, or on a score that is NaN or +inf.
+    """
+    label_found, label_true, label_called = by_label[0], by_label[1], by_label[2]
+    for row in range(len(truth)):
+        found = positives = called = faults = np.int32(0)
+        for label in range(truth.shape[1]):
+            value, score = truth[row, label], scores[row, label]
+            is_true, is_called = np.int32(value & 1), np.int32(score > thresholds[label])
+            faults = np.int32(faults | (value > 1) | (not score < np.inf))
+            label_found[label] += is_true & is_called
+            label_true[label] += is_true
+            label_called[label] += is_called
+            found = np.int32(found + (is_true & is_called))
+            positives, called = np.int32(positives + is_true), np.int32(called + is_called)
+        if faults:
+            return False
+        by_row[0, row], by_row[1, row], by_row[2, row] = found, positives, called
+    return True
