@@ -1,6 +1,6 @@
 """Judgements and runs in the forms of TREC, BEIR and MS MARCO, ranked as trec_eval ranks them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..errors import InputError
-from . import text
-from .chunk import Field, first, numbered
-from .columns import A, counted, shown
+from . import formats, text
+from .chunk import Chunk, Field, Where, end_to_end, first, numbered
+from .columns import A, MissingColumn, counted, shown
 from .files import log
 from .labels import tidied
 from .numbers import NUMBER, Numbers, matches
@@ -29,10 +29,7 @@ _FORM = (
 
 def evaluate(qrels: File, run: File, template: A) -> A:
     """A template that takes units is given each query as one."""
-    judged, retrieved = _read(qrels, _QRELS), _read(run, _RUN)
-    if "rank" in retrieved.column_names:
-        _check_ranks(retrieved, run)
-        retrieved = retrieved.append_column("score", pc.negate(retrieved["rank"])).drop_columns("rank")
+    judged, retrieved = _judgements(qrels), _table(run, _split(run, _RUN))
     for file, table, other in ((qrels, judged, retrieved), (run, retrieved, judged)):
         own = pc.unique(table["query"])
         shared = own.filter(pc.is_in(own, pc.unique(other["query"])))
@@ -44,9 +41,7 @@ def evaluate(qrels: File, run: File, template: A) -> A:
     for remark in qrels.remarks() + run.remarks():
         log.warning("%s", remark)
 
-    both = judged.drop_columns("line").join(
-        retrieved.drop_columns("line"), ["query", "document"], join_type="full outer"
-    )
+    both = judged.join(retrieved, ["query", "document"], join_type="full outer")
     both = both.filter(pc.is_in(both["query"], shared))
     # trec_eval keeps scores as float32, and puts the greater id first in a tie.
     both = both.append_column("key", both["score"].cast(pa.float32(), safe=False))
@@ -62,36 +57,66 @@ def evaluate(qrels: File, run: File, template: A) -> A:
     return filled
 
 
-def _read(file: File, fields: tuple[str, ...]) -> Any:
-    tables = list(_tables(file, fields))
+def _judgements(file: File) -> Any:
+    try:  # BEIR's are an ordinary table, in any format.
+        return _table(file, [("grade", batch) for batch in formats.read(file, ("query-id", "corpus-id", "score"))])
+    except MissingColumn:
+        return _table(file, _split(file, _QRELS))
+
+
+def _table(file: File, batches: Iterable[tuple[str, Chunk]]) -> Any:
+    """The batches hold queries, documents, and a third field that each names: a grade, a score or a rank."""
+    numbers, tables, places = Numbers(), [], []
+    for value, batch in batches:
+        query, document, amount = (array.cast(pa.large_string()) for array in batch.arrays)
+        cells = Field(amount, value, batch.where)
+        amount = numbers(cells)
+        cells.refuse(pc.is_null(amount, nan_is_null=True), "which is not a number.")
+        if value != "score":
+            whole = pc.and_(pc.is_finite(amount), pc.equal(amount, pc.floor(amount)))
+            cells.refuse(pc.invert(whole), f"but a {value} is a whole number. {_FORM}")
+        if value == "rank":
+            cells.refuse(pc.or_(pc.less(amount, 0), pc.greater(amount, 2**24)), f"which is no rank. {_FORM}")
+            amount = amount.cast(pa.int64())
+        ids = {"query": tidied(query), "document": tidied(document)}
+        for name, array in ids.items():
+            Field(array, name, batch.where).refuse(pc.equal(array, "").fill_null(True), "so the row has no id.")
+        tables.append(pa.table({**ids, value: amount}))
+        places.append(Chunk([amount], batch.where))
     if not sum(map(len, tables)):
         raise InputError(f"{file.name} is empty.")
-    return _sorted_without_repeats(pa.concat_tables(tables), "document", file)
+    table = pa.concat_tables(tables)
+    _refuse_repeats(table, "document", end_to_end(places))
+    if "rank" not in table.column_names:
+        return table
+    _refuse_repeats(table, "rank", end_to_end(places))
+    _note_gaps(table, file)
+    return table.append_column("score", pc.negate(table["rank"])).drop_columns("rank")
 
 
-def _sorted_without_repeats(table: Any, key: str, file: File) -> Any:
-    table = table.sort_by([("query", "ascending"), (key, "ascending")])
-    same = [pc.equal(table[name][1:], table[name][:-1]) for name in ("query", key)]
-    if (row := first(pc.and_(*same))) is not None:
-        earlier, later = sorted(table[row : row + 2].to_pylist(), key=lambda row: row["line"])
-        problem = f"repeats {key} {shown(later[key])} of query {shown(later['query'])}"
-        raise InputError(f"{problem} from line {earlier['line']}. Keep one.", f"{file.name} line {later['line']}")
-    return table
+def _refuse_repeats(table: Any, key: str, where: Where) -> None:
+    order = pc.sort_indices(table, [("query", "ascending"), (key, "ascending")])
+    query, other = table["query"].take(order), table[key].take(order)
+    if (at := first(pc.and_(pc.equal(query[1:], query[:-1]), pc.equal(other[1:], other[:-1])))) is not None:
+        earlier, later = map(where, order[at : at + 2].to_pylist())
+        problem = f"repeats {key} {shown(other[at].as_py())} of query {shown(query[at].as_py())}"
+        raise InputError(f"{problem} from {' '.join(earlier.split()[-2:])}. Keep one.", later)
 
 
-def _check_ranks(table: Any, file: File) -> None:
+def _note_gaps(table: Any, file: File) -> None:
     """Scores in the place of ranks would turn each list upside down."""
-    ranks = _sorted_without_repeats(table, "rank", file).group_by("query")
-    low, high, size = ranks.aggregate([("rank", "min"), ("rank", "max"), ("rank", "count")]).drop_columns("query")
-    if odd := np.count_nonzero((low.to_numpy() > 1) | (high.to_numpy() - low.to_numpy() >= size.to_numpy())):
+    spans = table.group_by("query").aggregate([("rank", "min"), ("rank", "max"), ("rank", "count")])
+    low, high, size = (spans[f"rank_{name}"].to_numpy() for name in ("min", "max", "count"))
+    if odd := int(np.count_nonzero((low > 1) | (high - low >= size))):
         file.notes.append(
-            f"the ranks of {counted(int(odd), 'query', 'queries')} have gaps, so only their order is used. "
-            f"The lowest comes first. If they are scores, write lines of '{' '.join(_RUN)}'."
+            f"the ranks of {counted(odd, 'query', 'queries')} have gaps, so only their order is used, lowest first. "
+            f"If they are scores, write lines of '{' '.join(_RUN)}'."
         )
 
 
-def _tables(file: File, fields: tuple[str, ...]) -> Iterator[Any]:
-    numbers, is_first = Numbers(), True
+def _split(file: File, fields: tuple[str, ...]) -> Iterator[tuple[str, Chunk]]:
+    """Lines of fields between spaces."""
+    is_first = True
     for start, block in text.blocks(file):
         lines = pc.split_pattern(pa.array([block[:-1]], pa.large_string()), "\n").flatten()
         lines = pc.utf8_trim_whitespace(lines)
@@ -109,23 +134,13 @@ def _tables(file: File, fields: tuple[str, ...]) -> Iterator[Any]:
             # A tag may have spaces in it. In an id they would shift the fields, and the rank with them.
             misshapen = pc.and_not(misshapen, matches(lines, r"^(\S+\s+){3}\d+\s+\S+\s+\S"))
         elif len(fields) == 3 and misshapen.true_count:  # Between tabs, an id may have spaces.
-            rows = pc.if_else(misshapen, pc.split_pattern_regex(lines, r" *\t *"), rows)
+            rows = pc.if_else(misshapen, pc.split_pattern(lines, "\t"), rows)
             misshapen = pc.not_equal(pc.list_value_length(rows), 3)
         if (row := first(misshapen)) is not None:
             problem = f"has {counted(len(rows[row]), 'field')}: {shown(lines[row].as_py())}."
             raise InputError(f"{problem} {_FORM}", where(row))
         value = "score" if fields is _RUN else fields[-1]
-        query, document, amount = (pc.list_element(rows, fields.index(f)) for f in ("query", "document", value))
-        cells = Field(amount, value, where)
-        amount = numbers(cells)
-        cells.refuse(pc.is_null(amount, nan_is_null=True), "which is not a number.")
-        if value != "score":
-            whole = pc.and_(pc.is_finite(amount), pc.equal(amount, pc.floor(amount)))
-            cells.refuse(pc.invert(whole), f"but a {value} is a whole number. {_FORM}")
-        if value == "rank":
-            cells.refuse(pc.or_(pc.less(amount, 0), pc.greater(amount, 2**24)), f"which is no rank. {_FORM}")
-            amount = amount.cast(pa.int64())
-        yield pa.table({"query": tidied(query), "document": tidied(document), value: amount, "line": kept + start})
+        yield value, Chunk([pc.list_element(rows, fields.index(name)) for name in ("query", "document", value)], where)
 
 
 def _form(line: str, fields: tuple[str, ...]) -> tuple[tuple[str, ...], bool]:

@@ -36,6 +36,14 @@ class _Held:
         row = int(np.argmax(marked))
         return f"such as {shown((self.ids[row].as_py() or '').replace(chr(0), ', '))} at {self.where(row)}"
 
+    def refuse_disagreement(self, rows: Any, firsts: Any) -> None:
+        for name, column in self.columns.items():
+            values, earlier = column.take(rows).to_pylist(), column.take(firsts).to_pylist()
+            for row, first, value, other in zip(rows, firsts, values, earlier, strict=True):
+                if value != other and repr(value) != repr(other):  # NaN differs from itself
+                    problem = f"is {shown(value)}, but {self.where(first)} has {shown(other)} for its id. Keep one."
+                    raise InputError(problem, f"{self.where(row)}, column {name!r}")
+
 
 class Truth:
     """Matches all the ids when it is made, so that nothing is counted before they are known to fit."""
@@ -80,11 +88,8 @@ class Truth:
             examples = " and ".join(side.example([True]) for side in (predicted, truth))
             raise InputError(f"{predicted.name} and {truth.name} have no id in common, {examples}.")
         repeats = [(rows >= 0) & (rows != np.arange(len(rows))) for rows in (own_firsts, firsts)]
-        for name, column in truth.columns.items():
-            for row in np.flatnonzero(repeats[1]).tolist():
-                if (value := column[row].as_py()) != (earlier := column[firsts[row]].as_py()):
-                    problem = f"but {truth.where(firsts[row])} has {shown(earlier)} for the same id. Keep one."
-                    raise InputError(f"is {shown(value)}, {problem}", f"{truth.where(row)}, column {name!r}")
+        if allow_repeated:
+            truth.refuse_disagreement(np.flatnonzero(repeats[1]), firsts[repeats[1]])
         alone = partners < 0, (firsts < 0) | ~np.isin(firsts, partners)
         checks = [
             (alone, "with no match in the other", allow_unmatched, "--allow-unmatched leaves them out", "left out"),

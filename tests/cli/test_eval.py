@@ -1,7 +1,10 @@
 """Which metrics the flags and columns give."""
 
+import json
 import math
+from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -39,6 +42,15 @@ PETS_LOSS = -math.log(0.8 * 0.4) / 2
         ("y,p\n-1,0.2\n1,0.4", "--proba p --classes -1,1 --pos-label 1", {"log_loss": PETS_LOSS}),
         ("y,p\n-1,0.8\n1,0.6", "--proba p --classes -1,1 --pos-label -1", {"log_loss": PETS_LOSS}),
         ("y,p0\n0,0.8\n1,0.6", "--proba p0 --pos-label 0", {"log_loss": PETS_LOSS}),
+        ('y,p\n0,"[0.8, 0.2]"\n1,"[0.6, 0.4]"', "--proba p", {"log_loss": PETS_LOSS}),
+        ('y,p\n"[0, 1]","[0.2, 0.4]"', "--proba p --task multilabel", {"hamming_loss": 0.5}),
+        ('y,p\n"[0, 1]","[0, 0]"', "--pred p --task multilabel", {"hamming_loss": 0.5}),
+        ('y,p\n"[0, 1]","[2, 1]"', "--pred p --task ranking", {"mrr": 0.5}),
+        (
+            '{"y":"a","p":{"a":0.8,"b":0.2}}\n{"y":"b","p":{"a":0.6,"b":0.4}}',
+            "--proba p.b,p.a",
+            {"log_loss": PETS_LOSS},
+        ),
         (RARE, "--proba p0,p1 --pos-label 1", {"average_precision": 0.5}),
         (RARE, "--proba p0,p1 --pos-label 0", {"average_precision": (1 + 2 / 3 + 3 / 5) / 3}),
         ("y,p\n0,0.2\n1,0.4\n1,", "--proba p --nan-policy omit", {"log_loss": PETS_LOSS}),
@@ -84,6 +96,8 @@ def test_flags_take_the_type_of_a_parquet_column(run, labels, flags):
         ("y,ham_prob\nham,0\nspam,1", "--proba ham_prob --pos-label spam", "named like the score of 'ham'"),
         (RARE, "--proba p0 --pos-label 1", "named like the score of 0"),
         (RARE, "--proba p1", None),
+        (RARE, "--proba p0,p1", None),
+        (RARE, "--pred y", "'y' is both the truth and the prediction"),
         (PETS, "--proba p_cat --pos-label cat", None),
         (PETS, "--pred guess", None),
         ("y,p\ncat,dog", "--pred p --classes cat,dog", None),
@@ -132,7 +146,11 @@ def test_the_second_class_may_come_late(run, monkeypatch):
         ("y,p_0\n0,0.2", "--logits p_0", "named like the score of 0"),
         ("y,proba_false\ntrue,0.2", "--proba proba_false", "named like the score of 0"),
         ("y,Class 0 score\n1,7", "--pred 'Class 0 score' --threshold 5", "named like the score of 0"),
-        ('y,p\n1,"[0.2, 0.8]"', "--proba p", "save lists as JSON Lines or Parquet"),
+        ("y,p\n", "--proba p --pos-label fraud", "There are no rows"),
+        ("y,p\n", "--pred p --pos-label fraud", "There are no rows"),
+        (PETS, "--pred guess --on w", "--on goes with --truth"),
+        (PETS, "--mean w", "--true has no meaning for --mean"),
+        (PETS, "--pred guess --encoding klingon", "no encoding 'klingon'"),
         ("y,a,b,c\n0,1,0,0", "--proba a,b,c --threshold 0.5", "two classes"),
         ('{"y":1,"p":[0,1]}\n' * 4 + '{"y":1,"p":[1]}', "--proba p", "rows line 5, column 'p'"),
         ("y,p\n0,0.2\n1,3", "--proba p", "--logits"),
@@ -149,3 +167,42 @@ def test_bad_input_exits_2_with_one_message(run, rows, flags, message):
     assert message in result.err.splitlines()[-1]
     assert "Traceback" not in result.err
     assert "-X dev" not in result.err
+
+
+@pytest.mark.parametrize("flags", ["", "--by g", "--unit u", "--by g --time t --window 1d"])
+@pytest.mark.parametrize("columns", ["p0,p1", "p1,p0"])
+def test_two_columns_are_read_as_class_1_and_saved_as_they_were(run, columns, flags):
+    rows = pd.DataFrame({"y": [0, 0, 0, 1], "p1": [0.1, 0.2, 0.6, 0.3], "g": "a", "u": range(4), "t": "2024-01-01"})
+    rows.assign(p0=1 - rows.p1).to_csv("rows")
+    one = run(f"eval rows --true y --proba p1 {flags} --json").metrics
+    two = run(f"eval rows --true y --proba {columns} {flags} --json --save state")
+    assert (two.metrics["average_precision"], two.metrics["f1"], two.err) == (0.5, one["f1"], "")
+    assert run("show state --json").metrics == two.metrics
+    assert all(leaf.settings["pos_label"] is None for leaf in sm.load("state")._spec.leaves)
+
+
+def test_the_encoding_is_named_as_a_flag(run):
+    Path("rows").write_bytes("y,p\nщи,щи\nёж,щи\n".encode("cp1251"))
+    assert "name that in --encoding." in run("eval rows --true y --pred p").err
+    result = run("eval rows --true y --pred p --encoding cp1251")
+    assert ("ёж" in result.out, result.err) == (True, "")
+
+
+HARNESS = "".join(
+    json.dumps({"doc_id": n, "doc": {"subject": "ab"[n % 2]}, "metrics": {"acc": n % 4 > 0}}) + "\n" for n in range(200)
+)
+
+
+def test_the_mean_of_logged_scores(run):
+    got = run("eval log --mean metrics.acc --by doc.subject --json --save scores", log=HARNESS).metrics
+    assert got == {"mean": 0.75, "a/mean": 0.5, "b/mean": 1}
+    run("eval log --mean metrics.acc --by doc.subject --lower-is-better --save losses")
+    assert [sm.load(name).higher_is_better("mean") for name in ("scores", "losses")] == [True, False]
+    assert "one column" in run("eval log --mean metrics.acc,doc_id").err
+    assert "--true" in run("eval log --pred doc_id").err
+
+
+def test_units(run):
+    run("eval log --mean metrics.acc --lower-is-better --by doc.subject --unit doc_id --save state", log=HARNESS)
+    n = np.arange(200)
+    assert sm.load("state") == sm.GroupBy(sm.Jackknife(sm.Mean())).update(n % 4 > 0, by=["a", "b"] * 100, unit=n)

@@ -78,6 +78,9 @@ def test_bad_files(run, qrels, scores, message):
     [
         (BEIR, RUN),
         (QRELS, MS_MARCO),
+        ('"score","note","corpus-id","query-id"\n"1","","a","q"\n', RUN),
+        ('{"query-id": "q", "corpus-id": "a", "score": 1}\n', RUN),
+        ("qid doc rel\nq a 1\n", RUN),
         (BEIR.replace("\n", "\r\n"), "qid pid rank\nq b 0\nq a 1\n"),
         (BEIR.replace("\ta", "\tdoc a"), MS_MARCO.replace("\ta", "\tdoc a")),
     ],
