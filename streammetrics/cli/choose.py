@@ -1,6 +1,7 @@
 """The metrics that the columns allow, from the flags and a look at the first rows."""
 
 import argparse
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -44,6 +45,8 @@ def choose(args: argparse.Namespace, files: Sequence[File], reader: Reader, colu
         return sm.Ranking((*(args.k or (10,)), None), **settings, **_ranked_classes(args, sample))
     if task == "multilabel":
         members = _multilabel(args, sample)
+        if str(sample.ignore).lower() == "nan":  # masks the empty cells
+            settings["ignore"] = math.nan
     elif args.pred or sample.width == 1:
         members = _one_column(args, sample)
     else:

@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..errors import InputError
+from ..inputs.suspicions import of_labels
 from ..sources.chunk import Chunk, Field, is_nested
 from ..sources.column_types import ColumnTypes
 from ..sources.columns import Columns, fold, listed
@@ -157,17 +158,13 @@ def compare_labels(sample: Sample) -> None:
     if not truths or not predictions or sample.has_fractions:
         return
     true, pred = sample.columns.y_true[0], sample.columns.y_pred[0]
-    spelt = {fold(label): label for label in truths}
-    if set(truths).isdisjoint(predictions):
+    words = [label for label in truths + predictions if isinstance(label, str)]
+    if set(truths).isdisjoint(predictions) and not of_labels(words):  # which has a warning of its own
         log.warning(
             "%s",
             f"The first rows of columns {true!r} and {pred!r} share no label, so all count as wrong: "
             f"{listed(truths)} against {listed(predictions)}. "
             + ("Spell them alike." if sample.truth_is_text else "If they are amounts, give --task regression."),
-        )
-    elif twins := sorted(label for label in set(predictions) - set(truths) if fold(label) in spelt):
-        log.warning(
-            "%s", f"{spelt[fold(twins[0])]!r} in column {true!r} and {twins[0]!r} in {pred!r} count as two classes."
         )
 
 

@@ -10,7 +10,6 @@ import streammetrics as sm
 from ..errors import InputError, require, warn
 from ..sources.columns import Columns, MissingColumn
 from . import options, output
-from .positive import with_positive_class
 
 _GOES_WITH = {"on": "truth", "allow_unmatched": "on", "allow_repeated": "on", "lower_is_better": "mean"}
 
@@ -78,7 +77,7 @@ def _floats(text: str) -> list[float]:
 
 def run(args: argparse.Namespace) -> int:
     require("pyarrow", "cli")
-    from ..sources import feeding, files
+    from ..sources import files
     from ..sources.truth import Truth
     from .choose import choose
 
@@ -98,12 +97,10 @@ def run(args: argparse.Namespace) -> int:
             if args.window:
                 template = sm.Window(template, args.window)
             with options.progress(found):
-                result, suspicions = files.fill(found, template, columns, reader)
-    if with_positive_class(result) is not result:  # so the advice to choose one is not needed
-        suspicions = {topic: message for topic, message in suspicions.items() if "pos_label=" not in message}
+                result = files.evaluate(found, template, columns, reader)
     names = output.file_names([file.name for file in found])
     read = {"file": names} | ({"truth in": output.file_names([file.name for file in truths])} if truths else {})
-    return output.deliver(feeding.warned(result, suspicions), args, names, read | output.columns_read(args))
+    return output.deliver(result, args, names, read | output.columns_read(args))
 
 
 def _columns(args: argparse.Namespace) -> Columns:

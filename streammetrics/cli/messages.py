@@ -16,7 +16,7 @@ _KEYWORD = re.compile(rf"""(?<= )({_FLAGS})=("?-?\w+"?|'%.*?')?""")
 def with_flags(message: str) -> str:
     """The library's advice names keywords, and here the user has flags."""
     message = re.sub(r"from_logits=(True)?", "them as --logits", message)
-    return _KEYWORD.sub(_flag, message)
+    return _KEYWORD.sub(_flag, message.replace("ignore=math.nan", "ignore=nan"))
 
 
 def _flag(keyword: re.Match[str]) -> str:

@@ -1,6 +1,6 @@
 """How each column is read: as labels, numbers or times, according to its role and the accumulator."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self
@@ -11,11 +11,12 @@ import pyarrow.compute as pc
 
 from ..core.spec import Leaf
 from ..inputs.roles import Role
+from ..inputs.suspicions import of_labels
 from . import lists
 from .chunk import Chunk, Field, is_nested, is_text
 from .columns import KEY_ROLES, Columns
 from .extensions import ordinary
-from .labels import Labels, as_ids
+from .labels import Labels, as_ids, plain_integers
 from .numbers import Numbers
 from .times import Times
 
@@ -26,9 +27,12 @@ _NOT_A_CLASS = "which is not one of the classes: they are integers."
 class ColumnTypes:
     """Turns the text in batches into typed values. Whatever already has a type keeps it."""
 
-    def __init__(self, columns: Columns, labels: dict[str, Labels], ignore: Any = None, ids: bool = False) -> None:
+    def __init__(
+        self, columns: Columns, labels: dict[str, Labels], ignore: Any = None, roles: Collection[Role | None] = ()
+    ) -> None:
         """`labels` has a reader for whichever of y_true and y_pred are labels and not numbers."""
-        self.columns, self._ignore, self._ids = columns, ignore, ids
+        self.columns, self._ignore = columns, ignore
+        self._ids, self._takes_lists = Role.IDS in roles, Role.IDS in roles or Role.SEQUENCE in roles
         self._labels = [Labels(keys=True) if role in KEY_ROLES else labels.get(role) for role, _ in columns.fields]
 
     @classmethod
@@ -40,11 +44,16 @@ class ColumnTypes:
         refusal = _NOT_A_CLASS if classes is not None else _NEEDS_CLASSES if "number" in pred_kinds else None
         labels = Labels(text=text, refuse_text=refusal)
         kinds = {"y_true": true_kinds, "y_pred": pred_kinds}
-        ignore, ids = setting(template, "ignore"), reads_ids(template)
-        return cls(columns, {role: labels for role in kinds if "number" not in kinds[role]}, ignore, ids)
+        ignore, roles = setting(template, "ignore"), {role for leaf in leaves for role in leaf.roles.values()}
+        return cls(columns, {role: labels for role in kinds if "number" not in kinds[role]}, ignore, roles)
 
     def remarks(self) -> set[str]:
         return {note for labels in self._labels if labels for note in labels.notes.values()}
+
+    def suspicions(self) -> dict[str, str]:
+        """`update` sees one batch at a time, but each file may spell a label in its own way."""
+        labels = self._labels[0]
+        return of_labels(sorted(labels.words)) if labels and not self._takes_lists else {}
 
     def typed(self, batches: Iterable[Chunk]) -> Iterator[Chunk]:
         """The batches of one file or table."""
@@ -60,11 +69,12 @@ class ColumnTypes:
                 array = ordinary(Field(array, name, batch.where), is_key=role in KEY_ROLES)
                 if is_nested(array) or role in as_given:
                     pass
+                elif role == "unit" and (integers := plain_integers(array)) is not None:
+                    array = integers  # A unit is the same as text or as a number, so batches need not agree.
                 elif labels:
                     if batch.untyped:
-                        array = labels(
-                            Field(as_ids(array) if role == "unit" else array.cast(pa.string()), name, batch.where)
-                        )
+                        words = as_ids(array) if role == "unit" else array.cast(pa.string())
+                        array = labels(Field(words, name, batch.where))
                 elif role == "time":
                     spelt = batch.untyped or is_text(array) or self.columns.time_format
                     if spelt and not pa.types.is_temporal(array.type):
@@ -79,11 +89,11 @@ class ColumnTypes:
         """Lists that were written as text. Where true labels look so too, as "[0, 5]" does, all are labels."""
         fields = [at for at, (role, _) in enumerate(self.columns.fields) if role in ("y_true", "y_pred")]
         spelt = [at for at in fields if lists.starts_with_list(batch.arrays[at])]
-        if not self._ids and all(self._labels[at] for at in fields):
+        if not self._takes_lists and all(self._labels[at] for at in fields):
             spelt = [at for at in spelt if at and lists.starts_with_scores(batch.arrays[at]) and 0 not in spelt]
         arrays = list(batch.arrays)
         for at in spelt:
-            if not ((labels := self._labels[at]) and labels.declared and at == 0):
+            if at or self._takes_lists or not ((labels := self._labels[0]) and labels.declared):
                 arrays[at] = lists.parse(Field(arrays[at], self.columns.fields[at][1], batch.where))
         return replace(batch, arrays=arrays)
 

@@ -49,5 +49,5 @@ def evaluate(
     paths = source if isinstance(source, list | tuple) else [source]
     if all(isinstance(path, str | os.PathLike) for path in paths):
         with files.opened(paths, encoding, sheet) as found:
-            return feeding.warned(*files.fill(found, template, columns))
+            return files.evaluate(found, template, columns)
     return frames.feed(template.empty(), [source], columns)

@@ -72,15 +72,14 @@ def as_stored(file: File, columns: Columns) -> Iterator[Chunk]:
     return formats.read(file, [name for _, name in columns.fields])
 
 
-def fill(files: Sequence[File], template: A, columns: Columns, reader: Reader = as_stored) -> tuple[A, dict[str, str]]:
-    """As `feeding.fill`. What was skipped or assumed is logged."""
+def evaluate(files: Sequence[File], template: A, columns: Columns, reader: Reader = as_stored) -> A:
     reading = ColumnTypes.to_suit(template, columns)
     filled, suspicions = read(
         files, reading, lambda batches: feeding.fill(template, batches, columns), reader, _UPDATE_BYTES
     )
     for remark in chain(*(file.remarks() for file in files), reading.remarks()):
         log.warning("%s", remark)
-    return filled, suspicions
+    return feeding.warned(filled, reading.suspicions() | suspicions)
 
 
 def read(

@@ -8,13 +8,14 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .chunk import Field, first
+from .chunk import Field, first, is_text
 from .numbers import NUMBER, booleans_as_digits, matches, present, with_points
 
 # Codes, not amounts: 007, 12E4, and more digits than int64 is sure to hold.
 _CODE = r"^[+-]?(0\d|\d{19}|\d+[eE]\d+$)"
 _WHOLE = r"^[+-]?\d+(\.0*|,00?)?$"
 _EXPONENT = r"\d\.?[eE]"
+_MOST_WORDS = 2000
 
 
 class ReadAgain(Exception):
@@ -31,6 +32,8 @@ class Labels:
         self.declared, self._refuse_text, self._keys = text, refuse_text, keys
         self._saw_numbers = False
         self._spellings: dict[int, str] = {}
+        self.words: set[str] = set()
+        """The first text labels that were found, in whichever batches."""
 
     def __call__(self, cells: Field) -> Any:
         # Labels repeat, so all the work is done on the distinct ones.
@@ -63,6 +66,7 @@ class Labels:
             if "missing" not in self.notes and (word := _spelt_as_missing(words, digits)) is not None:
                 problem = "which is read as a label. If it stands for a missing one, leave the cell empty."
                 self.notes["missing"] = str(cells.error(row_of(word), problem))
+            self.words.update(words[: max(_MOST_WORDS - len(self.words), 0)].to_pylist())
             return _text(words, encoded.indices)
         if odd is None and not (self._saw_numbers or self._refuse_text):
             odd = first(pc.not_equal(words, ""))  # With no number beside it, NA is a name.
@@ -94,12 +98,26 @@ def tidied(words: Any) -> Any:
     return pc.replace_with_mask(words, accented, pa.array(composed, words.type))
 
 
+def plain_integers(array: Any) -> Any:
+    """The integers if all are spelt in the usual way, or None. Ids hardly repeat, so `Labels` would be slow."""
+    if pa.types.is_integer(array.type):
+        return array
+    if is_text(array):
+        with suppress(pa.ArrowInvalid):
+            array[:1].cast(pa.int64())  # A cast that fails in every row is slow.
+            if (integers := array.cast(pa.int64())).cast(array.type).equals(array):
+                return integers
+    return None
+
+
 def as_ids(array: Any) -> Any:
     """Text in which 7, 7.0 and "7" are one id, whatever the other rows hold. An empty cell has none."""
     if pa.types.is_floating(array.type):
         array = pc.if_else(pc.is_nan(array), None, array).cast(pa.float64())
         with suppress(pa.ArrowInvalid):
             array = array.cast(pa.int64())  # or a long one would be spelt with an exponent
+    if plain_integers(array) is not None:
+        return array.cast(pa.string())
     text = pc.replace_substring_regex(tidied(array.cast(pa.string())), r"^(0|-?[1-9]\d*)\.0+$", r"\1")
     return pc.if_else(pc.equal(text, ""), None, text)
 

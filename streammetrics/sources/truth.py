@@ -80,17 +80,17 @@ class Truth:
     def _match(self, predicted: _Held, allow_unmatched: bool, allow_repeated: bool) -> Any:
         """For each prediction, the row of its truth, or -1."""
         truth = self._truth
-        partners, firsts, own_firsts = (
-            pc.index_in(side.ids, other.ids, skip_nulls=True).fill_null(-1).to_numpy()
-            for side, other in ((predicted, truth), (truth, truth), (predicted, predicted))
-        )
+        encoded = pa.concat_arrays([truth.ids, predicted.ids]).dictionary_encode()
+        true_codes, own_codes = np.split(encoded.indices.fill_null(-1).to_numpy(), [len(truth.ids)])
+        in_truth, in_own = (_first_rows(codes, len(encoded.dictionary)) for codes in (true_codes, own_codes))
+        partners, firsts, own_firsts = in_truth[own_codes], in_truth[true_codes], in_own[own_codes]
         if len(partners) and len(firsts) and partners.max() < 0:
             examples = " and ".join(side.example([True]) for side in (predicted, truth))
             raise InputError(f"{predicted.name} and {truth.name} have no id in common, {examples}.")
         repeats = [(rows >= 0) & (rows != np.arange(len(rows))) for rows in (own_firsts, firsts)]
         if allow_repeated:
             truth.refuse_disagreement(np.flatnonzero(repeats[1]), firsts[repeats[1]])
-        alone = partners < 0, (firsts < 0) | ~np.isin(firsts, partners)
+        alone = partners < 0, in_own[true_codes] < 0
         checks = [
             (alone, "with no match in the other", allow_unmatched, "--allow-unmatched leaves them out", "left out"),
             (repeats, "whose id an earlier row has", allow_repeated, "--allow-repeated counts each prediction", "has"),
@@ -127,6 +127,14 @@ class Truth:
                 semicolons=all(side.semicolons for side in (batch, truth) if side.untyped),
                 apart=frozenset(np.flatnonzero(apart).tolist()),
             )
+
+
+def _first_rows(codes: Any, distinct: int) -> Any:
+    """By code, the first row that has it, or -1. That goes for the code -1 too, which is of a missing id."""
+    rows = np.full(distinct + 1, len(codes))
+    np.minimum.at(rows, codes, np.arange(len(codes)))
+    rows[rows == len(codes)] = rows[-1] = -1
+    return rows
 
 
 def _both(own: Where, theirs: Where, partners: Any) -> Where:

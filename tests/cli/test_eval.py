@@ -2,6 +2,8 @@
 
 import json
 import math
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -51,6 +53,7 @@ PETS_LOSS = -math.log(0.8 * 0.4) / 2
             "--proba p.b,p.a",
             {"log_loss": PETS_LOSS},
         ),
+        ("""y,p\n"['a', 'b']",['a']\n['c'],['c']""", "--pred p --task multilabel --classes a,b,c", {"f1_micro": 0.8}),
         (RARE, "--proba p0,p1 --pos-label 1", {"average_precision": 0.5}),
         (RARE, "--proba p0,p1 --pos-label 0", {"average_precision": (1 + 2 / 3 + 3 / 5) / 3}),
         ("y,p\n0,0.2\n1,0.4\n1,", "--proba p --nan-policy omit", {"log_loss": PETS_LOSS}),
@@ -87,9 +90,11 @@ def test_flags_take_the_type_of_a_parquet_column(run, labels, flags):
     [
         ("y,p\nyes,1\nno,0", "--pred p", "share no label, so all count as wrong: 'no', 'yes' against '0', '1'"),
         ("y,p\nyes,1\nno,0", "--pred p --task classification", "share no label"),
-        ("y,p\nCat,cat", "--pred p", "share no label"),
+        ("y,p\nCat,cat", "--pred p", "'Cat' and 'cat'"),
         ("y,p\n100,101\n250,240", "--pred p", "--task regression"),
-        ("y,p\nCat,cat\ndog,dog", "--pred p", "'Cat' in column 'y' and 'cat' in 'p' count as two classes"),
+        ("y,p\nCat,cat\ndog,dog", "--pred p", "'Cat' and 'cat' are counted as different classes"),
+        ("y,p\nlegit,legit\nlegit.,fraud", "--pred p --by p", "declare the labels with --classes."),
+        (PETS, "--proba p_cat,p_dog", "pass --pos-label."),
         ("y,p\na,a\nb,NaN\nb,null", "--pred p", "rows line 3, column 'p' is 'NaN', which is read as a label"),
         ("y,p\na,a\n#N/A,a", "--pred p", "'#N/A', which is read as a label"),
         (PETS, "--proba p_cat --pos-label dog", "named like the score of 'cat', but is read as that of 'dog'"),
@@ -206,3 +211,20 @@ def test_units(run):
     run("eval log --mean metrics.acc --lower-is-better --by doc.subject --unit doc_id --save state", log=HARNESS)
     n = np.arange(200)
     assert sm.load("state") == sm.GroupBy(sm.Jackknife(sm.Mean())).update(n % 4 > 0, by=["a", "b"] * 100, unit=n)
+
+
+def test_tasks_with_gaps(run):
+    rows = "a,b,p_a,p_b\n1,,.2,.5\n0,,.9,.5\n1,1,.8,.7\n0,0,.1,.3\n,1,.5,.1\n,0,.5,.8\n"
+    command = "eval rows --true a,b --proba p_a,p_b --json"
+    assert "--ignore nan" in run(command, rows=rows).err
+    assert run(f"{command} --ignore nan").metrics["roc_auc"] == 0.375
+
+
+def test_a_warning_is_one_plain_line_on_standard_error(tmp_path):
+    (tmp_path / "rows").write_text("y,p\nlegit,legit\nLEGIT,legit\n")
+    command = [sys.executable, "-m", "streammetrics", "eval", tmp_path / "rows", "--true", "y", "--pred", "p"]
+    lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
+    assert lines == [
+        "The labels 'LEGIT' and 'legit' are counted as different classes. "
+        "If they are one, correct the spelling. If not, declare the labels with --classes."
+    ]

@@ -98,3 +98,10 @@ def test_units():
     rows, template = pd.DataFrame({"x": range(90), "u": np.arange(90) // 3}), sm.Jackknife(sm.Mean())
     total = sm.evaluate(dd.from_pandas(rows, npartitions=4), template, y_true="x", unit="u")
     assert total == template.update(rows.x, unit=rows.u)
+
+
+def test_the_workers_warnings_reach_the_caller_once():
+    rows = dd.from_pandas(pd.DataFrame({"y": ["legit"] * 20, "p": ["legit", "LEGIT"] * 10}), npartitions=10)
+    with pytest.warns(sm.InputWarning, match="'LEGIT' and 'legit'") as caught:
+        sm.evaluate(rows, sm.ConfusionMatrix(), y_true="y", y_pred="p")
+    assert sum(warning.category is sm.InputWarning for warning in caught) == 1

@@ -98,6 +98,12 @@ def test_lists_of_ids(write, rows):
     )
 
 
+def test_lists_of_tags(write):
+    truth, tags = [["B-PER", "O"], ["B-LOC"]], [["B-PER", "O"], ["O"]]
+    path = write(pd.DataFrame({"y": truth, "p": tags}).to_csv())
+    assert sm.evaluate(path, sm.Spans(), y_true="y", y_pred="p") == sm.Spans().update(truth, tags)
+
+
 def workbook(path, **sheets):
     book = openpyxl.Workbook()
     for title, rows in sheets.items():

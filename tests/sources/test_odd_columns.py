@@ -10,6 +10,7 @@ import pytest
 
 import streammetrics as sm
 from streammetrics.extend import Metric, moments_of, read_numbers
+from streammetrics.sources import files
 
 
 @pytest.mark.parametrize(
@@ -93,3 +94,22 @@ def test_a_custom_metric_reads_numbers(write):
 def test_a_column_compared_with_itself(write):
     with pytest.warns(sm.InputWarning, match="compared with itself"):
         sm.evaluate(write("y\n1\n"), sm.Regression(), y_true="y", y_pred="y")
+
+
+@pytest.mark.parametrize("second", ["legit,legit\nLEGIT,legit\n" * 30, "LEGIT,LEGIT\n"])
+def test_labels_that_are_spelt_in_two_ways_warn_once(write, monkeypatch, second):
+    monkeypatch.setattr(files, "_UPDATE_BYTES", 0)
+    # The last key makes all the keys text, so the files are read again.
+    rows = ["y,p,g\nlegit,legit,1\n", "y,p,g\n" + second.replace("\n", ",1\n"), "y,p,g\nfraud,fraud,x\n"]
+    paths = [write(content, f"{number}.csv") for number, content in enumerate(rows)]
+    with pytest.warns(sm.InputWarning, match="'LEGIT' and 'legit'") as caught:
+        sm.evaluate(paths, sm.GroupBy(sm.ConfusionMatrix()), y_true="y", y_pred="p", by="g")
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+def test_two_models_are_not_taken_for_two_classes_in_silence(write):
+    frame = pd.DataFrame({"y": [0, 1], "model_a": [0.2, 0.9], "model_b": [0.3, 0.8]})
+    for source in (frame, write(frame.to_csv())):
+        with pytest.warns(sm.InputWarning, match="do not sum to 1") as caught:
+            sm.evaluate(source, sm.Curves(), y_true="y", y_pred=["model_a", "model_b"])
+        assert len(caught) == 1
