@@ -22,6 +22,7 @@ SUITES = (
     "files",
     "clusters",
     "monitor",
+    "alerts",
     "coverage",
     "gpu",
 )
