@@ -32,7 +32,11 @@ def logit(probability: Any) -> Any:
 
 def above(scores: Array, dtype: np.dtype[Any], threshold: Any, reading: Reading) -> Array:
     """`scores > threshold`, as that compares in the dtype that the scores came in."""
-    return np.asarray(scores > rounded_to(dtype, logit(threshold) if reading.from_logits else threshold))
+    return np.asarray(scores > cut_for(dtype, threshold, reading))
+
+
+def cut_for(dtype: np.dtype[Any], threshold: Any, reading: Reading) -> Any:
+    return rounded_to(dtype, logit(threshold) if reading.from_logits else threshold)
 
 
 def check_class_names(

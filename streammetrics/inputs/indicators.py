@@ -39,7 +39,7 @@ def read_multilabel(batch: Batch, reading: Reading, threshold: Threshold, *, raw
     Unless `raw`, a score is a yes or no too. Sparse input then gives rows of `entries` instead: for each, the bytes
     of an int64 `8 * label + outcome` for every label that is not a true negative.
     """
-    (truth, _), (pred, are_labels) = (_side(batch, argument, reading) for argument in ("y_true", "y_pred"))
+    (truth, _), (pred, are_labels) = (read_side(batch, argument, reading) for argument in ("y_true", "y_pred"))
     if _shape(truth) == (0,) == _shape(pred):
         return Sieve(batch, (0,), reading).rows()
     truth, pred = _no_labels_beside(truth, pred), _no_labels_beside(pred, truth)
@@ -74,7 +74,7 @@ def read_multilabel(batch: Batch, reading: Reading, threshold: Threshold, *, raw
     return cells.sieve.rows({LABEL_COLUMNS: labels}, None, positive=positive, score=score, **known)
 
 
-def _side(batch: Batch, argument: str, reading: Reading) -> tuple[Column | Entries, bool]:
+def read_side(batch: Batch, argument: str, reading: Reading) -> tuple[Column | Entries, bool]:
     """One argument, and whether it lists labels."""
     value = batch.arguments[argument]
     if (entries := sparse_entries(value, argument)) is not None:
@@ -163,7 +163,7 @@ class _Cells:
     def _yes_or_no(self, column: Column, argument: str, hint: str) -> Array:
         values = column.values if column.names is None and column.values.dtype.kind in "biu" else column.floats()
         if values.dtype.kind == "b":
-            return values.view(np.uint8) != 0  # a view of other bytes may hold more than 0 and 1
+            return np.asarray(values.view(np.uint8) != 0)  # a view of other bytes may hold more than 0 and 1
         if values.dtype.kind in "iu" and (yes := _if_binary(values)) is not None:
             return yes
         yes = np.asarray(values == 1)
