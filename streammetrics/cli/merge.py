@@ -13,27 +13,33 @@ from . import options
 def add_parser(subparsers: Any) -> None:
     summary = "Merge saved states into one, as if their rows had been read in one pass."
     parser = subparsers.add_parser("merge", help=summary, description=summary, allow_abbrev=False)
-    parser.add_argument(
-        "states", nargs="+", metavar="STATE", help="files from --save, merge or save(), or monitors' files"
-    )
+    parser.add_argument("states", nargs="+", metavar="STATE", help="files from --save, merge or save(), or monitors")
     parser.add_argument("-o", "--output", type=options.writable, required=True, metavar="OUT", help="where to save")
+    parser.add_argument("--name", help="which of the monitors in each PostgreSQL database")
     parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> int:
-    if any(map(options.is_url, args.states)):
-        raise InputError("merge reads files. Save a PostgreSQL monitor's state first, with: show URL --save STATE")
     options.keep_monitors(args.states, args.output)
-    path, times = Counter(map(os.path.realpath, args.states)).most_common(1)[0]
+    path, times = Counter(map(_place, args.states)).most_common(1)[0]
     if times > 1:
-        raise InputError(f"{path} is given twice, so its rows would count twice.")
+        raise InputError(f"{options.name_of(path)} is given twice, so its rows would count twice.")
+    has_url = any(map(options.is_url, args.states))
+
+    def load(source: str) -> Any:
+        return options.load(source, None if has_url and not options.is_url(source) else args.name)
+
     first, *others = args.states
-    total = options.load(first)
+    total = load(first)
     for path in others:
         try:
-            total.merge(options.load(path))
+            total.merge(load(path))
         except MergeError as error:
-            raise MergeError(f"{path} does not merge with {first}: {error}") from None
+            raise MergeError(f"{options.name_of(path)} does not merge with {options.name_of(first)}: {error}") from None
     total.save(args.output)
     print(f"Saved {args.output}. Rows: {total.count:,}.", file=sys.stderr)
     return 0
+
+
+def _place(source: str) -> str:
+    return source if options.is_url(source) else os.path.realpath(source)

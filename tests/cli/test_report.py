@@ -91,7 +91,7 @@ def test_another_database_is_refused(run):
 
 
 @pytest.mark.parametrize(
-    "command", ["show mysql://me:secret@/db", "show postgresql:/me:secret@/db", "merge postgres://me:secret@/db a -o b"]
+    "command", ["show mysql://me:secret@/db", "show postgresql:/me:secret@/db", "merge mysql://me:secret@/db a -o b"]
 )
 def test_a_refused_url_is_not_repeated(run, command):
     result = run(command)
