@@ -19,6 +19,7 @@ from ..inputs.classified import SCORE_COLUMNS
 from ..inputs.column import Array, Column
 from ..inputs.convert import Ragged, to_column, to_lists
 from ..inputs.labels import factorized
+from ..inputs.portable import portable_column
 from ..inputs.roles import Role
 from ..inputs.routers import DAY, ByKey, combined, microseconds
 from ..inputs.settings import Reading, is_label, scalar
@@ -106,7 +107,9 @@ class LogCall:
         try:
             if self._ranks_ids:
                 raise Ragged(self.argument)
-            values = to_column(given, self.argument)
+            indicators = all(leaf.roles[self.argument] is Role.INDICATOR for leaf in self._leaves)
+            readings = [leaf.reading for leaf in self._leaves]
+            values = portable_column(given, self.argument, readings, indicators=indicators)
             if single and values.values.shape[:1] != (1,):
                 values = values.changed(lambda array: array[None])
             count = values.values.shape[:1]
