@@ -156,21 +156,22 @@ class PostgresStore(Store):
     def _explained(self) -> Iterator[None]:
         try:
             yield
-            return
         except self._psycopg.Error as error:
-            state, cause = error.sqlstate or "", " ".join(str(error).split())
-            is_lost = self._connection is None or self._connection.closed
-        # Raised out here, so that it does not carry psycopg's error along, which holds the password.
+            raise self._in_plain_words(error) from None
+
+    def _in_plain_words(self, error: Any) -> Exception:
+        state, cause = error.sqlstate or "", " ".join(str(error).split())
         for secret in filter(None, map(self._parts.get, ("password", "sslpassword"))):
             cause = cause.replace(secret, "***")
+        is_lost = self._connection is None or self._connection.closed
         if is_lost or state == "42P01":
             self.close()
         if is_lost:
-            raise ConnectionError(errno.ENOTCONN, f"No connection to PostgreSQL ({cause}). {_RETRY}", self.place)
+            return ConnectionError(errno.ENOTCONN, f"No connection to PostgreSQL ({cause}). {_RETRY}", self.place)
         if state == "54000":
-            raise InputError("An id, a label or a group's key is too long for PostgreSQL. Keep them under 2,000 bytes.")
+            return InputError("An id, a label or a group's key is too long for PostgreSQL. Keep it under 2,000 bytes.")
         number, problem = _OS_ERRORS.get(state, (errno.EIO, f"PostgreSQL reports an error. {_RETRY}"))
-        raise OSError(number, f"{problem} ({cause})", self.place)
+        return OSError(number, f"{problem} ({cause})", self.place)
 
 
 def _write() -> str:

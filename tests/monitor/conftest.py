@@ -18,8 +18,8 @@ def server():
     pytest.importorskip("psycopg")
     if not programs():
         pytest.skip("needs PostgreSQL's server programs")
-    server = Server()
-    server.start("fsync=off")  # a commit still reaches the operating system, so it survives a killed server
+    server = Server("fsync=off")  # a commit still reaches the operating system, so it survives a killed server
+    server.start()
     yield server
     server.remove()
 

@@ -27,7 +27,8 @@ def _parent(stat):
 
 
 class Server:
-    def __init__(self):
+    def __init__(self, *settings):
+        self._settings = settings
         self.folder, self._schemas = Path(tempfile.mkdtemp()), count()
         self._options = {"cwd": self.folder, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         (self.folder / "password").write_text(PASSWORD)
@@ -40,9 +41,9 @@ class Server:
             self.port = free.getsockname()[1]
         self.url = f"postgresql://tester:{PASSWORD}@127.0.0.1:{self.port}/postgres"
 
-    def start(self, *settings):
+    def start(self):
         command = [programs() / "postgres", "-D", "data", "-h", "127.0.0.1", "-p", str(self.port), "-k", ""]
-        command += [f"--{setting}" for setting in settings]
+        command += [f"--{setting}" for setting in self._settings]
         self._process = None
 
         def answers():

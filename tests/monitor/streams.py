@@ -1,5 +1,6 @@
 """The stream, and the servers, that the monitor's tests share."""
 
+import multiprocessing
 import subprocess
 import sys
 import time
@@ -13,6 +14,24 @@ import streammetrics as sm
 
 START = 1_700_000_000 // 3600 * 3600
 _DIRECT = build_opener(ProxyHandler({}))
+FORK = multiprocessing.get_context("fork")
+
+
+def finished(*processes):
+    for process in processes:
+        process.join(60)
+        process.kill()
+    return all(process.exitcode == 0 for process in processes)
+
+
+def started(target, *args):
+    process = FORK.Process(target=target, args=args, daemon=True)
+    process.start()
+    return process
+
+
+def plain(metric=None, **window):
+    return sm.Window(metric or sm.ConfusionMatrix(), "1h", **window)
 
 
 def template(keep=None, **reading):

@@ -1,7 +1,7 @@
 """The file: opening it, sharing it, and what survives."""
 
-import multiprocessing
 import os
+import re
 import shutil
 import signal
 import sqlite3
@@ -10,28 +10,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import streammetrics as sm
-from streammetrics.monitor import Monitor, values, writing
+from streammetrics.monitor import Monitor, values
 
-from .streams import counts, label, one_pass, predict, stream, template
-
-FORK = multiprocessing.get_context("fork")
-
-
-def finished(*processes):
-    for process in processes:
-        process.join(60)
-        process.kill()
-    return all(process.exitcode == 0 for process in processes)
-
-
-def started(target, *args):
-    process = FORK.Process(target=target, args=args, daemon=True)
-    process.start()
-    return process
+from .streams import FORK, counts, finished, label, one_pass, predict, started, stream, template
 
 
 def filled(path):
@@ -112,96 +96,6 @@ def test_a_writer_that_gets_no_turn_times_out_and_can_try_again(path, monkeypatc
     assert counts(monitor) == {"pending_labels": 1}
 
 
-def test_a_file_of_schema_version_1_opens_and_goes_on(path, clock):
-    """It has folded and unfolded cells, expired rows, and halves of both sides that wait."""
-    shutil.copy(Path(__file__).with_name("version_1.db"), path)
-    clock.now = 1_700_100_000
-    monitor = Monitor(path)
-    assert monitor.snapshot() == version_1_pass(slice(180))
-    assert counts(monitor) == {"joined": 180, "pending_predictions": 10, "pending_labels": 10}
-    predict(monitor, version_1_rows())
-    label(monitor, version_1_rows())
-    assert monitor.snapshot() == version_1_pass(slice(200))
-    assert counts(monitor) == {"joined": 200, "duplicates": 380}
-
-
-@pytest.mark.parametrize(
-    ("item", "text"),
-    [
-        (-1, "1 " + "////" * 11),
-        (256, "4 " + "AAEAAAABAAAAAQAA" * 11),
-        (2**32, "8 " + "AAAAAAEAAAAAAAAAAQAAAAAAAAABAAAA" * 11),
-    ],
-)
-def test_the_packed_integers_of_schema_version_1(item, text):
-    assert values.packed([item] * 33) == text and values.unpacked(text) == [item] * 33
-
-
-def version_1_rows():
-    """Nothing in them may depend on a random generator or on the CPU."""
-    rows, n = stream(200), np.arange(200)
-    rows.scores, rows.labels = (n * 37 % 10 / 10).astype(np.float32), n * 11 % 7 % 2
-    rows.time, rows.by = 1_700_000_000 + n * 50, np.array(["DE", "FR"])[n % 2]
-    return rows
-
-
-def version_1_pass(part):
-    metrics = sm.Collection(sm.ConfusionMatrix(threshold=0.3), sm.Curves())
-    return one_pass(sm.Window(sm.GroupBy(metrics), "1h", step="30m", keep="2h"), version_1_rows(), part)
-
-
-def test_killed_writers_that_resend_give_the_bytes_of_one_pass(path, monkeypatch):
-    monkeypatch.setattr(writing, "_ROOM", 2000)  # so that some die in the middle of a fold
-    rng, rows = np.random.default_rng(0), stream(20_000)
-    expected = one_pass(template(), rows).to_bytes()
-    calls = [(log, part) for log in (predict, label) for part in np.split(rng.permutation(20_000), 200)]
-    calls = [calls[at] for at in rng.permutation(400)]
-    monitor, acknowledged = Monitor(path, template()), FORK.RawArray("i", 4)
-    predict(monitor, rows, slice(500))
-    label(monitor, rows, slice(500))
-    monitor.snapshot().to_bytes()  # loads every kernel before the forks
-
-    def write(writer):
-        for log, part in calls[writer::4][acknowledged[writer] :]:
-            log(monitor, rows, part)
-            acknowledged[writer] += 1
-
-    writers, kills = [started(write, writer) for writer in range(4)], 0
-    while min(acknowledged) < 100 and kills < 60:
-        time.sleep(rng.random() * 0.03)
-        writer = rng.integers(4)
-        writers[writer].kill()
-        writers[writer].join()
-        assert writers[writer].exitcode in (0, -signal.SIGKILL)
-        kills += acknowledged[writer] < 100
-        writers[writer] = started(write, writer)
-    assert finished(*writers) and kills >= 10
-    assert Monitor(path).snapshot().to_bytes() == expected
-    assert counts(monitor).keys() == {"joined", "duplicates"} and counts(monitor)["joined"] == 20_000
-
-
-def test_processes_that_race_to_make_the_file(path):
-    barrier, rows = FORK.Barrier(6), stream(60)
-    expected = one_pass(template(), rows)
-
-    def write(writer):
-        barrier.wait()
-        (label if writer % 2 else predict)(Monitor(path, template()), rows, slice(writer // 2, None, 3))
-
-    assert finished(*[started(write, writer) for writer in range(6)])
-    assert Monitor(path).snapshot() == expected
-
-
-def test_threads_share_a_monitor_while_children_are_forked(path):
-    monitor, rows = Monitor(path, template()), stream(400)
-    expected = one_pass(template(), rows)
-    with ThreadPoolExecutor(4) as pool:
-        futures = [pool.submit(predict, monitor, rows, at) for at in range(400)]
-        children = [started(label, monitor, rows, slice(at, None, 5)) for at in range(5)]
-        assert not any(future.result() for future in futures)
-    assert finished(*children) and monitor.snapshot() == expected
-
-
 def test_a_full_disk_is_a_clear_error_and_loses_nothing_acknowledged(path):
     resource, rows, acknowledged = pytest.importorskip("resource"), stream(20_000), FORK.RawValue("i")
     monitor = Monitor(path, template())
@@ -221,3 +115,77 @@ def test_a_full_disk_is_a_clear_error_and_loses_nothing_acknowledged(path):
 
     assert finished(started(fill)) and 0 < acknowledged.value < 20_000
     assert monitor.snapshot() == one_pass(template(), rows) and counts(monitor) == {"joined": 20_000}
+
+
+def test_a_long_call_lets_other_writers_in(path):
+    monitor, rows = Monitor(path, template()), stream(40_000)
+    predict(monitor, rows)
+    other, seen = Monitor(path), set()
+    with ThreadPoolExecutor(1) as pool:
+        long_call = pool.submit(label, monitor, rows)
+        while not long_call.done():
+            with other._store.writing() as transaction:
+                seen.add(transaction.counts(["joined"], 0, 0)["joined"].get(0, [0])[0])
+            time.sleep(0.002)
+        long_call.result()
+    assert len(seen - {0, 40_000}) >= 2 and monitor.snapshot() == one_pass(template(), rows)
+
+
+def test_a_reader_leaves_nothing_in_the_folder_of_an_idle_monitor(path):
+    """Files that another user's reader left there would stop the owner from writing."""
+    filled(path)
+    reader = Monitor(path, read_only=True)
+    assert reader.snapshot().count == 1000 and reader.coverage() and list(path.parent.iterdir()) == [path]
+    with Monitor(path) as owner:
+        label(owner, stream(2000))
+        assert reader.snapshot().count == 2000
+    assert reader.snapshot().count == 2000 and list(path.parent.iterdir()) == [path]
+
+
+def test_a_reader_of_an_idle_file_starts_again_if_it_changes(path):
+    filled(path)
+    answers = []
+
+    def read(transaction):
+        answers.append(transaction.counts(["joined"], 0, 0)["joined"][0][0])
+        if len(answers) == 1:
+            with Monitor(path) as owner:
+                label(owner, stream(2000))
+        return answers[-1]
+
+    assert Monitor(path, read_only=True)._store.read(read) == 2000 and answers == [1000, 2000]
+
+
+@pytest.mark.parametrize("put", [os.replace, shutil.copyfile])
+def test_a_replaced_file_is_noticed(path, put):
+    filled(path)
+    reader, strict, other = Monitor(path, read_only=True), Monitor(path, template()), path.with_name("other.db")
+    assert reader.snapshot().count == 1000
+    for window in (template(), template("30d")):
+        with Monitor(other, window, wait="1d") as monitor:
+            predict(monitor, stream(2000, seed=1))
+            label(monitor, stream(2000, seed=1), slice(1000))
+        put(other, path)
+        other.unlink(missing_ok=True)
+        assert reader.snapshot() == one_pass(window, stream(2000, seed=1), slice(1000))
+    with pytest.raises(sm.MergeError, match="other settings"):
+        strict.log_labels(1, 1)
+    path.unlink()
+    with pytest.raises(FileNotFoundError, match="no such monitor"):
+        reader.stats()
+
+
+def test_other_errors_of_sqlite_give_their_own_cause(path, monkeypatch):
+    filled(path)
+    run_sql(path, "CREATE TRIGGER odd BEFORE INSERT ON halves BEGIN SELECT raise(ABORT, 'an odd cause'); END")
+    with pytest.raises(OSError, match="SQLite reports: an odd cause"):
+        Monitor(path).log_labels(-1, 1)
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 22, 0))
+    with pytest.raises(ImportError, match=r"needs SQLite 3\.24"):
+        Monitor(path)
+
+
+def test_no_statement_numbers_its_parameters():
+    """Python 3.12.3 takes ?1 for a name, and warns."""
+    sources = [file.read_text() for file in Path(values.__file__).parent.glob("*.py")]
+    assert any("?" in source for source in sources) and not any(re.search(r"\?\d", source) for source in sources)

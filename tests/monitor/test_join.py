@@ -9,11 +9,7 @@ import pytest
 import streammetrics as sm
 from streammetrics.monitor import Monitor, ledger, writing
 
-from .streams import START, counts, label, one_pass, predict, stream, template
-
-
-def plain(metric=None, **window):
-    return sm.Window(metric or sm.ConfusionMatrix(), "1h", **window)
+from .streams import START, counts, label, one_pass, plain, predict, stream, template
 
 
 def rows_in(place, table):

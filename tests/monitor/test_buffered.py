@@ -1,0 +1,138 @@
+import datetime as dt
+import queue
+import subprocess
+import sys
+import time
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import streammetrics as sm
+from streammetrics.monitor import Monitor, buffered, ledger
+
+from .streams import START, counts, eventually, finished, label, one_pass, plain, predict, started, stream, template
+from .test_join import KINDS
+
+
+def test_rows_and_batches_from_many_threads(place):
+    monitor, rows = Monitor(place, template()), stream(1200)
+    parts = [*range(1000), slice(1000, 1100), slice(1050, 1200)]
+    with monitor.buffered("10ms", max_rows=200) as log, ThreadPoolExecutor(3) as pool:
+        for done in [pool.submit(send, log, rows, part) for part in parts for send in (label, predict)]:
+            done.result()
+    assert monitor.snapshot() == one_pass(template(), rows) and counts(monitor) == {"joined": 1200, "duplicates": 100}
+    with pytest.raises(ValueError, match="closed"):
+        log.log_labels(1, 1)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_kind_of_row(path, kind):
+    metric, truth, pred = KINDS[kind]
+    monitor = Monitor(path, plain(metric))
+    with monitor.buffered("1h") as log:
+        for at in range(12):
+            log.log_predictions(at, pred[at], time=START)
+            log.log_labels(at, truth[at])
+    assert monitor.snapshot() == plain(metric).update(truth, pred, time=START)
+
+
+def test_rows_like_an_earlier_one_skip_the_general_check(path, monkeypatch):
+    window, scores = plain(sm.GroupBy(sm.Jackknife(sm.LogLoss()))), np.zeros(3)
+    monitor, expected, moment = Monitor(path, window), window.empty(), dt.datetime.fromtimestamp(START, dt.UTC)
+    with monitor.buffered("1h") as log:
+        for at in range(6):
+            scores[:], name, by = np.roll([0.5, 0.3, 0.2], at), uuid.UUID(int=at), {"city": "Köln", "floor": at}
+            log.log_predictions(name, scores, 0.5 + at, time=moment, by=by, unit=at // 2)
+            log.log_labels(name, 0)
+            log.log_labels(name, at % 3, replace=True)
+            expected.update(at % 3, scores, 0.5 + at, time=moment, by=by, unit=at // 2)
+            monkeypatch.setattr(buffered, "LogCall", None)
+    assert monitor.snapshot() == expected
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda log: log.log_predictions("b", 1.5, 1.0, by="a"), "not a probability"),
+        (lambda log: log.log_predictions("b", float("nan"), 1.0, by="a"), "NaN"),
+        (lambda log: log.log_predictions("b", 0.5, -1.0, by="a"), "sample_weight"),
+        (lambda log: log.log_predictions("\ud800", 0.5, 1.0, by="a"), "Unicode"),
+        (lambda log: log.log_predictions("b", 0.5, 1.0, by=7), "type of keys"),
+        (lambda log: log.log_labels("b", 2), "y_true row 0 is 2"),
+    ],
+)
+def test_a_bad_call_is_refused_at_once(path, call, message):
+    monitor = Monitor(path, template())
+    with monitor.buffered("1h") as log:
+        log.log_predictions("a", 0.5, 1.0, by="a")
+        log.log_labels("a", 1)
+        with pytest.raises(sm.InputError, match=message):
+            call(log)
+        assert counts(monitor) == {}
+    assert counts(monitor) == {"joined": 1}
+
+
+def test_a_row_has_the_time_of_its_call_and_the_thread_writes_it(place):
+    monitor = Monitor(place, sm.Window(sm.Regression(), "50ms"))
+    with monitor.buffered("500ms") as log:
+        log.log_predictions(0, 1.0)
+        before = time.time()
+        log.log_predictions(1, 1.0)
+        after = time.time()
+        eventually(lambda: counts(monitor) == {"pending_predictions": 2})
+        log.log_predictions(1, 1.0)
+    start, end = (moment.timestamp() for moment in monitor.coverage()[-1][:2])
+    assert start <= after and before - 0.25 <= end and counts(monitor)["duplicates"] == 1
+
+
+def test_a_call_that_the_store_refuses_is_dropped_alone(place, monkeypatch):
+    monkeypatch.setitem(ledger._LIMITS, "groups", (2, ""))
+    monitor = Monitor(place, template())
+    with monitor.buffered("1h") as log:
+        for name, group in enumerate("abacab"):
+            log.log_predictions(name, 0.5, by=group)
+        with pytest.raises(sm.InputError, match=r"1 rows were refused.*over 2 groups"):
+            log.flush()
+    assert counts(monitor) == {"pending_predictions": 5}
+
+
+def test_rows_stay_queued_while_the_store_is_away(path):
+    monitor = Monitor(path, plain())
+    with monitor.buffered("1h", max_rows=10) as log:
+        path.rename(away := path.with_name("away"))
+        log.log_labels(range(10), [1] * 10)
+        with pytest.raises(FileNotFoundError):
+            log.flush()
+        with pytest.raises(queue.Full, match=r"not queued.*no such monitor"):
+            log.log_labels(10, 1)
+        away.rename(path)
+    assert counts(monitor) == {"pending_labels": 10}
+
+
+def test_a_full_queue_need_not_block(path):
+    monitor = Monitor(path, plain())
+    with monitor.buffered(max_rows=3, block=False) as log, monitor._store.writing():
+        log.log_labels(range(3), [1] * 3)
+        with pytest.raises(queue.Full):
+            log.log_labels(3, 1)
+    assert counts(monitor) == {"pending_labels": 3}
+    with pytest.raises(PermissionError, match="read-only"):
+        Monitor(path, read_only=True).buffered()
+
+
+def test_a_forked_worker_has_a_queue_of_its_own(place):
+    monitor = Monitor(place, plain())
+    with monitor.buffered("1h") as log:
+        log.log_labels("parent", 1)
+        assert finished(started(lambda: (log.log_labels("child", 1), log.close())))
+        assert counts(monitor) == {"pending_labels": 1}
+    assert counts(monitor) == {"pending_labels": 2}
+
+
+def test_the_queue_is_written_when_python_exits(path):
+    monitor = Monitor(path, plain())
+    code = "import sys, streammetrics.monitor as m; m.Monitor(sys.argv[1]).buffered('1h').log_labels(1, 1)"
+    subprocess.run([sys.executable, "-c", code, path], check=True, timeout=120)
+    assert counts(monitor) == {"pending_labels": 1}
