@@ -74,6 +74,9 @@ def test_a_refresh_keeps_the_place_and_says_when_it_fails(browser):
     tables = [Grid(f"table {at}", ["n"], [[at]] * 9) for at in range(20)]
     answer = [200, "text/html", present.page("First", tables, refresh=1)]
 
+    # In one step, since a refresh may replace the element between two.
+    where = "document.querySelectorAll('figcaption')[9].getBoundingClientRect().top"
+
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             self.send_response_only(answer[0])
@@ -87,10 +90,10 @@ def test_a_refresh_keeps_the_place_and_says_when_it_fails(browser):
         try:
             page.goto(f"http://127.0.0.1:{server.server_port}/")
             page.evaluate("scrollTo(0, 2000)")
-            place = page.get_by_text("table 9").bounding_box()["y"]
+            place = page.evaluate(where)
             answer[2] = present.page("Second", [Note("news " * 200), *tables], refresh=1)
             page.get_by_text("Second").wait_for()
-            assert page.title() == "Second" and abs(page.get_by_text("table 9").bounding_box()["y"] - place) <= 1
+            assert page.title() == "Second" and abs(page.evaluate(where) - place) <= 1
             answer[:] = 500, "text/plain", "<b>gone"
             page.get_by_text("<b>gone").wait_for()
             assert page.title() == "OUT OF DATE: Second" and page.get_by_text("table 9").count()
