@@ -42,7 +42,7 @@ def read_multilabel(batch: Batch, reading: Reading, threshold: Threshold, *, raw
     (truth, _), (pred, are_labels) = (read_side(batch, argument, reading) for argument in ("y_true", "y_pred"))
     if _shape(truth) == (0,) == _shape(pred):
         return Sieve(batch, (0,), reading).rows()
-    truth, pred = _no_labels_beside(truth, pred), _no_labels_beside(pred, truth)
+    truth, pred = _beside(truth, pred), _beside(pred, truth)
     shape, threshold = _shape(truth), None if are_labels else threshold
     if math.prod(shape) == 0 == math.prod(_shape(pred)):
         return Sieve(batch, (0,), reading).rows()
@@ -103,8 +103,11 @@ def _shape(side: Column | Entries) -> tuple[int, ...]:
     return side.shape if isinstance(side, Entries) else side.values.shape
 
 
-def _no_labels_beside(side: Column | Entries, other: Column | Entries) -> Column | Entries:
-    """Beside one row's list of labels, an empty list is a row too."""
+def _beside(side: Column | Entries, other: Column | Entries) -> Column | Entries:
+    """Flat lists that only the other side explains: an empty one is a row with no labels, and None a missing row."""
+    if isinstance(side, Column) and len(shape := _shape(other)) == 2 and side.values.shape == shape[:1]:  # noqa: SIM102
+        if side.names == [None]:
+            return Column(np.full(shape, np.nan, np.float32))
     if _shape(side) == (0,) and isinstance(other, Entries) and len(other.shape) == 1:
         return Entries(other.shape, np.empty(0, np.int64), np.empty(0, bool))
     return side

@@ -24,7 +24,7 @@ def with_class_order(batch: Batch, reading: Reading) -> Batch:
             columns[argument] = in_class_order(batch.arguments[argument], argument, reading)
         except InputError:  # for the caller to meet again
             continue
-    return batch.with_columns(columns)
+    return batch.with_columns(columns) if columns else batch
 
 
 def in_class_order(value: Any, argument: str, reading: Reading) -> Column:
@@ -40,7 +40,7 @@ def in_class_order(value: Any, argument: str, reading: Reading) -> Column:
         rows, getters = [], {}
         for at, row in enumerate(to_lists(value)):
             if not isinstance(row, Mapping) and scalar(row) is not None:
-                raise InputError(f"is {row!r}, but other rows are dicts. Give a dict for each.", argument, at)
+                raise InputError(f"is {row!r}, but scores by name need one dict for each row.", argument, at)
             if isinstance(row, Mapping) and tuple(row) not in getters:
                 getters[tuple(row)] = itemgetter(*_keys(row, argument, at, reading))
             rows.append(getters[tuple(row)](row) if isinstance(row, Mapping) else None)

@@ -41,7 +41,7 @@ def of_pandas(arguments: Mapping[str, Any], pd: Any) -> Suspicions:
         for earlier, other in indexed[:at]:
             if len(index) == len(other) and not index.equals(other) and _same_labels(index, other):
                 found["index order"] = (
-                    f"The index of {argument} has the labels of {earlier}'s in another order, but rows are paired by "
+                    f"The index of {argument} is that of {earlier} in another order, but rows are paired by "
                     f"position. To pair them by index, pass {argument}.loc[{earlier}.index]. "
                     "If the positions are right, pass .to_numpy()."
                 )
@@ -53,7 +53,7 @@ def of_pandas(arguments: Mapping[str, Any], pd: Any) -> Suspicions:
 
 
 def _same_labels(index: Any, other: Any) -> bool:
-    if index.nlevels != other.nlevels or (index.dtype.kind == other.dtype.kind == "i" and index.min() != other.min()):
+    if index.nlevels != other.nlevels or (index.dtype == other.dtype == "int64" and index.min() != other.min()):
         return False
     return bool(index.isin(other).all() and other.isin(index).all())
 

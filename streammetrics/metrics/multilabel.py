@@ -17,7 +17,8 @@ from ..inputs import suspicions
 from ..inputs.batch import Batch, Rows
 from ..inputs.column import Array
 from ..inputs.convert import to_lists
-from ..inputs.indicators import LABEL_COLUMNS, MASKED, masks_entries, read_multilabel
+from ..inputs.indicators import LABEL_COLUMNS, masks_entries, read_multilabel
+from ..inputs.outcomes import Outcomes, count_at_once, count_dense, count_sparse
 from ..inputs.roles import Inputs, Role
 from ..inputs.settings import DEFAULTS, Classes, Label, NanPolicy, checked_threshold, refuse
 from ..present import Block, Picture
@@ -43,6 +44,13 @@ _MEANINGS = {
     "precision_micro": "of the predicted labels are true",
     "recall_micro": "of the true labels were found",
 }
+
+
+def _parts_of(seen: Outcomes, weight: Array | None) -> Parts:
+    row, wrong = Counts(seen.tp, seen.fp, seen.fn, None), seen.fp + seen.fn
+    with np.errstate(invalid="ignore"):  # 0/0 is a term that the row lacks, and reads fill it in
+        ratios = [np.divide(*formula(row)) for formula in HEADLINE.values()]
+    return seen.cells, moments_of(np.stack([wrong == 0, wrong / seen.known, *ratios]).T, weight)
 
 
 class Multilabel(PerClassReads, Metric):
@@ -97,17 +105,15 @@ class Multilabel(PerClassReads, Metric):
         return read_multilabel(batch, self._reading, self._settings["threshold"])
 
     def _tally(self, rows: Rows) -> Parts:
-        cells, row, known = _count_sparse(rows) if "entries" in rows.columns else _count_dense(rows)
-        return cells, self._row_terms(row, known, rows.weight)
+        return _parts_of(count_sparse(rows) if "entries" in rows.columns else count_dense(rows), rows.weight)
+
+    def _tally_at_once(self, batch: Batch) -> Sums | None:
+        y_true, y_pred, weight = (batch.arguments[name] for name in ("y_true", "y_pred", "sample_weight"))
+        seen = count_at_once(y_true, y_pred, self._settings["threshold"], self._reading) if weight is None else None
+        return None if seen is None else Sums(_parts_of(seen, None), len(seen.tp), 0, {LABEL_COLUMNS: int(seen.known)})
 
     def _tally_counts(self, counts: LabelTable) -> Parts:
-        return counts.cells, self._row_terms(Counts(counts.tp, counts.fp, counts.fn, None), counts.known, None)
-
-    @staticmethod
-    def _row_terms(row: Counts, known: Any, weight: Array | None) -> Table:
-        with np.errstate(invalid="ignore"):  # 0/0 is a term that the row lacks, and reads fill it in
-            ratios = [np.divide(*formula(row)) for formula in HEADLINE.values()]
-        return moments_of(np.stack([row.fp + row.fn == 0, (row.fp + row.fn) / known, *ratios]).T, weight)
+        return _parts_of(Outcomes(counts.cells, counts.tp, counts.fp, counts.fn, counts.known), None)
 
     def _is_consistent(self, state: Sums) -> bool:
         columns, cells = int(state.form[LABEL_COLUMNS]), state.parts[0]
@@ -185,52 +191,3 @@ class Multilabel(PerClassReads, Metric):
 
     def _pictures(self, level: float) -> list[Picture]:
         return [per_class_picture(self._class_counts(), "label")]
-
-
-def _count_dense(rows: Rows) -> tuple[Table, Counts, Any]:
-    """The cells, each row's counts, and how many of its labels are not masked."""
-    true, predicted, known, weight = rows["positive"], rows["score"], rows.columns.get("known"), rows.weight
-    labels = true.shape[1]
-    if known is not None:
-        true, predicted = true & known, predicted & known
-    found = true & predicted
-    if weight is None:
-        tp, positives, called = (_per_label(side) for side in (found, true, predicted))
-        tn = (rows.size if known is None else _per_label(known)) - positives - called + tp
-        cells = Table.of_counts(np.arange(4 * labels), np.stack([tn, called - tp, positives - tp, tp], 1).ravel())
-    else:
-        keys, weights = (4 * np.arange(labels) + (2 * true.view(np.int8) + predicted)).ravel(), weight.repeat(labels)
-        if known is not None:
-            keys, weights = keys[known.ravel()], weights[known.ravel()]
-        cells = Table.of_weights(keys, weights, 4 * labels)
-    tp = _per_row(found)
-    row = Counts(tp, _per_row(predicted) - tp, _per_row(true) - tp, None)
-    return cells, row, labels if known is None else _per_row(known)
-
-
-def _per_label(flags: Array) -> Array:
-    return np.asarray(flags.view(np.uint8).sum(0, np.uint16), np.int64)  # a block's rows fit 16 bits
-
-
-def _per_row(flags: Array) -> Array:
-    return np.asarray(np.bitwise_count(np.packbits(flags, 1)).sum(1, np.int64))
-
-
-def _count_sparse(rows: Rows) -> tuple[Table, Counts, Any]:
-    """As `_count_dense`. A label's true negatives are all the rows, less those that have an entry for it."""
-    labels, entries = int(rows.form[LABEL_COLUMNS]), rows["entries"].tolist()
-    label, outcome = np.divmod(np.frombuffer(b"".join(entries), np.int64), 8)
-    row = np.repeat(np.arange(rows.size), np.array([*map(len, entries)]) // 8)
-    _, fp, fn, tp, masked = np.bincount(5 * row + outcome, minlength=5 * rows.size).reshape(-1, 5).T
-
-    def sums(keys: Array, of_rows: Array) -> Table:
-        weight = None if rows.weight is None or not len(keys) else rows.weight[of_rows]
-        return Table.of_weights(keys, weight, 4 * labels)
-
-    every, with_entry = sums(np.zeros(rows.size, np.int64), np.arange(rows.size)), sums(4 * label, row)
-    cells = [
-        Table(4 * np.arange(labels), every.digits.repeat(labels, 0), every.low),
-        Table.of(with_entry.keys, -with_entry.digits.astype(np.int64), with_entry.low),
-        sums((4 * label + outcome)[outcome != MASKED], row[outcome != MASKED]),
-    ]
-    return Table.total(cells), Counts(tp, fp, fn, None), labels - masked

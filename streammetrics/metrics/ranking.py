@@ -19,6 +19,7 @@ from ..inputs.column import Array
 from ..inputs.cutoffs import cutoffs, place_of
 from ..inputs.id_arrays import documents_of, match_arrays
 from ..inputs.ids import read_ids
+from ..inputs.named import with_class_order
 from ..inputs.queries import Queries, has_label_per_row, read_graded
 from ..inputs.roles import Inputs, Role
 from ..inputs.settings import DEFAULTS, Classes, NanPolicy, choice, real, refuse
@@ -106,6 +107,8 @@ class Ranking(Metric):
 
     def _prepare(self, batch: Batch) -> Rows:
         form: Form = {}
+        if self._reading.classes is not None and self._settings["input"] == "scores":
+            batch = with_class_order(batch, self._reading)
         if self._settings["input"] == "ids":
             if batch.arguments.get("group_sizes") is not None:
                 raise InputError('does not go with input="ids". Give a list of ids for each query.', "group_sizes")

@@ -117,7 +117,7 @@ SCORES = [{"dog": 0.7, "cat": 0.3}, {"cat": 0.6, "dog": 0.4}]
 )
 def test_scores_by_class(form):
     plain = [[0.3, 0.7], [0.6, 0.4]]
-    for template in (LogLoss(PETS), ConfusionMatrix(PETS)):
+    for template in (LogLoss(PETS), ConfusionMatrix(PETS), Ranking(classes=PETS)):
         assert template.empty().update(["dog"] * 2, form(SCORES)) == template.update(["dog"] * 2, plain)
     template = Multilabel(PETS, threshold=0.5)
     assert template.empty().update([["dog"], []], form(SCORES)) == template.update([[0, 1], [0, 0]], plain)
@@ -149,7 +149,7 @@ def test_lists_of_labels():
     assert Multilabel(3).update([{0, 1}, {2}], [{0}, {2}]).f1("micro") == 0.8
     one_by_one = Multilabel(list("abc")).update(["a", "b"], []).update({"c"}, ["c"]).update([], [])
     assert one_by_one == Multilabel(list("abc")).update([["a", "b", "a"], ["c"]], [[], ["c"]])
-    assert Multilabel(PETS, nan_policy="omit").update([["cat"], None], [[], []]).omitted == 1
+    assert Multilabel(PETS, nan_policy="omit").update([["cat"], None], [[], []]).update([None], [["cat"]]).omitted == 2
 
 
 @pytest.mark.parametrize("form", LISTED.values(), ids=LISTED)
@@ -379,3 +379,16 @@ def test_a_large_regression_has_the_bytes_of_small_ones(powers):
     assert Regression().update(true, pred) == sum(
         Regression().update(*part) for part in zip(np.split(true, 4), np.split(pred, 4), strict=True)
     )
+
+
+@pytest.mark.parametrize(("dtype", "floats"), [("i8", "f4"), ("?", "f8")])
+def test_a_large_multilabel_batch_has_the_bytes_of_small_ones(dtype, floats):
+    rng = np.random.default_rng(0)
+    true, scores = (rng.random((600, 500)) < 0.01).astype(dtype), rng.random((600, 500)).round(1).astype(floats)
+    for settings in ({"threshold": 0.1}, {"threshold": rng.random(500), "from_logits": True}):
+        template = Multilabel(**settings, nan_policy="omit")
+        for odd in (0.5, -math.inf, math.inf, NAN):
+            scores[-1, -1] = odd
+            assert template.empty().update(true, scores) == in_pieces(template, true, scores, step=300)
+    with pytest.raises(sm.InputError, match="y_true row 599 holds -1"):
+        Multilabel(threshold=0.5).update(np.where(np.isnan(scores), -1, true), np.nan_to_num(scores))

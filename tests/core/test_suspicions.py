@@ -72,6 +72,7 @@ ORDINARY = {
     "columns that are the classes": (TopK(1, classes=list(MODELS)), (["model_a"] * 100, MODELS), {}),
     "one index": (ConfusionMatrix(), (BACKWARD, BACKWARD.copy()), {}),
     "a test split": (ConfusionMatrix(), (pd.Series([0, 1, 1], [7, 2, 5]), pd.Series([0, 1, 0])), {}),
+    "a nullable index": (Mean(), (pd.Series([1], pd.Index([None], dtype="Int64")), pd.Series([1])), {}),
     "a lagged series": (Regression(), (FORWARD[1:], FORWARD[:-1]), {}),
     "an unnamed series": (LogLoss([1, 0]), (1, pd.Series([0.7, 0.3])), {}),
     "declared order": (ConfusionMatrix(LEVELS.categories), (LEVELS, LEVELS), {}),
