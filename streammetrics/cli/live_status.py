@@ -66,10 +66,8 @@ def banners(feed: Feed, findings: Mapping[str, Findings]) -> list[Banner]:
         waiting = f"Predictions so far: {feed.view.predictions:,}."
         problems.append(Banner("empty", "No prediction has met its label yet", "doubtful", waiting))
     quiet = {name: found for name, found in findings.items() if not found.faults}
-    unknown = [
-        Banner("unknown", name, "doubtful", _without(feed, f.summary)) for name, f in quiet.items() if not f.known
-    ]
-    good = [Banner("ok", name, "good", found.summary) for name, found in quiet.items() if found.known]
+    unknown = [Banner("unknown", name, "doubtful", _without(feed, f.said)) for name, f in quiet.items() if not f.known]
+    good = [Banner("ok", name, "good", found.said) for name, found in quiet.items() if found.known]
     return [*firing, *problems, *unknown, *good]
 
 

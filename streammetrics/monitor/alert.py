@@ -20,7 +20,7 @@ from ..stats.detectors import change_point, onset_of_alarm
 from .evidence import HORIZON, Steps, steps_by_group
 from .health import moment_text
 from .monitor import Monitor
-from .parts import WHOLE, Parts, current, doubt_of, order_of, parts_of, result_of
+from .parts import WHOLE, Parts, current, doubt_of, order_of, part_of, parts_of, result_of
 from .rule import Rule
 from .timeline import Timeline
 from .verdict import Fault, Findings, Verdict
@@ -158,7 +158,7 @@ class Alert(Rule):
             if side := self._crossed(estimate, self._baseline(reference, group, level), better):
                 reason = f"{self._key} is {estimate}, {side.words}."
                 faults.append(Fault(group, reason, estimate.value, members[group].count, side.bound, side.sign))
-        return Findings(faults, f"{self._key} is {estimates[WHOLE]}, which gives no cause for alarm.")
+        return Findings(faults, f"{self._key} is {estimates[WHOLE]}")
 
     def _check_key(self, parts: Parts) -> None:
         """A wrong key, or one with no interval, is an error even while there are no rows."""
@@ -191,10 +191,12 @@ class Alert(Rule):
         """It looks further back only while the trouble seems to fill most of what it has read."""
         panes, most = [pane for pane in timeline.rows() if pane <= last], 32
         start = max([last - timeline.spec.width + 1, *panes[:1]])  # in case no pane has a value of its own
+        memo = self._memos[f"values of {fault.group!r}"]
         while panes:
             states = timeline.states(panes[-most:][0], last)
-            values = self._memos["values"].recall(states, partial(self._values, timeline.template, states))
-            own = [(pane, *one[fault.group]) for pane, one in zip(states, values, strict=True) if fault.group in one]
+            wanted = {(fault.group, pane): state for pane, state in states.items()}
+            values = memo.recall(wanted, partial(self._value, timeline.template, states))
+            own = [(pane, *value) for pane, value in zip(states, values, strict=True) if value]
             if own:
                 numbers, rows, series = map(np.array, zip(*own, strict=True))
                 start = int(numbers[change_point(rows, fault.sign * (series - fault.bound))])
@@ -203,11 +205,13 @@ class Alert(Rule):
             most *= 2
         return timeline.spec.start_of(start)
 
-    def _values(self, template: Accumulator, states: dict[int, Any], pane: int) -> dict[Any, tuple[int, float]]:
-        """The rows and the value of each group that has a value in this pane."""
-        key, members = parts_of(template._of(states[pane]), self._key)
-        results = {group: result_of(member, key) for group, member in members.items() if member.count}
-        return {group: (members[group].count, one.value()) for group, one in results.items() if not doubt_of(one)}
+    def _value(self, template: Accumulator, states: dict[int, Any], task: tuple[Any, int]) -> tuple[int, float] | None:
+        """The rows and the value of a group in a pane, if it has a value there."""
+        group, pane = task
+        key, member = part_of(template._of(states[pane]), self._key, group)
+        if member is None or not member.count or doubt_of(result := result_of(member, key)):
+            return None
+        return member.count, result.value()
 
     # Evidence that adds up
 
@@ -220,8 +224,7 @@ class Alert(Rule):
         last, doubt, may_be_filling = timeline.panes_to_judge(self._lag)
         panes = [] if last is None else [pane for pane in timeline.rows() if pane <= last][-HORIZON:]
         if last is None or not panes:
-            found = self._judge(timeline.template.empty())
-            return found.doubted(doubt) if doubt else found
+            return self._judge(timeline.template.empty()).doubted(doubt)
 
         latest = parts_of(timeline.window_ending(panes[-1]), self._key)
         self._check_key(latest)
@@ -238,7 +241,7 @@ class Alert(Rule):
                 faults.append(fault)
         found = self._summary(steps.get(WHOLE), last, timeline.spec.width)
         found = found._replace(faults=faults, window=timeline.period(panes[0], panes[-1]))
-        return found.doubted(f"{doubt} When last judged: {found.summary}") if doubt else found
+        return found.doubted(doubt)
 
     def _standing_fault(
         self, timeline: Timeline, group: Any, steps: Steps, sides: list[Side], budgets: Any
@@ -262,7 +265,7 @@ class Alert(Rule):
             return Findings([], f"{self._key} has had too few rows to judge of late.", known=False)
         recent = steps.lasts > steps.lasts[-1] - width
         value = np.average(steps.values[recent], weights=steps.rows[recent])
-        return Findings([], f"{self._key} is {value:.4g} of late, and the evidence so far gives no cause for alarm.")
+        return Findings([], f"{self._key} is {value:.4g} of late")
 
     def _name(self) -> str:
         bounds = [f"{self._key}<{self._below:g}"] if self._below > -math.inf else []

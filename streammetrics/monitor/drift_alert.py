@@ -28,7 +28,7 @@ class DriftAlert(Rule):
     >>> from streammetrics import Distribution
     >>> usual = Distribution().update(range(1000))
     >>> print(DriftAlert(usual, "ks", above=0.2).check(Distribution().update(range(500, 1500))))
-    Drift by ks is 0.5, above 0.2.
+    ks is 0.5, above 0.2.
     """
 
     def __init__(
@@ -50,14 +50,12 @@ class DriftAlert(Rule):
     def _judge(self, accumulator: Any) -> Findings:
         members, least = distributions_of(accumulator), max(self._min_rows, 1)
         if members[WHOLE].count < least:
-            return Findings(
-                [], f"There are too few scores to judge their drift ({members[WHOLE].count:,}).", known=False
-            )
+            return Findings([], f"{self._measure} has too few scores to judge ({members[WHOLE].count:,}).", known=False)
         values = {group: self._drift(member, group) for group, member in members.items() if member.count >= least}
         faults = [
             Fault(
                 group,
-                f"{self._said(value, group)}, above {self._above:g}.",
+                f"{self._said(value)}, above {self._above:g}.",
                 value,
                 members[group].count,
                 self._above,
@@ -66,13 +64,13 @@ class DriftAlert(Rule):
             for group, value in values.items()
             if value > self._above
         ]
-        return Findings(faults, f"{self._said(values[WHOLE], WHOLE)}, which gives no cause for alarm.")
+        return Findings(faults, self._said(values[WHOLE]))
 
     def _drift(self, scores: Any, group: Any) -> float:
         return self._reference.drift(scores, group)[self._measure]
 
-    def _said(self, value: float, group: Any) -> str:
-        return f"{'Drift' if group is WHOLE else 'drift'} by {self._measure} is {value:.4g}"
+    def _said(self, value: float) -> str:
+        return f"{self._measure} is {value:.4g}"
 
     def _since(self, timeline: Timeline, last: int, fault: Fault) -> dt.datetime:
         """The start of the run of drifted windows. A single pane may have too few rows to tell."""

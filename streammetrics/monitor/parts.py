@@ -51,6 +51,16 @@ def parts_of(accumulator: Any, key: str, rows_of: Callable[[Window], Any] = Wind
     return Parts(narrowed[WHOLE][1], {group: member for group, (member, _) in narrowed.items()})
 
 
+def part_of(accumulator: Any, key: str, group: Any) -> tuple[str, Any]:
+    """One member of `parts_of`, or None, without the cost of the others."""
+    accumulator, key = _narrowed(accumulator, key, Window.current)
+    if group is WHOLE:
+        key, members = parts_of(accumulator, key)
+        return key, members[WHOLE]
+    state = accumulator._state().members.get(group)
+    return key, None if state is None else accumulator._template._of(state)
+
+
 def _narrowed(accumulator: Any, key: str, rows_of: Callable[[Window], Any]) -> tuple[Any, str]:
     """Down to the groups, or to the metrics if there are none, of the member that has the key."""
     while accumulator._spec.arguments & {"by", "time"}:

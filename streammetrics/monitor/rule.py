@@ -78,10 +78,10 @@ class Rule(ABC):
         last, doubt, _ = timeline.window_to_judge(self._min_rows, self._lag)
         found = self._judge(timeline.window_ending(last))
         if last is None:
-            return found.doubted(doubt) if doubt else found
+            return found.doubted(doubt)
         faults = [fault._replace(since=self._since(timeline, last, fault)) for fault in found.faults]
         found = found._replace(faults=faults, window=timeline.period(last - timeline.spec.width + 1, last))
-        return found.doubted(f"{doubt} When last judged: {found.summary}") if doubt else found
+        return found.doubted(doubt)
 
 
 def named_rules(

@@ -60,16 +60,24 @@ class Findings(NamedTuple):
     """All that a verdict is made from. The live page shows these."""
 
     faults: list[Fault]
-    summary: str  # what to say if there is no fault
+    summary: str  # what was found, for when it is no fault
     known: bool = True
     window: Period | None = None
 
     def doubted(self, reason: str) -> "Findings":
-        return self._replace(summary=reason, known=False)
+        """For a reason, if one is given, that the window may not stand for the present."""
+        if not reason:
+            return self
+        before = f" When last judged, {self.summary}" if self.window else ""
+        return self._replace(summary=reason + before, known=False)
+
+    @property
+    def said(self) -> str:
+        return f"{self.summary}, which gives no cause for alarm." if self.known else f"{self.summary.rstrip('.')}."
 
     def verdict(self) -> Verdict:
         if not self.faults:
-            return Verdict(False, self.summary, (), "ok" if self.known else "unknown", self.window)
+            return Verdict(False, self.said, (), "ok" if self.known else "unknown", self.window)
         whole = [fault.reason for fault in self.faults if fault.group is WHOLE]
         groups = [fault for fault in self.faults if fault.group is not WHOLE]
         worst = groups if len(groups) <= _MOST_REASONS else sorted(groups, key=lambda fault: -fault.excess)

@@ -62,7 +62,7 @@ def test_stopped_labels_are_stale(path):
         log(monitor, hour, labelled=hour > 5)
     source = served(path, "accuracy<0.9")
     title, words = read(source)
-    assert title.startswith("STALE · UNKNOWN") and "no cause for alarm" not in words.partition("unknown")[0]
+    assert title.startswith("STALE · UNKNOWN") and "no cause for alarm" not in words
     assert source.health().startswith("labels_stopped: ")
 
 
