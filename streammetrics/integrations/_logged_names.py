@@ -10,7 +10,7 @@ from ._training import warn
 
 DEFAULT_NAME = "{stage}_{key}"
 
-Keys = Iterable[str] | Mapping[str, str]
+ChosenKeys = Iterable[str] | Mapping[str, str]
 
 
 class LoggedNames:
@@ -20,7 +20,7 @@ class LoggedNames:
         stages: Sequence[str],
         prefix: str,
         name: str,
-        keys: Keys | None,
+        keys: ChosenKeys | None,
         per_class: Any,
         prog_bar: bool | Iterable[str],
     ) -> None:
@@ -70,7 +70,7 @@ def _checked_name(name: str, stages: Sequence[str]) -> str:
     return name
 
 
-def _checked_keys(template: Accumulator, keys: Keys, argument: str) -> dict[str, str]:
+def _checked_keys(template: Accumulator, keys: ChosenKeys, argument: str) -> dict[str, str]:
     """Each key with its name. Those of groups and classes, which hold a slash, exist only once there are rows."""
     given = [keys] if isinstance(keys, str) else list(keys) if isinstance(keys, Iterable) else [keys]
     names = list(keys.values()) if isinstance(keys, Mapping) else given

@@ -51,7 +51,8 @@ def summed(frame: Any, keys: list[str], weight: str) -> Any:
 
 def _power_of(bands: Array, degree: int) -> Array:
     """What 1 is worth among each band's integers, as a power of two. `degree` is 2 for the squares."""
-    return degree * (bands - _BANDS) * _BAND - _MANTISSA
+    powers: Array = degree * (bands - _BANDS) * _BAND - _MANTISSA
+    return powers
 
 
 def is_exact(cell: Any) -> bool:

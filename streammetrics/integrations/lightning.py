@@ -7,7 +7,7 @@ from typing import Any
 from ..compose.templates import checked_template
 from ..core.accumulator import Accumulator
 from ..errors import InputError, MergeError, require
-from ._logged_names import DEFAULT_NAME, Keys, LoggedNames
+from ._logged_names import DEFAULT_NAME, ChosenKeys, LoggedNames
 from ._training import samplers_of, warn, without_waiting
 
 __all__ = ["MetricsCallback"]
@@ -37,7 +37,7 @@ class MetricsCallback(Callback):  # type: ignore[misc]
         *,
         prefix: str = "",
         name: str = DEFAULT_NAME,
-        keys: Keys | None = None,
+        keys: ChosenKeys | None = None,
         per_class: bool | Mapping[Any, Any] | Sequence[Any] = False,
         on_step: bool = False,
         prog_bar: bool | Iterable[str] = False,

@@ -79,7 +79,8 @@ class ComputeMetrics:
         for labels, logits in pairs:
             self._padding.add(labels, logits)
             own = {name: _sliced(column, done, done + len(labels)) for name, column in columns.items()}
-            self._running.update(*self._aligned(labels, logits), **own, **self._options)
+            truth, scores = self._aligned(labels, logits)
+            self._running.update(truth, scores, **own | self._options)
             done += len(labels)
         self._examples += size
 

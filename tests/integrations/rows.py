@@ -2,6 +2,7 @@
 
 import runpy
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
@@ -54,6 +55,13 @@ def one_pass(case):
     if isinstance(given.get("y_pred"), tuple):
         given["y_pred"] = np.column_stack(given["y_pred"])
     return template.empty().update(given.pop("y_true"), **given)
+
+
+def pretended_gpu():
+    """Within it, every tensor is taken to be on a device."""
+    import torch
+
+    return mock.patch("streammetrics.gpu.device.is_remote", torch.is_tensor)
 
 
 def example(name, run_name=None):

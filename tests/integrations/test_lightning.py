@@ -6,7 +6,7 @@ import pytest
 
 import streammetrics as sm
 
-from .rows import example
+from .rows import example, pretended_gpu
 
 lightning = pytest.importorskip("lightning")
 
@@ -187,6 +187,11 @@ def test_a_step_that_returns_no_rows_is_told_what_to_return(outputs):
         trainer(MetricsCallback(TEMPLATE)).validate(Forgetful(), loader(4))
 
 
+def test_checkpoints_keep_the_key_that_they_were_released_with():
+    callback = MetricsCallback(TEMPLATE, ("val", "train"), prefix="a/", keys=["mcc"], on_step=True)
+    assert callback.state_key == "streammetrics/a/train+val"
+
+
 def test_bad_settings_are_refused():
     with pytest.raises(sm.InputError, match="'val'"):
         MetricsCallback(TEMPLATE, "validation")
@@ -351,6 +356,35 @@ def with_units(rank):
 def test_units_that_span_ranks_give_the_bytes_of_one_pass(on_ranks):
     whole = sm.Jackknife(TEMPLATE).update(TRUTH, LOGITS, WEIGHTS, unit=torch.arange(24) // 2)
     assert on_ranks(with_units) == [whole] * 3
+
+
+def test_a_bad_last_batch_on_a_device_is_raised_and_costs_no_checkpoint(tmp_path):
+    class Spoiling(Model):
+        def training_step(self, rows, batch_idx):
+            outputs = super().training_step(rows, batch_idx)
+            return outputs | {"y_true": torch.tensor([0, 7])} if batch_idx == 1 else outputs
+
+    with pretended_gpu(), pytest.raises(sm.InputError, match="is 7"):
+        fit(model=Spoiling(), limit_train_batches=2, num_sanity_val_steps=0)
+    late = pytest.warns(sm.InputWarning, match="saved without the training metrics")
+    with pretended_gpu(), late, pytest.raises(RuntimeError, match="power cut"):
+        fit(OnExceptionCheckpoint(tmp_path), model=Spoiling(fail_at=2), num_sanity_val_steps=0)
+    assert (tmp_path / "on_exception.ckpt").exists()
+
+
+def test_a_compiled_module_gives_the_same_bytes():
+    class Counting(Model):
+        def validation_step(self, rows, batch_idx, dataloader_idx=0):
+            logits = LOGITS[rows] * 1
+            self.own.update(TRUTH[rows], logits, WEIGHTS[rows])
+            return {"y_true": TRUTH[rows], "y_pred": logits, "sample_weight": WEIGHTS[rows]}
+
+    graphs, model, metrics = [], Counting(), MetricsCallback(TEMPLATE)
+    model.own = TEMPLATE.empty()
+    compiled = torch.compile(model, backend=lambda graph, _: graphs.append(graph) or graph)
+    trainer(metrics).validate(compiled, loader(24), verbose=False)
+    assert model.own.to_bytes() == metrics.results["val"].to_bytes() == one_pass(24).to_bytes()
+    assert 1 <= len(graphs) <= 2  # before the update and after it, however many batches there are
 
 
 def test_the_example(capsys):

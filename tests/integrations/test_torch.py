@@ -7,7 +7,7 @@ import pytest
 
 import streammetrics as sm
 
-from .rows import EXAMPLES, SCORES, one_pass, scored, table
+from .rows import EXAMPLES, SCORES, one_pass, pretended_gpu, scored, table
 
 torch = pytest.importorskip("torch")
 dist = torch.distributed
@@ -90,6 +90,19 @@ def test_a_late_error_on_some_ranks_is_raised_on_all_and_the_rows_stay(on_ranks)
     assert on_ranks(with_late_errors, errors) == [(sm.InputError, message, 3)] * 3
     others = (RuntimeError, "On rank 0: MemoryError('full')", 3)
     assert on_ranks(with_late_errors, {0: MemoryError("full")}) == [(MemoryError, "full", 3), others, others]
+
+
+def with_a_bad_batch(rank):
+    with pretended_gpu():
+        mean = sm.Mean().update(torch.ones(2), non_blocking=True)
+        mean.update(torch.tensor([math.nan if rank == 1 else 1.0]), non_blocking=True)
+        with pytest.raises(sm.InputError, match=r"^On rank 1: .*NaN"):
+            sync(mean)
+        return sync(mean).count
+
+
+def test_a_batch_that_was_refused_without_waiting_stops_every_rank_once(on_ranks):
+    assert on_ranks(with_a_bad_batch) == [8] * 3
 
 
 def in_a_subgroup(rank):

@@ -8,7 +8,7 @@ import pytest
 import streammetrics as sm
 from streammetrics.integrations.transformers import ComputeMetrics
 
-from .rows import example
+from .rows import example, pretended_gpu
 
 transformers = pytest.importorskip("transformers")
 torch = pytest.importorskip("torch")
@@ -263,6 +263,13 @@ def test_no_value_is_read_from_a_device_before_the_last_batch():
         labels, logits = torch.zeros(2, 5, dtype=kind, device="meta"), torch.zeros(2, 5, 11, device="meta")
         assert metrics(transformers.EvalPrediction(logits, labels), compute_result=False) == {}
     assert flags == [True] * 3
+
+
+def test_groups_on_a_device_count_every_token(tmp_path):
+    metrics = ComputeMetrics(sm.GroupBy(TEMPLATE), shift=True, by=LANGUAGES)
+    with pretended_gpu():
+        trainer(tmp_path, metrics).evaluate()
+    assert metrics.result.compute() == pytest.approx(by_language().compute(), rel=1e-5)
 
 
 def test_the_example_agrees_with_the_loss_of_distilgpt2(capsys):
