@@ -1,21 +1,29 @@
-"""Logging to a Monitor, against bare SQLite inserts of the same ids with the same durability."""
+"""Logging to a Monitor, against bare inserts of the same ids with the same durability, and against its buffered log.
+
+The PostgreSQL rows need psycopg and the server's programs. A throwaway server is started with its default settings.
+"""
 
 import sqlite3
 import statistics
 import tempfile
 import time
-from contextlib import closing
+from contextlib import closing, contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 
 import streammetrics as sm
 from streammetrics.monitor import Monitor
+from tests.monitor.server import Server, programs
 
 from .harness import Row, duration
 
-BATCH, BATCHES, SINGLES = 1000, 100, 1000
+BATCH, BATCHES, SINGLES = 1000, 50, 500
+PENDING = (100_000, 1_000_000)
 COUNTRIES = np.array(["DE", "FR", "GB", "JP", "US"])
+METRICS = sm.Collection(sm.ConfusionMatrix(threshold=0.5), sm.LogLoss(), sm.Curves())
+TEMPLATE = sm.Window(sm.GroupBy(METRICS), "1h", step="5m", keep="30d")
 
 
 def timed(work, *arguments, **keywords):
@@ -24,72 +32,100 @@ def timed(work, *arguments, **keywords):
     return time.perf_counter() - start
 
 
-def bare_database(path):
-    db = sqlite3.connect(path)
-    for pragma in ("journal_mode = WAL", "synchronous = NORMAL", "cache_size = -32768", "wal_autocheckpoint = 8000"):
-        db.execute(f"PRAGMA {pragma}")
-    db.execute("CREATE TABLE rows (id PRIMARY KEY, time, score) WITHOUT ROWID")
-    return db
+@contextmanager
+def sqlite():
+    """Where to make a monitor, and a function that inserts bare rows."""
+    with tempfile.TemporaryDirectory() as folder, closing(sqlite3.connect(Path(folder, "bare.db"))) as db:
+        for pragma in ("journal_mode=WAL", "synchronous=NORMAL", "cache_size=-32768", "wal_autocheckpoint=8000"):
+            db.execute(f"PRAGMA {pragma}")
+        db.execute("CREATE TABLE rows (id PRIMARY KEY, time, score) WITHOUT ROWID")
+
+        def insert(ids, scores):
+            with db:
+                rows = zip(ids, [time.time()] * len(ids), scores.tolist(), strict=True)
+                db.executemany("INSERT INTO rows VALUES (?, ?, ?)", rows)
+
+        yield Path(folder, "monitor.db"), insert
 
 
-def insert(db, ids, scores):
-    with db:
-        db.executemany(
-            "INSERT INTO rows VALUES (?, ?, ?)", zip(ids, [time.time()] * len(ids), scores.tolist(), strict=True)
-        )
+@contextmanager
+def postgres(server):
+    """Likewise. A batch is one INSERT of two arrays, which is several times quicker than `executemany`."""
+    import psycopg
+
+    url = server.fresh_url()
+    with psycopg.connect(url, autocommit=True) as db:
+        db.execute('CREATE TABLE rows (id text COLLATE "C" PRIMARY KEY, time timestamptz, score float8)')
+        query = "INSERT INTO rows SELECT id, now(), score FROM unnest(%b::text[], %b::float8[]) AS given (id, score)"
+        yield url, lambda ids, scores: db.execute(query, (ids, scores.tolist()))
 
 
-def measure(kind, ids, pending):
+def measure(store, opened, kind, ids, pending):
     """Each step logs new predictions and the labels of the oldest, so that `pending` rows always wait."""
     rng = np.random.default_rng(0)
     scores, by = rng.random(len(ids), np.float32), rng.choice(COUNTRIES, len(ids))
-    labels = (rng.random(len(ids)) < scores).astype(int)
-    metrics = sm.Collection(sm.ConfusionMatrix(threshold=0.5), sm.LogLoss(), sm.Curves())
-    template = sm.Window(sm.GroupBy(metrics), "1h", step="5m", keep="30d")
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        Monitor(Path(folder, "monitor.db"), template) as monitor,
-        closing(bare_database(Path(folder, "bare.db"))) as bare,
-    ):
-        monitor.log_predictions(ids[:pending], scores[:pending], by=by[:pending])
-        insert(bare, ids[:pending], scores[:pending])
+    labels, batched = (rng.random(len(ids)) < scores).astype(int), BATCH * BATCHES
+
+    def singles(log, start):
+        """The seconds of each call, by side."""
+        times = {"prediction": [], "label": []}
+        for old in range(start, start + SINGLES):
+            new = pending + old
+            times["prediction"].append(timed(log.log_predictions, ids[new], scores[new], by=by[new]))
+            times["label"].append(timed(log.log_labels, ids[old], labels[old]))
+        return times
+
+    with opened as (place, insert), Monitor(place, TEMPLATE) as monitor:
+        for start in range(0, pending, 5000):
+            part = slice(start, min(start + 5000, pending))
+            monitor.log_predictions(ids[part], scores[part], by=by[part])
+        insert(ids[:pending], scores[:pending])
         ours = theirs = 0
-        for start in range(0, BATCH * BATCHES, BATCH):
+        for start in range(0, batched, BATCH):
             old, new = slice(start, start + BATCH), slice(pending + start, pending + start + BATCH)
             ours += timed(monitor.log_predictions, ids[new], scores[new], by=by[new])
             ours += timed(monitor.log_labels, ids[old], labels[old])
-            theirs += timed(insert, bare, ids[new], scores[new])
-        predict, label = [], []
-        for old in range(BATCH * BATCHES, BATCH * BATCHES + SINGLES):
-            new = pending + old
-            predict.append(timed(monitor.log_predictions, ids[new], scores[new], by=by[new]))
-            label.append(timed(monitor.log_labels, ids[old], labels[old]))
-        joined = BATCH * BATCHES + SINGLES
-        stats, total = monitor.stats(), monitor.snapshot().current().total()
+            theirs += timed(insert, ids[new], scores[new])
+        direct = singles(monitor, batched)
+        with monitor.buffered() as log:
+            buffered = singles(log, batched + SINGLES)
+            writing = timed(log.flush) / (2 * SINGLES)
+        stats, joined = monitor.stats(), batched + 2 * SINGLES
         assert (stats["joined"], stats["pending_predictions"]) == (joined, pending)
-        assert total == metrics.empty().update(labels[:joined], scores[:joined])
-    setting = f"{kind} ids, {pending:,} pending"
-    rates = f"{BATCH * BATCHES / ours:,.0f} against {BATCH * BATCHES / theirs:,.0f} rows a second"
-    yield Row(
-        f"monitor: log and join 1,000 rows, {setting}",
-        ours / BATCHES,
-        "bare SQLite inserts",
-        theirs / BATCHES,
-        0.25,
-        note=rates,
-    )
-    for name, times in (("prediction", predict), ("label", label)):
-        tail = f"median; 99th percentile {duration(np.quantile(times, 0.99))}"
-        yield Row(f"monitor: log one {name}, {setting}", statistics.median(times), note=tail)
+        assert monitor.snapshot().total().total() == METRICS.empty().update(labels[:joined], scores[:joined])
+        assert monitor.scores().count == joined + pending
+    setting, peer = f"{store}, {kind} ids, {pending:,} pending", f"bare {store} inserts"
+    rates = f"{batched / ours:,.0f} against {batched / theirs:,.0f} rows a second"
+    yield Row(f"monitor: log and join 1,000 rows, {setting}", ours / BATCHES, peer, theirs / BATCHES, 0.25, note=rates)
+    for side, times in buffered.items() if kind == "rising" else ():
+        tails = [duration(np.quantile(each, 0.99)) for each in (times, direct[side])]
+        note = f"medians; 99th percentiles {tails[0]} and {tails[1]}; writing later takes {duration(writing)} a row"
+        medians = statistics.median(times), statistics.median(direct[side])
+        yield Row(f"monitor: buffer one {side}, {setting}", medians[0], "a direct call", medians[1], 25, note=note)
+
+
+def sizes(store, opener):
+    for pending in PENDING:
+        size = pending + BATCH * BATCHES + 2 * SINGLES
+        yield from measure(store, opener(), "rising", [f"request-{n:09}" for n in range(size)], pending)
+        random = [f"{n:016x}" for n in np.random.default_rng(1).integers(2**63, size=size).tolist()]
+        yield from measure(store, opener(), "random", random, pending)
 
 
 def run():
-    # Compile every kernel first.
-    warm = sm.Collection(sm.ConfusionMatrix(threshold=0.5), sm.LogLoss(), sm.Curves())
-    sm.Window(sm.GroupBy(warm), "1h").update([0, 1], np.float32([0.2, 0.7]), time=0, by=["a", "b"]).compute()
-    for pending in (100_000, 1_000_000):
-        size = pending + BATCH * BATCHES + SINGLES
-        yield from measure("rising", [f"request-{n:09}" for n in range(size)], pending)
-        yield from measure(
-            "random", [f"{n:016x}" for n in np.random.default_rng(1).integers(2**63, size=size)], pending
-        )
+    with sqlite() as (place, _), Monitor(place, TEMPLATE) as monitor:  # compile every kernel first
+        for start in range(0, 30_000, 5000):
+            ids = range(start, start + 5000)
+            monitor.log_predictions(ids, np.float32(ids) / 30_000, by=COUNTRIES.repeat(1000))
+            monitor.log_labels(ids, np.array(ids) % 2)
+        monitor.snapshot(), monitor.scores()
+    yield from sizes("SQLite", sqlite)
+    if not (programs() and find_spec("psycopg")):
+        print("The PostgreSQL rows are left out: they need psycopg and the server's programs.")
+        return
+    server = Server()
+    try:
+        server.start()
+        yield from sizes("PostgreSQL", lambda: postgres(server))
+    finally:
+        server.remove()
