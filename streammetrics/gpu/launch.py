@@ -1,6 +1,7 @@
 """Launches of the Triton kernels. Each gives None where they cannot run, and plain torch then does the work."""
 
 import math
+import struct
 import sys
 import warnings
 from contextlib import nullcontext
@@ -9,12 +10,13 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
-from .records import Records, Request, count_slots, empty_records
+from .records import FACTS, Grading, Records, Request, count_slots, empty_records, steps_in_greatest_gain
 
 _SHORT_ROW = 32  # up to here a thread takes a whole row
 _TILE = 2048  # scores that a program holds at a time
 _COUNTED_ROWS = 1024  # by a program
 _TABLE = 1 << 16  # slots in all the copies of a table of counts
+_DEEPEST_HEAD = 128  # each distinct grade among the best takes a pass
 _MOST_PROGRAMS = 2**31 - 1
 _MOST_CLASSES = 2**31 - 2 * _TILE  # columns are int32
 
@@ -118,3 +120,17 @@ def count_labels(truth: Any, pred: Any, bars: Any, ignore: Any, logits: bool) ->
     numbers = bars if how == 1 else 0.0, math.nan if ignore is None else float(ignore)
     arguments = *tensors, rows, labels, *strides, *numbers, how, logits, _TILE // lanes, lanes
     return (by_row, by_label) if launched("count_labels", math.ceil(rows * lanes / _TILE), 8, *arguments) else None
+
+
+def describe_heads(grades: Any, scores: Any, places: Any, grading: Grading) -> Any:
+    """`places` are the columns of each query's highest scores, in order."""
+    (queries, documents), depth = scores.shape, places.shape[1]
+    if not runs_triton(scores) or depth > _DEEPEST_HEAD or documents > _MOST_CLASSES:
+        return None
+    records = scores.new_empty((queries, FACTS + 4 * depth), dtype=sys.modules["torch"].float64)
+    # Triton would take a float as float32, so these two go as their bits.
+    numbers = struct.unpack("2q", struct.pack("2d", grading.least, steps_in_greatest_gain(documents)))
+    tensors = grades, scores, places.contiguous(), records
+    how = grading.logits, grading.exponential, _power_of_two(depth), min(_power_of_two(documents), _TILE // 2)
+    arguments = *tensors, documents, depth, *grades.stride(), *scores.stride(), *numbers, *how
+    return records if launched("describe_heads", queries, 4, *arguments) else None

@@ -14,9 +14,9 @@ from ..inputs.queries import Queries
 from ..inputs.roles import Role
 from ..inputs.settings import Reading
 from . import device
+from .records import FACTS, Grading
 from .reduction import Declared, Queued, placeholder
 
-_FACTS = 8  # columns before the four that each place of the head has
 _LEAST_SAVING = 8  # documents for each place, or the head is about as large as the query
 
 
@@ -25,8 +25,8 @@ class Heads:
 
     def __init__(self, found: Array, shape: tuple[int, ...]) -> None:
         self._shape = shape
-        self._empty, self._missing, self._lowest, self._relevant, self._step, *self._last_tie = found[:, :_FACTS].T
-        self._scores, self._hits, self._steps, self._best = np.split(found[:, _FACTS:], 4, 1)
+        self._empty, self._missing, self._lowest, self._relevant, self._step, *self._last_tie = found[:, :FACTS].T
+        self._scores, self._hits, self._steps, self._best = np.split(found[:, FACTS:], 4, 1)
 
     @staticmethod
     def of(batch: Batch, reading: Reading, settings: Mapping[str, Any]) -> "Heads | None":
@@ -113,8 +113,11 @@ def queue(leaves: Sequence[Declared], grades: Any, scores: Any) -> Queued | None
     flat, results = [side.reshape(-1, documents) for side in (device.moved(grades, scores), scores)], {}
     for place, metric in {_place(metric.reading, metric.settings): metric for metric in served}.items():
         reading, settings = metric.reading, metric.settings
-        rules = reading.ignore, reading.from_logits, settings["gain"] == "exponential"
-        least = settings["min_relevance"] or math.ulp(0)
-        results[place] = import_module(".plain_queries", __package__).heads(*flat, settings["k"][-1], *rules, least)
+        grading = Grading(
+            reading.from_logits, settings["gain"] == "exponential", settings["min_relevance"] or math.ulp(0)
+        )
+        results[place] = import_module(".plain_queries", __package__).heads(
+            *flat, settings["k"][-1], reading.ignore, grading
+        )
     replaces = frozenset(("y_true", "y_pred") if len(served) == len(metrics) else ())
     return _Graded(tuple(scores.shape), [*results], replaces), dict[Hashable, Any](results.items())

@@ -48,3 +48,21 @@ def count_slots(classes: int) -> tuple[int, int, int]:
 # FOUND (true and called), CALLED, TRUE and KNOWN (not masked). A row also has a VERDICT and the bits of its EVIDENCE.
 FOUND, CALLED, TRUE, KNOWN, VERDICT, EVIDENCE = range(6)
 KEPT, IGNORED, NO_TRUTH, NO_PREDICTION, BAD_TRUTH, BAD_PREDICTION = range(6)  # verdicts; the first that holds stands
+
+
+# What a device makes of a graded query is a row of float64. Its first FACTS are: whether it is all padding, whether a
+# score is missing, its lowest grade, its relevant documents, the gain of one step, and the documents, hits and steps
+# of the tie that the head ends in. The head's scores, hits and steps follow, and then as many of the best grades.
+FACTS = 8
+LEAST_GAIN = 2.0**-960  # so that a step of the greatest is a normal number
+
+
+class Grading(NamedTuple):
+    logits: bool
+    exponential: bool
+    least: float  # relevant grade
+
+
+def steps_in_greatest_gain(documents: int) -> float:
+    """Gains go in whole steps, which float64 adds exactly, so that their order cannot show."""
+    return 2.0 ** (53 - documents.bit_length())

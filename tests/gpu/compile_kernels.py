@@ -30,6 +30,8 @@ def updates():
     yield sm.Multilabel(threshold=0.5, from_logits=True, ignore=-1), labels(64, 1000), torch.zeros(64, 1000).half()
     yield sm.Multilabel(threshold=[0.5] * 3), labels(1, 3).float(), torch.zeros(1, 3).bfloat16()
     yield sm.Multilabel(), labels(5, 1).bool(), labels(5, 1).bool()
+    yield sm.Ranking(gain="exponential", from_logits=True), labels(2, 20_000), torch.zeros(2, 20_000).bfloat16()
+    yield sm.Ranking(1, min_relevance=0.5), labels(1, 9).bool(), torch.zeros(1, 9)
 
 
 def main(architectures):

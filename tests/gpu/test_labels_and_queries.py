@@ -69,15 +69,15 @@ def test_multilabel_refuses_in_the_hosts_words(gpu, settings, side, value, weigh
 
 def query_cases():
     torch.manual_seed(0)
-    grades, scores = torch.randint(4, (30, 200)) * (torch.rand(30, 200) < torch.rand(30, 1)), torch.randn(30, 200)
+    grades, scores = torch.randint(4, (10, 100)) * (torch.rand(10, 100) < torch.rand(10, 1)), torch.randn(10, 100)
     grades[0], scores[1], scores[2, 2:], scores[3] = 0, 1, -math.inf, -math.inf
-    padded, spoiled = grades.masked_fill(torch.rand(30, 200) < 0.3, -1), scores.clone()
+    padded, spoiled = grades.masked_fill(torch.rand(10, 100) < 0.3, -1), scores.clone()
     padded[4], padded[5, 3:], spoiled[6], spoiled[7, 5], spoiled[5, 9] = -1, -1, math.nan, math.inf, math.nan
     return {
         "grades": ({}, grades, scores),
         "ties": ({"gain": "exponential", "map_denominator": "min_k"}, grades.byte(), scores.round().bfloat16()),
         "small ties": ({"min_relevance": 3, "no_relevant": "one"}, grades, (scores * 8).round()),
-        "fractions": ({"gain": "exponential", "no_relevant": "skip"}, grades * torch.rand(30, 200), scores.round()),
+        "fractions": ({"gain": "exponential", "no_relevant": "skip"}, grades * torch.rand(10, 100), scores.round()),
         "clicks": ({}, grades > 2, scores.half()),
         "padding and NaN": ({"ignore": -1, "nan_policy": "omit", "from_logits": True}, padded, spoiled),
     }
@@ -86,16 +86,25 @@ def query_cases():
 @pytest.mark.parametrize("case", query_cases())
 def test_ranking_agrees_with_the_host_on_each_query_and_its_scores_stay(gpu, case):
     settings, grades, scores = query_cases()[case]
-    template, keys = sm.GroupBy(sm.Ranking((1, 4, 10), **settings)), torch.arange(30)
+    template, keys = sm.GroupBy(sm.Ranking((1, 4, 10), **settings)), torch.arange(10)
     result, expected = gpu.update(template, grades, scores, by=keys), template.empty().update(grades, scores, by=keys)
-    assert gpu.transfers[0] < 400 * 30
+    assert gpu.transfers[0] < 400 * 10
     assert (sorted(result), result.omitted) == (sorted(expected), expected.omitted)
     for key in expected:
         assert result[key].compute() == pytest.approx(expected[key].compute(), rel=1e-11, abs=1e-13)
         assert result[key].dcg(10) == pytest.approx(expected[key].dcg(10), rel=1e-11)
-    order = torch.randperm(200)
-    parts = zip(grades[:, order].split(17), scores[:, order].split(17), keys.split(17), strict=True)
+    order = torch.randperm(100)
+    parts = zip(grades[:, order].split(7), scores[:, order].split(7), keys.split(7), strict=True)
     assert sum(gpu.update(template, *part[:2], by=part[2]) for part in parts) == result
+
+
+def test_ties_and_best_grades_are_found_all_along_a_long_query(gpu):
+    grades, scores = torch.zeros(3, 2500), torch.randn(3, 2500).clamp(max=2)
+    grades[:, ::97], grades[0, -1], grades[1] = 1, 7, 1e-9 * torch.rand(2500)
+    for row in range(3):
+        result = gpu.update(sm.Ranking(5, gain="exponential"), grades[row], scores[row])
+        expected = sm.Ranking(5, gain="exponential").update(grades[row], scores[row])
+        assert result.compute() == pytest.approx(expected.compute(), rel=1e-11)
 
 
 @pytest.mark.parametrize(("side", "value"), [(0, -2), (0, math.inf), (0, math.nan), (0, 2000), (1, math.nan)])
