@@ -12,7 +12,7 @@ import numpy as np
 from ..errors import InputError
 from . import suspicions
 from .column import NOT_A_NUMBER, Array, Column
-from .convert import to_column
+from .convert import to_column, to_row_column
 from .settings import DEFAULTS, Reading
 
 Result = TypeVar("Result")
@@ -106,13 +106,13 @@ class Batch:
         self._columns: dict[str, Column] = {}
         self._shared: dict[Hashable, Any] = {}
         self.lengths: Array | None = None  # the rows of each sequence, where they were laid end to end
-        self.end_to_end: frozenset[str] = frozenset()  # the arguments that were
         if hasattr(pandas := sys.modules.get("pandas"), "Series"):
             self.suspicions |= suspicions.of_pandas(arguments, pandas)
 
     def column(self, argument: str) -> Column:
         if argument not in self._columns:
-            self._columns[argument] = to_column(self.arguments[argument], argument)
+            convert = to_row_column if argument == "sample_weight" else to_column
+            self._columns[argument] = convert(self.arguments[argument], argument)
             if self._columns[argument].header is not None:
                 self._check_headers()
         return self._columns[argument]
@@ -131,9 +131,7 @@ class Batch:
     def with_columns(self, columns: dict[str, Column], lengths: Array | None = None) -> "Batch":
         """The batch as a reader sees it that has converted some arguments in its own way."""
         inner = copy.copy(self)
-        inner._columns = self._columns | columns
-        if lengths is not None:
-            inner.lengths, inner.end_to_end = lengths, self.end_to_end.union(columns)
+        inner._columns, inner.lengths = self._columns | columns, lengths
         return inner
 
     def shared(self, key: Hashable, make: Callable[[], Result]) -> Result:
@@ -185,7 +183,7 @@ class Sieve:
         self.omitted = 0
         self.weight: Array | None = None
         self.suspicions = batch.suspicions
-        self._routers, self._lengths, self._end_to_end = batch.routers, batch.lengths, batch.end_to_end
+        self._routers, self._lengths = batch.routers, batch.lengths
         if self._routers and shape:
             rows = shape[0] if self._lengths is None else len(self._lengths)
             self.suspicions.update(suspicions.of_keys(batch.arguments.get("by"), rows))
@@ -212,7 +210,11 @@ class Sieve:
 
         In a column of several axes, one of length 1 stands for all: (1, T) against (B, T) is by position.
         """
-        shape, lengths = column.values.shape, None if argument in self._end_to_end else self._lengths
+        shape, lengths = column.values.shape, self._lengths
+        if column.lengths is not None:
+            if lengths is None or not np.array_equal(lengths, column.lengths):
+                raise InputError("has rows of different lengths, which are not those of the sequences.", argument)
+            return column
         rows = self.shape if lengths is None else lengths.shape
         while shape[-1:] == (1,) and (len(shape) > 1 or not rows):
             shape = shape[:-1]

@@ -69,6 +69,7 @@ class Column(NamedTuple):
     names: list[Any] | None = None
     masked: Array | None = None  # nulls and masked values. NaN, NaT and a name of None are missing too
     header: list[Any] | None = None  # a data frame's column names
+    lengths: Array | None = None  # of the sequences that it was made of, where they differ
 
     def changed(self, change: Callable[[Array], Array]) -> "Column":
         """The same values in another shape or order."""

@@ -46,6 +46,16 @@ def to_column(value: Any, argument: str) -> Column:
         raise InputError(problem, argument) from error
 
 
+def to_row_column(value: Any, argument: str) -> Column:
+    """Weights or keys, which for sequences of different lengths may come as such sequences too."""
+    try:
+        return to_column(value, argument)
+    except Ragged:
+        parts = [to_column(item, argument).flat() for item in to_lists(value)]
+    column = joined([part for part in parts if part.values.size] or parts, np.concatenate)
+    return column._replace(lengths=np.array([part.values.size for part in parts]))
+
+
 def _converter(value: Any) -> Callable[[Any, str], Column]:
     if isinstance(value, np.ndarray):
         return _from_numpy

@@ -52,7 +52,7 @@ def count_at_once(y_true: Any, y_pred: Any, threshold: Threshold, reading: Readi
     are_sound, by_label, by_row = zip(*in_parts(count, rows, _LARGE // labels), strict=True)
     if not all(are_sound):
         return None
-    (tp, positives, called), totals = np.concatenate(by_row, 1), np.sum(by_label, 0, np.int64)
+    (tp, positives, called), totals = np.concatenate(by_row, 1), np.array(by_label, np.int64).sum(0)
     return Outcomes(_cells(totals[0], totals[1], totals[2], rows), tp, called - tp, positives - tp, labels)
 
 

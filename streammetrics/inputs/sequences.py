@@ -71,18 +71,7 @@ def _end_to_end(batch: Batch, arguments: tuple[str, ...], flat: Callable[..., li
         raise Ragged(arguments[-1])
     flats = [joined(same, np.concatenate) for same in zip(*pieces, strict=True)] or [Column(np.empty(0))] * len(parts)
     rows = np.array(sizes) if lengths is None else lengths * (sizes[0] // max(lengths.sum(), 1))
-    inner = batch.with_columns(dict(zip(arguments, flats, strict=True)), rows)
-    if batch.arguments.get("sample_weight") is not None:
-        try:
-            batch.column("sample_weight")
-        except Ragged:
-            weights = numbers_end_to_end(Batch({"weights": batch.arguments["sample_weight"]}), ("weights",))
-            if not np.array_equal(weights.lengths, rows):  # type: ignore[arg-type]
-                raise InputError(
-                    "must have the lengths of the sequences, or one value each.", "sample_weight"
-                ) from None
-            inner = inner.with_columns({"sample_weight": weights.column("weights")}, rows)
-    return inner
+    return batch.with_columns(dict(zip(arguments, flats, strict=True)), rows)
 
 
 def _chained(batch: Batch, arguments: tuple[str, ...]) -> tuple[list[list[Column]], Array | None]:
