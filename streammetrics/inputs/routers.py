@@ -11,7 +11,7 @@ import numpy as np
 from ..errors import InputError
 from .batch import Sieve
 from .column import Array, Column, is_number, widened
-from .convert import to_column
+from .convert import to_column, to_row_column
 from .labels import factorized
 from .settings import listed, refuse, scalar
 
@@ -78,7 +78,7 @@ class ByKey:
             raise InputError(f"has the names {listed(names)}. Name each column with a string of its own.", "by")
         self.dimensions = tuple(map(str.__str__, names))
         self._is_tuple = isinstance(by, tuple) or len(columns) > 1
-        self._columns = [to_column(column, "by") for column in columns]
+        self._columns = [to_row_column(column, "by") for column in columns]
         self._frame = by if named and not isinstance(by, Mapping) else None
         self._suspicions = {} if suspicions is None else suspicions
 
