@@ -125,12 +125,12 @@ class _Counting:
 
     plan: _Plan
     replaces = frozenset({"y_true", "y_pred"})
-    joins = False
+    joins = True
 
     def finish(self, batch: Batch, arrays: Mapping[Hashable, Any], batches: int) -> None:
         layout, (only,) = self.plan.layout, self.plan.passes
         classes = layout.pred[layout.axis]
-        table = ClassTable(arrays["table"], math.prod(layout.rows), classes)
+        table = ClassTable(arrays["tables"], math.prod(layout.rows), classes)
         if (witness := table.witness()) is not None:
             row, label, verdict, evidence = witness
         elif table.size:
@@ -235,7 +235,7 @@ def queue(metrics: Sequence[Declared], truth: Any, pred: Any, truth_is_remote: b
         if may_count and plan.can_count and truth_is_remote and str(truth.dtype) in _LABEL_TYPES and pred.itemsize <= 4:
             how = labels, records, scores.shape[-1], skip, readings[0].nan_policy == "omit", ranks
             table = launch.count(*how)
-            return _Counting(plan), {"table": _plain().count(*how) if table is None else table}
+            return _Counting(plan), {"tables": (_plain().count(*how) if table is None else table)[:, None]}
         results |= _named(("y_pred", at), records)
     return plan, results
 

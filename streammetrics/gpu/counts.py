@@ -10,7 +10,7 @@ from ..state.table import Table
 from .records import EXPONENTS, HALF_BITS, LOSS_SUMS, OMITTED, PAIRS, WITNESS, count_slots
 
 _LOWEST_DIGIT = -10  # the square of the least float32 is 2**-298
-_DIGITS = 22  # and the sum of 2**31 squares of the greatest is below 2**288
+_DIGITS = 22  # and this leaves room for 2**63 squares of the greatest, each below 2**256
 
 
 class Witness(NamedTuple):
@@ -25,16 +25,17 @@ class Witness(NamedTuple):
 class ClassTable:
     """Counts of rows that have one true label and class scores, and weight 1."""
 
-    def __init__(self, table: Array, rows: int, classes: int) -> None:
-        ranks_at, losses_at, _ = count_slots(classes)
-        self._table, self._rows = table, rows
+    def __init__(self, tables: Array, rows: int, classes: int) -> None:
+        """`tables` has a column for each batch of so many rows."""
+        (ranks_at, losses_at, _), table = count_slots(classes), tables.sum(1)
+        self._witnesses, self._rows = tables[WITNESS:PAIRS], rows
         self.pairs = table[PAIRS:ranks_at].reshape(classes, classes)  # by true and top column
         self.ranks = table[ranks_at:losses_at]  # by the truth's rank, from 0
         self._losses = table[losses_at:].reshape(EXPONENTS, LOSS_SUMS)
         self.size, self.omitted = int(self.pairs.sum()), int(table[OMITTED])
 
     def witness(self) -> Witness | None:
-        slots = self._table[WITNESS:PAIRS]
+        slots = self._witnesses[:, self._witnesses[0].argmax()]
         if not slots[0]:
             return None
         words = slots.astype(np.uint32)

@@ -38,8 +38,8 @@ class _Outcomes:
     axis: int
     has_threshold: bool
     integers: tuple[bool, bool]  # whether each argument holds them
+    joins: bool  # if they were counted
     replaces = frozenset({"y_true", "y_pred"})
-    joins = False
 
     def finish(self, batch: Batch, arrays: Mapping[Hashable, Any], batches: int) -> None:
         by_row = arrays["by row"]
@@ -49,15 +49,13 @@ class _Outcomes:
             )
             batch.arguments |= dict(zip(("y_true", "y_pred"), made_up, strict=True))
             return
-        verdicts = by_row[VERDICT]
+        verdicts, by_label = by_row[VERDICT], arrays["by label"].reshape(4, batches, -1).sum(1, np.int64)
         kept, missing = verdicts == KEPT, (verdicts == NO_TRUTH) | (verdicts == NO_PREDICTION)
         refused = (verdicts > IGNORED) & ~(missing & (self.reading.nan_policy == "omit"))
         row = int((refused if refused.any() else kept).argmax())
         truth, pred = self._rows(np.full((1, self.shape[-1]), 0 if self.reading.ignore else 2), by_row[:, [row]])
         batch.arguments |= {"y_true": truth[0], "y_pred": pred[0]}
-        batch.reduced[COUNTED] = Counted(
-            _table(by_row, arrays["by label"], kept), int(kept.sum()), int(missing.sum()), row
-        )
+        batch.reduced[COUNTED] = Counted(_table(by_row, by_label, kept), int(kept.sum()), int(missing.sum()), row)
 
     def _rows(self, outcomes: Array, by_row: Array) -> tuple[Array, Array]:
         ignore, verdicts = self.reading.ignore, by_row[VERDICT]
@@ -80,7 +78,7 @@ class _Outcomes:
 
 
 def _table(by_row: Array, by_label: Array, kept: Array) -> LabelTable:
-    found, called, true, known = by_label.astype(np.int64)
+    found, called, true, known = by_label
     outcomes = np.stack([known - called - true + found, called - found, true - found, found], 1).ravel()
     found, called, true, known = by_row[:VERDICT].compress(kept, 1).astype(np.int64)
     return LabelTable(Table.of_counts(np.arange(len(outcomes)), outcomes), found, called - found, true - found, known)
@@ -110,5 +108,5 @@ def queue(leaves: Sequence[Declared], truth: Any, pred: Any, may_count: bool) ->
     found = None if each else launch.count_labels(truth.reshape(-1, labels), pred.reshape(-1, labels), *how)
     by_row, other = found or import_module(".plain_labels", __package__).count_labels(truth, pred, *how, each)
     integers = not truth.is_floating_point(), not pred.is_floating_point()
-    outcomes = _Outcomes(reading, tuple(pred.shape), reading.class_axis, threshold is not None, integers)
+    outcomes = _Outcomes(reading, tuple(pred.shape), reading.class_axis, threshold is not None, integers, not each)
     return outcomes, {"by row": by_row, "each" if each else "by label": other}

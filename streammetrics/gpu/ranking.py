@@ -57,8 +57,8 @@ class Heads:
             best = self._best
             if exponential:
                 best = np.where(best >= 1, 2.0**best - 1, np.expm1(best * math.log(2)))
-            each = best * discounts, np.where(retrieved, gain / tied, 0) * discounts, first_here / ranks
-            each += chance * (earlier + 1 + company) / ranks, chance
+            each = [best * discounts, np.where(retrieved, gain / tied, 0) * discounts, first_here / ranks]
+            each += [chance * (earlier + 1 + company) / ranks, chance]
             ideal, dcg, mrr, precisions, found = (term.cumsum(1)[:, at] for term in each)
             ndcg = np.where(ideal > 0, np.minimum(dcg / ideal, 1), fallback)
             average = precisions / (np.minimum(relevant, cutoffs) if capped_map else relevant)

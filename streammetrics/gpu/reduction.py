@@ -37,7 +37,7 @@ class Reduction(Protocol):
 
     @property
     def joins(self) -> bool:
-        """Whether its results have a column for each row, and rows run along the first axis of the arguments."""
+        """Whether it can finish many batches at once: arguments joined on their first axis, results on their second."""
 
     def finish(self, batch: Batch, arrays: Mapping[Hashable, Any], batches: int) -> None:
         """Put the results of so many batches of one shape where the metrics will look for them."""

@@ -194,3 +194,18 @@ def test_threads_on_streams_of_their_own_share_an_accumulator(quick_gpu):
     for thread in threads:
         thread.join()
     assert metrics == expected
+
+
+def test_counted_batches_are_added_together_and_a_bad_one_is_told_apart(quick_gpu):
+    metrics, expected = classifier(), classifier()
+    for step in range(1, 5):
+        truth, logits = quick_gpu(batch(1 << 15))
+        if step == 3:
+            truth[30_000] = 4
+        else:
+            expected.update(truth, logits)
+        metrics.update(truth, logits, non_blocking=True)
+    with pytest.raises(sm.InputError, match=r"update 3 was refused.*y_true row 30000 is 4"):
+        metrics.compute()
+    assert metrics == expected
+    assert max(quick_gpu.transfers) < 8 * 800
