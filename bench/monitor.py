@@ -34,7 +34,7 @@ def timed(work, *arguments, **keywords):
 
 @contextmanager
 def sqlite():
-    """Where to make a monitor, and a function that inserts bare rows."""
+    """Where to make a monitor, and by name the ways to insert bare rows."""
     with tempfile.TemporaryDirectory() as folder, closing(sqlite3.connect(Path(folder, "bare.db"))) as db:
         for pragma in ("journal_mode=WAL", "synchronous=NORMAL", "cache_size=-32768", "wal_autocheckpoint=8000"):
             db.execute(f"PRAGMA {pragma}")
@@ -45,19 +45,29 @@ def sqlite():
                 rows = zip(ids, [time.time()] * len(ids), scores.tolist(), strict=True)
                 db.executemany("INSERT INTO rows VALUES (?, ?, ?)", rows)
 
-        yield Path(folder, "monitor.db"), insert
+        yield Path(folder, "monitor.db"), {"bare SQLite inserts": insert}
 
 
 @contextmanager
 def postgres(server):
-    """Likewise. A batch is one INSERT of two arrays, which is several times quicker than `executemany`."""
+    """Likewise. One INSERT of two arrays is the quickest, and `executemany` the most usual."""
     import psycopg
 
     url = server.fresh_url()
     with psycopg.connect(url, autocommit=True) as db:
-        db.execute('CREATE TABLE rows (id text COLLATE "C" PRIMARY KEY, time timestamptz, score float8)')
-        query = "INSERT INTO rows SELECT id, now(), score FROM unnest(%b::text[], %b::float8[]) AS given (id, score)"
-        yield url, lambda ids, scores: db.execute(query, (ids, scores.tolist()))
+        for table in ("of_arrays", "of_rows"):
+            db.execute(f'CREATE TABLE {table} (id text COLLATE "C" PRIMARY KEY, time timestamptz, score float8)')
+
+        def arrays(ids, scores):
+            given = "unnest(%b::text[], %b::float8[]) AS given (id, score)"
+            db.execute(f"INSERT INTO of_arrays SELECT id, now(), score FROM {given}", (ids, scores.tolist()))
+
+        def rows(ids, scores):
+            with db.transaction():
+                query = "INSERT INTO of_rows VALUES (%s, now(), %s)"
+                db.cursor().executemany(query, zip(ids, scores.tolist(), strict=True))
+
+        yield url, {"one bare INSERT of arrays": arrays, "executemany on a small table": rows}
 
 
 def measure(store, opened, kind, ids, pending):
@@ -75,17 +85,19 @@ def measure(store, opened, kind, ids, pending):
             times["label"].append(timed(log.log_labels, ids[old], labels[old]))
         return times
 
-    with opened as (place, insert), Monitor(place, TEMPLATE) as monitor:
+    with opened as (place, peers), Monitor(place, TEMPLATE) as monitor:
         for start in range(0, pending, 5000):
             part = slice(start, min(start + 5000, pending))
             monitor.log_predictions(ids[part], scores[part], by=by[part])
-        insert(ids[:pending], scores[:pending])
-        ours = theirs = 0
+        peer, *others = peers
+        peers[peer](ids[:pending], scores[:pending])
+        ours, theirs = 0, dict.fromkeys(peers, 0)
         for start in range(0, batched, BATCH):
             old, new = slice(start, start + BATCH), slice(pending + start, pending + start + BATCH)
             ours += timed(monitor.log_predictions, ids[new], scores[new], by=by[new])
             ours += timed(monitor.log_labels, ids[old], labels[old])
-            theirs += timed(insert, ids[new], scores[new])
+            for name, insert in peers.items():
+                theirs[name] += timed(insert, ids[new], scores[new])
         direct = singles(monitor, batched)
         with monitor.buffered() as log:
             buffered = singles(log, batched + SINGLES)
@@ -94,9 +106,12 @@ def measure(store, opened, kind, ids, pending):
         assert (stats["joined"], stats["pending_predictions"]) == (joined, pending)
         assert monitor.snapshot().total().total() == METRICS.empty().update(labels[:joined], scores[:joined])
         assert monitor.scores().count == joined + pending
-    setting, peer = f"{store}, {kind} ids, {pending:,} pending", f"bare {store} inserts"
-    rates = f"{batched / ours:,.0f} against {batched / theirs:,.0f} rows a second"
-    yield Row(f"monitor: log and join 1,000 rows, {setting}", ours / BATCHES, peer, theirs / BATCHES, 0.25, note=rates)
+    setting = f"{store}, {kind} ids, {pending:,} pending"
+    rates = [f"{batched / ours:,.0f} against {batched / theirs[peer]:,.0f} rows a second"]
+    note = "; ".join(rates + [f"{name} {batched / theirs[name]:,.0f}" for name in others])
+    yield Row(
+        f"monitor: log and join 1,000 rows, {setting}", ours / BATCHES, peer, theirs[peer] / BATCHES, 0.25, note=note
+    )
     for side, times in buffered.items() if kind == "rising" else ():
         tails = [duration(np.quantile(each, 0.99)) for each in (times, direct[side])]
         note = f"medians; 99th percentiles {tails[0]} and {tails[1]}; writing later takes {duration(writing)} a row"

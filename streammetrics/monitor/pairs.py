@@ -64,11 +64,11 @@ def read(window: Window, many: list[Pairs], *, grouped: bool, suspicions: dict[s
     panes, groups, pred_types, label_types, *columns, _ = zip(*many, strict=True)
     sizes = [*map(len, columns[0])]
     preds, labels, weights = (reduce(iadd, column, list[Any]()) for column in columns)
-    pred_type, preds, units = without_units(pred_types[0], preds)
+    pred_type, bare_preds, units = without_units(pred_types[0], preds)
     if "y_true" in window._spec.arguments:
-        sides = {"y_true": decoded(label_types[0], labels), "y_pred": decoded(pred_type, preds)}
+        sides = {"y_true": decoded(label_types[0], labels), "y_pred": decoded(pred_type, bare_preds)}
     else:
-        sides = {"values": decoded(pred_type, preds)}
+        sides = {"values": decoded(pred_type, bare_preds)}
     batch = batch_of(
         window,
         sides,

@@ -15,7 +15,7 @@ _NOW = "SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint"
 # Unless the URL says otherwise. Without these, a host that vanishes would leave a call hanging for hours.
 _CONNECTION = {"connect_timeout": 10, "keepalives_idle": 30, "keepalives_interval": 10, "keepalives_count": 3}
 # Every statement is meant to go by an index, and must do so even while the statistics still say that a table is empty.
-_PLANNING = "SET LOCAL enable_seqscan = off; SET LOCAL jit = off"
+_PLANNING = "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL jit = off"
 _READ = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_PLANNING}"
 _RETRY = "The call can be made again: whatever it stored will count once"
 

@@ -17,7 +17,8 @@ REGISTRY = """CREATE TABLE streammetrics_monitors (
     name text PRIMARY KEY, number integer GENERATED ALWAYS AS IDENTITY, version integer NOT NULL
 )"""
 # Each count is spread over shards, so that writers seldom wait for each other. Half of each page of `halves` is left
-# free, so that a label's new version of a row fits beside the old and the index need not change.
+# free, so that a label's new version of a row fits beside the old and the index need not change. Pieces are soon
+# rewritten, so compressing them would not pay.
 TABLES = """
 CREATE TABLE @facts (name text PRIMARY KEY, value bytea);
 CREATE TABLE @halves (
@@ -32,7 +33,8 @@ CREATE TABLE @seen (kind text, value text COLLATE "C", pane bigint, PRIMARY KEY 
 CREATE INDEX ON @seen (kind, pane);
 CREATE TABLE @pieces (pane bigint, slice text COLLATE "C", is_state boolean, data bytea);
 CREATE INDEX ON @pieces (pane, slice);
-CREATE TABLE @score_pieces (LIKE @pieces INCLUDING INDEXES)
+ALTER TABLE @pieces ALTER data SET STORAGE EXTERNAL;
+CREATE TABLE @score_pieces (LIKE @pieces INCLUDING INDEXES INCLUDING STORAGE)
 """
 FOR_DEFAULTS = "CREATE INDEX ON @halves (logged) WHERE label_type IS NULL"
 
@@ -108,17 +110,19 @@ class PostgresTransaction(SqlTransaction):
         return self._entries(f"{condition} ORDER BY logged LIMIT ? FOR UPDATE SKIP LOCKED", finite(start), stop, hold)
 
     def sweep(self, cutoff: int, visits: int, *, spare_unlabelled: bool) -> list[tuple[int, bool, bool]]:
-        # A hand that goes round needs no index. JSON is ASCII, and no id starts with a tilde.
+        # A hand that goes round needs no index of its own.
         start = (self.facts("hand")[0] or b"").decode()
-        stop = self._one("SELECT id FROM @halves WHERE id > ? ORDER BY id LIMIT 1 OFFSET ?", start, visits)
-        query = """
-            DELETE FROM @halves WHERE id = ANY(ARRAY(
-                SELECT id FROM @halves WHERE id > ? AND id <= ? AND logged < ? AND (label_type IS NOT NULL OR NOT ?)
-                FOR UPDATE SKIP LOCKED
-            )) RETURNING logged, cell IS NOT NULL, label_type IS NOT NULL"""
-        gone = self._run(query, (start, stop or "~", cutoff, spare_unlabelled)).fetchall()
-        self.set_fact("hand", stop or "")
-        return list(gone)
+        is_old, limits = "logged < ? AND (label_type IS NOT NULL OR NOT ?)", (cutoff, spare_unlabelled)
+        query = rf"""SELECT count(*), max(id), string_agg(id, E'\n') FILTER (WHERE {is_old})
+            FROM (SELECT * FROM @halves WHERE id > ? ORDER BY id LIMIT ?) AS visited"""
+        visited, last, old = self._run(query, (*limits, start, visits)).fetchone()
+        self.set_fact("hand", last if visited == visits else "")
+        if old is None:
+            return []
+        free = f"SELECT id FROM @halves WHERE id = ANY({_LINES}) AND {is_old} FOR UPDATE SKIP LOCKED"
+        query = f"""DELETE FROM @halves WHERE id = ANY(ARRAY({free}))
+            RETURNING logged, cell IS NOT NULL, label_type IS NOT NULL"""
+        return list(self._run(query, (old, *limits)).fetchall())
 
     def _delete_counts(self, condition: str, parameters: Sequence[Any]) -> None:
         free = f"SELECT ctid FROM @counts WHERE {condition} FOR UPDATE SKIP LOCKED"

@@ -27,6 +27,7 @@ class Posting:
         self._ledger, self._window, self._agreed = ledger, ledger.rules.window, ledger.agreed
         self.pieces: dict[Shelf, list[Piece]] = {"pieces": [], "score_pieces": []}
         self.suspicions: dict[str, str] = {}
+        self.defaults = 0  # that `add_defaults` found to be due
 
     def add(self, halves: Halves, later_cells: Collection[str] = ()) -> None:
         """`later_cells` are those of the call's other transactions, so that all of it is refused or none."""
@@ -47,6 +48,7 @@ class Posting:
         """Store the default label of some predictions that are due. Until then, each reader applies it."""
         join = Join(self._ledger)
         join.add_defaults(self._ledger.rules.cutoff(self._ledger.clock.steady), most)
+        self.defaults = len(join.defaulted)
         self._add_pairs(join)
 
     def _expect(self, cells: Sequence[Cell], form: Form) -> None:

@@ -61,7 +61,7 @@ class MonitorReader:
     def _survey(self, ledger: Ledger, shelf: Shelf, counts: Counts, due: list[Due]) -> _Survey:
         rows = Counter({pane: int(count) for pane, (count, _) in counts[names.ROWS[shelf]].items()})
         versions: dict[int, Any] = dict(counts[names.VERSIONS[shelf]])
-        pairs, ticks = defaultdict(list), defaultdict(list)
+        pairs, ticks = defaultdict[int, list[Pairs]](list), defaultdict(list)
         for tick in due if shelf == "pieces" else ():
             rows.update(tick.rows)
             for pane, own in tick.pairs.items():

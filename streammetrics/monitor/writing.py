@@ -22,7 +22,7 @@ from .store import PREDICTIONS, Answer, Piece, Shelf, Store, Transaction
 
 WHOLE_CALL = 5000  # a call of up to so many rows is one transaction
 _ROWS_A_TURN = 2000  # of a longer call
-_ROWS_BETWEEN_UPKEEP = 32
+_ROWS_BETWEEN_UPKEEP = WHOLE_CALL  # a round of upkeep sees to twice as many
 _CELLS_A_TURN = 200  # that are evicted
 _ROOM = 1 << 15  # bytes of rows that any cell may hold. Beyond that, as many as its state takes
 _PIECE_OVERHEAD = 64
@@ -33,7 +33,8 @@ class MonitorWriter:
     def __init__(self, store: Store, rules: Rules) -> None:
         self._store, self._rules = store, rules
         self.form: Form | None = None  # as it last was: a guess, which each transaction confirms
-        self._owed = _ROWS_BETWEEN_UPKEEP  # rows since the last upkeep. A process may make only one call
+        self._credit = 0  # rows that upkeep has been done for in advance, since a process may end at any time
+        self._new_pieces = 0  # since the last round
         self._warned: set[str] = set()
 
     def write(self, halves: Halves) -> None:
@@ -49,7 +50,7 @@ class MonitorWriter:
             suspicions |= posting.suspicions
             if turn < size:  # the first turn has confirmed the check of them all
                 halves, later_cells = halves._replace(calls=(), checked_against=None), set()
-            self._owed += len(part.ids)
+            self._credit -= len(part.ids)
             with suppress(OSError):  # the rows are stored, and a fault that lasts will show in the next call
                 self._keep_up(posting)
         for topic in suspicions.keys() - self._warned:
@@ -65,7 +66,7 @@ class MonitorWriter:
         def post(ledger: Ledger) -> Posting:
             self.form, posting = ledger.agreed.form, Posting(ledger)
             if ledger.clock.marks != ledger.agreed.marks:  # time has passed, however few the rows
-                self._owed = max(self._owed, _ROWS_BETWEEN_UPKEEP)
+                self._credit = min(self._credit, 0)
             work(posting)
             posting.save()
             self.form = ledger.agreed.form
@@ -75,24 +76,31 @@ class MonitorWriter:
 
     def _keep_up(self, posting: Posting) -> None:
         self._fold_full_cells(posting)
-        if self._owed < _ROWS_BETWEEN_UPKEEP:
+        if self._credit >= 0:
             return
-        owed = min(self._owed, WHOLE_CALL)
         if self._rules.default is not None:
-            self._store.give_way()
-            self._fold_full_cells(self._post(partial(Posting.add_defaults, most=2 * owed)))
-        if (old := self._transact(partial(self._sweep, owed))) is not None:
-            self._owed = max(self._owed - owed, 0)
+            self._store_defaults()
+        if (old := self._transact(self._sweep)) is not None:
+            self._credit, self._new_pieces = max(self._credit + _ROWS_BETWEEN_UPKEEP, 0), 0
             for shelf, cells in old.items():
                 for start in range(0, len(cells), _CELLS_A_TURN):
                     self._evict(shelf, cells[start : start + _CELLS_A_TURN])
 
-    def _sweep(self, owed: int, ledger: Ledger) -> dict[Shelf, list[tuple[int, str]]] | None:
+    def _store_defaults(self) -> None:
+        for _ in range(0, 2 * _ROWS_BETWEEN_UPKEEP, _ROWS_A_TURN):
+            self._store.give_way()
+            posting = self._post(partial(Posting.add_defaults, most=_ROWS_A_TURN))
+            self._fold_full_cells(posting)
+            if posting.defaults < _ROWS_A_TURN:
+                return
+
+    def _sweep(self, ledger: Ledger) -> dict[Shelf, list[tuple[int, str]]] | None:
         """Delete what is old by the settled clock, and give some cells that are. None if another writer is at it."""
         transaction, rules, settled = ledger.transaction, self._rules, ledger.clock.settled
         if not transaction.claim_upkeep():
             return None
-        for gone in transaction.sweep(rules.cutoff(settled), 2 * owed, spare_unlabelled=rules.default is not None):
+        visits, cells = 2 * _ROWS_BETWEEN_UPKEEP, 2 * self._new_pieces + _CELLS_A_TURN
+        for gone in transaction.sweep(rules.cutoff(settled), visits, spare_unlabelled=rules.default is not None):
             forget(ledger, *gone)
         firsts: dict[Shelf, int] = {}
         for shelf in rules.windows if rules.window._keep is not None else ():
@@ -104,7 +112,7 @@ class MonitorWriter:
         transaction.drop_counts([*names.WAITING.values()], rules.cutoff(settled) // rules.tick, only_zeros=True)
         for shelf, first in firsts.items():
             transaction.drop_counts(names.BY_PANE[shelf], first)
-        return {shelf: transaction.cells_before(shelf, first, 2 * owed) for shelf, first in firsts.items()}
+        return {shelf: transaction.cells_before(shelf, first, cells) for shelf, first in firsts.items()}
 
     # States are worked out between transactions, so that other writers need not wait for them.
 
@@ -124,6 +132,7 @@ class MonitorWriter:
     def _fold_full_cells(self, posting: Posting) -> None:
         """A cell is looked at by chance, about twice for each `_ROOM` that it gains. So no count of it is needed."""
         for shelf, pieces in posting.pieces.items():
+            self._new_pieces += len(pieces)
             for pane, group, _, data in pieces:
                 if _CHANCE.random() * _ROOM < 2 * (len(data) + _PIECE_OVERHEAD):
                     self._fold(shelf, pane, group)

@@ -20,6 +20,7 @@ def rows_in(place, table):
 @pytest.mark.parametrize("seed", range(3))
 def test_any_order_with_repeats_gives_the_bytes_of_one_pass(place, monkeypatch, seed, keep):
     monkeypatch.setattr(writing, "_ROOM", 600)  # so that cells are folded many times
+    monkeypatch.setattr(writing, "_ROWS_BETWEEN_UPKEEP", 200)  # and evicted
     rng, rows, window = np.random.default_rng(seed), stream(3000, seed), template(keep, nan_policy="omit", ignore=-1)
     rows.scores[::50], rows.labels[::31] = np.nan, -1
     calls = [
@@ -180,12 +181,13 @@ def test_the_store_stays_bounded(place, clock):
 
 def test_a_call_does_no_more_work_with_many_panes_and_groups(tmp_path, monkeypatch):
     monkeypatch.setattr(writing, "_ROOM", math.inf)  # or chance would decide which cells are looked at
-    monkeypatch.setattr(writing, "_ROWS_BETWEEN_UPKEEP", 1)
+    monkeypatch.setattr(writing, "_ROWS_BETWEEN_UPKEEP", 20)
 
     def steps(size):
         monitor, taken = Monitor(tmp_path / f"{size}.db", template("300d")), []
         monitor.log_predictions(range(size), [0.5] * size, time=np.arange(size) * 1800, by=np.arange(size))
         monitor.log_labels(range(size), [1] * size)
+        monitor._opened.writer._credit = 0  # so that a round of upkeep is among the steps
         monitor._store._writer[0].set_progress_handler(lambda: taken.append(1), 1)
         monitor.log_predictions(-1, 0.5, time=size * 1800, by=-1)
         monitor.log_labels(-1, 1)

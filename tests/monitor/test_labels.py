@@ -10,7 +10,9 @@ from .streams import START, counts, label, one_pass, plain, predict, stream, tem
 from .test_join import KINDS
 
 
-def test_only_positives_are_labelled(place, clock):
+def test_only_positives_are_labelled(place, clock, monkeypatch):
+    monkeypatch.setattr(writing, "_ROWS_BETWEEN_UPKEEP", 32)
+    monkeypatch.setattr(writing, "_ROWS_A_TURN", 40)
     monitor, rows = Monitor(place, template(), wait="1h", default_label=0), stream(600)
     reader, positives = Monitor(place, read_only=True), np.flatnonzero(rows.labels)
     for part in (slice(300), slice(300, 600)):

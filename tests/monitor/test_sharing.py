@@ -71,6 +71,7 @@ def test_writers_and_a_server_that_are_killed_give_the_bytes_of_one_pass(place, 
 def test_writers_of_the_same_ids_in_other_orders_never_deadlock(place, monkeypatch):
     """With new groups, folds and evictions going on. PostgreSQL would end a deadlock with an error."""
     monkeypatch.setattr(writing, "_ROOM", 1000)
+    monkeypatch.setattr(writing, "_ROWS_BETWEEN_UPKEEP", 100)
     rows, window = stream(1500, hours=6), template("2h")
     rows.by = np.arange(1500) // 100
     Monitor(place, window)
