@@ -62,7 +62,7 @@ class ColumnTypes:
         for batch in map(self._without_ignored, batches):
             numbers = numbers or [Numbers(batch.semicolons), Numbers(batch.semicolons)]
             batch = self._with_lists(batch)
-            arrays = []
+            arrays: list[Any] = []
             # An id must keep the type that it has in the lists of ids beside it.
             as_given = ("y_true",) if self._ids and _keeps_type(batch) else ()
             for (role, name), labels, array in zip(self.columns.fields, self._labels, batch.arrays, strict=True):
@@ -86,16 +86,21 @@ class ColumnTypes:
                 yield replace(batch, arrays=arrays)
 
     def _with_lists(self, batch: Chunk) -> Chunk:
-        """Lists that were written as text. Where true labels look so too, as "[0, 5]" does, all are labels."""
-        fields = [at for at, (role, _) in enumerate(self.columns.fields) if role in ("y_true", "y_pred")]
-        spelt = [at for at in fields if lists.starts_with_list(batch.arrays[at])]
-        if not self._takes_lists and all(self._labels[at] for at in fields):
-            spelt = [at for at in spelt if at and lists.starts_with_scores(batch.arrays[at]) and 0 not in spelt]
+        """Lists that were written as text."""
         arrays = list(batch.arrays)
-        for at in spelt:
-            if at or self._takes_lists or not ((labels := self._labels[0]) and labels.declared):
-                arrays[at] = lists.parse(Field(arrays[at], self.columns.fields[at][1], batch.where))
+        for at, (role, name) in enumerate(self.columns.fields):
+            if role in ("y_true", "y_pred") and lists.starts_with_list(arrays[at]) and not self._is_label(at, batch):
+                arrays[at] = lists.parse(Field(arrays[at], name, batch.where))
         return replace(batch, arrays=arrays)
+
+    def _is_label(self, at: int, batch: Chunk) -> bool:
+        """Whether a column that looks like lists holds labels, such as the range "[0, 5]"."""
+        if self._takes_lists or (labels := self._labels[at]) is None:
+            return False
+        truth, predicted = batch.arrays[:2] if self.columns.y_pred else (batch.arrays[0], None)
+        if at == 0:
+            return labels.declared or self._labels[1:2] != [None] or not lists.starts_with_list(predicted)
+        return not lists.starts_with_scores(predicted) or (is_text(truth) and pc.starts_with(truth, "[").true_count > 0)
 
     def _without_ignored(self, batch: Chunk) -> Chunk:
         """In text, ignored rows go first, so that "n/a" or -100 has no say in the type of the labels."""

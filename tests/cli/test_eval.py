@@ -54,6 +54,7 @@ PETS_LOSS = -math.log(0.8 * 0.4) / 2
             {"log_loss": PETS_LOSS},
         ),
         ("""y,p\n"['a', 'b']",['a']\n['c'],['c']""", "--pred p --task multilabel --classes a,b,c", {"f1_micro": 0.8}),
+        ('y,p\n"[0, 5)",0.2\n"[5, 9]",0.4', "--proba p --pos-label '[5, 9]'", {"log_loss": PETS_LOSS}),
         (RARE, "--proba p0,p1 --pos-label 1", {"average_precision": 0.5}),
         (RARE, "--proba p0,p1 --pos-label 0", {"average_precision": (1 + 2 / 3 + 3 / 5) / 3}),
         ("y,p\n0,0.2\n1,0.4\n1,", "--proba p --nan-policy omit", {"log_loss": PETS_LOSS}),

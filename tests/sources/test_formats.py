@@ -83,7 +83,9 @@ def test_a_bad_list(write, cell, message):
         loss(write(f'y,p\n0,"[0.5, 0.5]"\n1,"{cell}"\n'))
 
 
-@pytest.mark.parametrize("labels", [["[0, 5]", "[5, 9]"], ["[CLS]", "x"], ["[0, 5)", "[5, 9)"], ["['a']", "['b']"]])
+@pytest.mark.parametrize(
+    "labels", [["[0, 5]", "[5, 9]"], ["[CLS]", "x"], ["[0, 5)", "[5, 9)"], ["['a']", "['b']"], ["none", "[1, 2]"]]
+)
 def test_labels_in_brackets_stay_labels(write, labels):
     path = write(pd.DataFrame({"y": labels, "p": labels[::-1]}).to_csv())
     result = sm.evaluate(path, sm.ConfusionMatrix(), y_true="y", y_pred="p")
