@@ -4,8 +4,8 @@ The public surface is the names below, and the modules `extend`, `monitor` and `
 """
 
 from .compose.collection import Collection
-from .compose.estimate import estimate
 from .compose.comparison import compare
+from .compose.estimate import estimate
 from .compose.group_by import GroupBy
 from .compose.jackknife import Jackknife
 from .compose.rolling import Rolling

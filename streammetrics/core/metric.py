@@ -101,6 +101,10 @@ class Metric(Accumulator):
         """Plain values. A metric may write this in place of `_results`, and then declares nothing of them."""
         return {key: result.value(zero_division) for key, result in self._results().items()}
 
+    def _rows_per_thread(self, rows: Rows) -> int:
+        """Fewer would cost a thread more than it saves."""
+        return _BYTES_PER_THREAD * rows.size // max(rows.nbytes, 1)
+
     def _room(self, parts: Parts) -> int:
         """How many more rows are sure to fit a stated limit."""
         return NO_LIMIT
@@ -178,7 +182,7 @@ class MetricSpec(Spec):
             return self._sums(metric._empty, 0, mine.omitted, {}) if mine.omitted else self.empty
         if isinstance(mine, _CountedRows):
             return self._sums(metric._tally_counts(mine.counts), mine.size, mine.omitted, mine.form)
-        least = _BYTES_PER_THREAD * mine.size // max(mine.nbytes, 1)
+        least = metric._rows_per_thread(mine)
         tallies = in_parts(lambda start, stop: metric._tally(mine.part(start, stop)), mine.size, least, metric._block)
         return self._sums(_total(tallies), mine.size, mine.omitted, mine.form)
 

@@ -47,7 +47,11 @@ def read_class_scores(batch: Batch, reading: Reading, *wanted: str) -> tuple[Sie
         raise TypeError(f"read_class_scores() gives {', '.join(_OF_SCORES)}, and not {min(unknown)!r}.")
     reading = batch.reading_for(reading)
     stayed = batch.reduced.get((reading.key, "y_pred"))  # on a device
-    if stayed and not stayed.is_whole and ("scores" in wanted or ("loss" in wanted and reading.key not in batch.need_loss)):
+    if (
+        stayed
+        and not stayed.is_whole
+        and ("scores" in wanted or ("loss" in wanted and reading.key not in batch.need_loss))
+    ):
         raise TypeError("This metric reads more of the class scores than its _needs declares. Add to it, or remove it.")
     if "loss" in wanted:
         batch.need_loss |= {reading.key}

@@ -52,3 +52,56 @@ def count_bins(
             if slots is not None:
                 slots[start + i] = 2 * np.int64(slot) + labels[i]
     return len(scores)
+
+
+@helper
+def _gaps(keys: Array, shift: int) -> int:
+    """How many neighbours stay apart when `shift` more bits are dropped."""
+    gaps = 0
+    for i in range(len(keys) - 1):
+        gaps += np.uint64(-keys[i] ^ -keys[i + 1]) >> np.uint64(shift) != 0
+    return gaps
+
+
+@kernel
+def fit_bins(
+    ordered: Array, max_bins: int, scratch: Array, levels: Array, edges: Array, keys: Array, sizes: Array
+) -> None:
+    """For each sorted row of scores, the lowest level that fits, and its bins' keys and sizes from `edges[row]` on.
+
+    NaN, which sorts last, is no score. `keys` and `sizes` have a spare place at the end.
+    """
+    at = 0
+    for curve in range(len(ordered)):
+        scores, size = ordered[curve], ordered.shape[1]
+        while size and scores[size - 1] != scores[size - 1]:
+            size -= 1
+        gaps = level = 0
+        for i in range(size - 1):
+            gaps += scores[i] != scores[i + 1]
+        own, level = scratch[:size], int(gaps >= max_bins)
+        for i in range(size):
+            own[i] = _key(np.float64(scores[i]), level)
+        low, high = 0, 63 * level
+        while low < high:
+            middle = (low + high) // 2
+            low, high = (low, middle) if _gaps(own, middle) < max_bins else (middle + 1, high)
+        first = 0
+        for i in range(size):  # no branch: a bin is written again by each of its scores
+            key = -(-own[i] >> low)
+            is_last = i == size - 1 or key != -(-own[i + 1] >> low)
+            keys[np.uint64(at)], sizes[np.uint64(at)] = key, i + 1 - first
+            at, first = at + is_last, i + 1 if is_last else first
+        levels[curve], edges[curve + 1] = level + low, at
+
+
+@kernel
+def find_bins(scores: Array, curves: Array, levels: Array, edges: Array, keys: Array, out: Array) -> None:
+    """The place in `keys` of each score, among the bins that `fit_bins` gave its curve."""
+    for i in range(len(scores)):
+        key, first = _key(np.float64(scores[i]), levels[curves[i]]), edges[curves[i]]
+        size = edges[curves[i] + 1] - first
+        while size > 1:
+            first += size // 2 * (keys[np.uint64(first + size // 2 - 1)] < key)
+            size -= size // 2
+        out[i] = first

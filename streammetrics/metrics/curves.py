@@ -19,7 +19,8 @@ from ..inputs.roles import Inputs, Role
 from ..inputs.settings import Classes, Label, ReadingSettings, choice, listed, real, refuse, scalar, whole
 from ..present import Block, Picture, draw
 from ..present.score_views import curve_details, curve_pictures
-from ..state.sketch import NO_SCORES, RawScores, Sketch, Sketches
+from ..state.sketch import NO_SCORES, Sketch
+from ..state.sketches import SORTED_ROWS, RawScores, Sketches
 from ..state.table import Table
 from ..stats import intervals
 from ..stats.curve import Curve
@@ -105,6 +106,10 @@ class Curves(Metric):
         else:
             weights = Table.of_weights(np.zeros(rows.size, np.uint32), rows.weight, 1)
         return Sketches.of(raw, max_bins), weights
+
+    def _rows_per_thread(self, rows: Rows) -> int:
+        # Each thread's sketches are added up afterwards, on one thread, at a cost that goes by the bins.
+        return max(16 * (self._max_bins or default_bins(rows["score"].shape[1])), SORTED_ROWS)
 
     def _is_consistent(self, state: Sums) -> bool:
         sketches, columns = state.parts[0], state.form[LABEL_COLUMNS if self._multilabel else SCORE_COLUMNS]

@@ -15,8 +15,8 @@ from ..inputs.roles import Inputs, Role
 from ..inputs.settings import NanPolicy, real, whole
 from ..inputs.values import read_numbers
 from ..present import Lines, Picture, Series
-from ..state.sketch import Sketch, Sketches
-from ..state.table import Table
+from ..state.sketch import NO_SCORES, Sketch
+from ..state.sketches import Sketches
 from ..stats.quantiles import Quantiles, drift
 from .curves import Curves, default_bins
 
@@ -50,11 +50,14 @@ class Distribution(Metric):
         sketch = Sketch.of(np.ascontiguousarray(rows["value"]), np.zeros(rows.size, bool), rows.weight, self._max_bins)
         return (Sketches(self._max_bins, (sketch,)),)
 
+    def _rows_per_thread(self, rows: Rows) -> int:
+        return 16 * self._max_bins  # adding the threads' sketches up has a cost that goes by the bins
+
     def _is_consistent(self, state: Sums) -> bool:
         return len(state.parts[0].columns) == 1 and state.parts[0].max_bins == self._max_bins
 
     def _score_sketch(self) -> Sketch:
-        return next(iter(self._parts()[0].columns), Sketch(0, Table.empty(2)))
+        return next(iter(self._parts()[0].columns), NO_SCORES)
 
     def _quantiles(self) -> Quantiles | None:
         state = self._state()

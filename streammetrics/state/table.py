@@ -122,8 +122,8 @@ class Table:
 
     def shares(self) -> Array:
         """The sums, (keys, sums), as floats that are all scaled by one power of two, so that they fit."""
-        sums = np.zeros(self.digits.shape[:2])
-        for plane in range(self.digits.shape[2]):
+        sums = self.digits[..., 0] * 2.0**600 if self.digits.shape[2] else np.zeros(self.digits.shape[:2])
+        for plane in range(1, self.digits.shape[2]):
             sums = sums * 2.0**-32 + self.digits[..., plane] * 2.0**600
         return sums
 

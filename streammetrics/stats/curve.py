@@ -12,20 +12,43 @@ from ..threads import cached
 _ROUNDING = 1e-12  # bounds are widened by this, so that they also hold for another order of float additions
 
 
+def _shares(parts: Array, whole: float) -> Array:
+    return parts / whole if whole else np.full(len(parts), math.nan)
+
+
 class Curve:
     """Bins run from the highest score down. Point i calls the first i of them positive."""
 
     def __init__(self, sketch: Sketch, from_logits: bool) -> None:
         self._sketch, self._from_logits = sketch, from_logits
         self.negatives, self.positives = sketch.table.shares()[::-1].T
-        self.fp, self.tp = (np.concatenate(([0.0], side.cumsum())) for side in (self.negatives, self.positives))
+        sums = np.zeros((2, len(self.negatives) + 1))
+        self.fp, self.tp = sums
+        self.negatives.cumsum(out=self.fp[1:])
+        self.positives.cumsum(out=self.tp[1:])
+
+    # There may be a thousand curves, so each read works out only what it needs.
+
+    @cached
+    def fpr(self) -> Array:
+        return _shares(self.fp, self.fp[-1])
+
+    @cached
+    def tpr(self) -> Array:
+        return _shares(self.tp, self.tp[-1])
+
+    @cached
+    def precision(self) -> Array:
         with np.errstate(invalid="ignore"):
-            self.fpr, self.tpr = self.fp / self.fp[-1], self.tp / self.tp[-1]
-            self.precision = self.tp / (self.tp + self.fp)
-            self._negative_shares, self._positive_shares = (
-                self.negatives / self.fp[-1],
-                self.positives / self.tp[-1],
-            )
+            return np.asarray(self.tp / (self.tp + self.fp))
+
+    @cached
+    def _negative_shares(self) -> Array:
+        return _shares(self.negatives, self.fp[-1])
+
+    @cached
+    def _positive_shares(self) -> Array:
+        return _shares(self.positives, self.tp[-1])
 
     @property
     def has_both_classes(self) -> bool:
@@ -33,7 +56,7 @@ class Curve:
 
     def _mean(self, values: Array, shares: Array) -> float:
         # Dividing by the shares' own sum keeps a perfect score at exactly 1.
-        return float(np.sum(values * shares) / np.sum(shares)) if len(shares) else math.nan
+        return float((values * shares).sum() / shares.sum()) if len(shares) else math.nan
 
     def roc_auc(self) -> float:
         return self._mean((self.tpr[:-1] + self.tpr[1:]) / 2, self._negative_shares)
@@ -70,7 +93,7 @@ class Curve:
         return variance if smaller > 1.5 else 0.0, smaller
 
     def average_precision(self) -> float:
-        return self._mean(np.nan_to_num(self.precision[1:]), self._positive_shares)
+        return self._mean(np.fmax(self.precision[1:], 0), self._positive_shares)
 
     def lowest_average_precision(self) -> float:
         """With each bin's negatives first, and its positives after them in the finest steps."""

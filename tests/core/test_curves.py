@@ -159,3 +159,22 @@ def test_columns_that_are_binned_together_give_the_same_bytes(dtype):
     scores[:, 0], scores[:, 1], scores[:4, 2] = scores[:, 0].round(), 0.5, [0.0, -0.0, np.inf, -np.inf]
     scores, empty = scores.astype(dtype), sm.Curves(max_bins=40, multilabel=True)
     assert empty.empty().update(truth, scores) == empty.empty().update(truth, scores, np.ones(40))
+
+
+@pytest.mark.parametrize("max_bins", [2, 7, 64, None])
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_many_columns_at_once_give_the_sketches_of_each_alone(max_bins, dtype, weighted, monkeypatch):
+    rng = np.random.default_rng(0)
+    scores = rng.normal(size=(300, 40)) * 10.0 ** rng.integers(-3, 3, 40)
+    scores[:, :8], scores[:, 8:12] = rng.random((300, 8)), rng.choice([-np.inf, -0.0, 0, 0.5, 1, np.inf], (300, 4))
+    truth = rng.choice([0, 0, 1, -1], scores.shape)
+    truth[:, 20] = -1
+    batch = truth, scores.astype(dtype), rng.exponential(size=300) if weighted else None
+    template = sm.Curves(max_bins=max_bins, multilabel=True, ignore=-1)
+    with monkeypatch.context() as patch:
+        patch.setattr("streammetrics.state.sketches.RawScores._column", None)
+        together = template.empty().update(*batch).to_bytes()
+    monkeypatch.setattr("streammetrics.state.sketches.SORTED_ROWS", 0)
+    monkeypatch.setattr("streammetrics.state.sketches.sketches_of", None)
+    assert together == template.empty().update(*batch).to_bytes()
