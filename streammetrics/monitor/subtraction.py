@@ -16,7 +16,8 @@ from ..core.conflicts import Conflict, agreed
 from ..core.metric import Sums
 from ..core.spec import Spec
 from ..state.cells import Cells
-from ..state.sketch import Sketch, Sketches
+from ..state.sketch import Sketch
+from ..state.sketches import Sketches
 from ..state.table import Table
 
 
