@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from ..core.showing import shown
 from ..inputs.routers import duration
-from ..monitor.parts import WHOLE, Parts, parts_of, result_of
+from ..monitor.parts import Parts, parts_of, result_of
 from ..monitor.rule import Rule
 from ..monitor.timeline import Answer, Memo, Timeline
 from ..monitor.verdict import Fault, Period
@@ -60,11 +60,11 @@ class Point:
     def parts(self, key: str) -> Parts:
         return self.once(("parts", key), lambda: parts_of(self.accumulator, key))
 
-    def value(self, key: str, group: Any = WHOLE) -> tuple[float, Interval | None]:
+    def value(self, key: str, group: Any, level: float | None = None) -> tuple[float, Interval | None]:
         own, members = self.parts(key)
         if group not in members or not members[group].count:
             return math.nan, None
-        return self.once(("value", key, group), lambda: shown(result_of(members[group], own), LEVEL))
+        return self.once(("value", key, group, level), lambda: shown(result_of(members[group], own), level))
 
     def faults(self, rule: Rule) -> list[Fault]:
         return self.once(rule, lambda: rule._unattended(rule._judge, self.accumulator).faults)
@@ -79,7 +79,7 @@ class History(NamedTuple):
         return [end for _, end in self.periods]
 
     def series(self, name: str, key: str, group: Any, *, intervals: bool = True) -> Series:
-        values = [point.value(key, group) for point in self.points]
+        values = [point.value(key, group, LEVEL if intervals else None) for point in self.points]
         bars = [interval or UNKNOWN for _, interval in values] if intervals else None
         return Series(name, [value for value, _ in values], self.ends, bars)
 

@@ -151,7 +151,7 @@ def _group_table(keys: list[str], groups: list[Any], current: Point, place: Plac
     better = direction(members[WHOLE], own, result_of(members[WHOLE], own), quietly=True)
 
     def surely(group: Any) -> float:
-        value, interval = current.value(keys[0], group)
+        value, interval = current.value(keys[0], group, LEVEL)
         ends = [end for end in (value, *(interval or ())) if not math.isnan(end)]
         return min((badness(end, better) for end in ends), default=-math.inf)
 

@@ -96,7 +96,8 @@ class Collector:
             last = source.window_to_judge(1).last if source.view.has_default_label else source.view.newest
             yield from self._capped(source.window_ending(last), self._max_series)
             yield from ((*_STATS[key], {}, count) for key, count in source.view.stats.items() if key in _STATS)
-            yield from ((name, _MONITOR_TEXTS[name], *rest) for name, *rest in _of_monitor(source, last))
+            for name, labels, value in _of_monitor(source, last):
+                yield name, _MONITOR_TEXTS[name], labels, value
             yield from _of_scores(source, self._reference) if self._reference else ()
         else:
             yield from self._capped(current(source), self._max_series)
@@ -174,7 +175,8 @@ def _of_monitor(feed: Feed, last: int | None) -> Iterator[tuple[str, dict[str, s
     yield "predictions_total", {}, feed.view.predictions
     yield "recent_predictions", {}, feed.coverage(present).predictions
     found = {problem.kind for problem in feed.problems}
-    yield from (("health_problem", {"kind": kind}, float(kind in found)) for kind in KINDS)
+    for kind in KINDS:
+        yield "health_problem", {"kind": kind}, float(kind in found)
 
 
 def _of_scores(feed: Feed, reference: Reference) -> Iterator[Sample]:
@@ -205,7 +207,8 @@ _ALERT_TEXTS = {
 
 def _of_alert(rule: Rule, source: Any) -> Iterator[tuple[str, dict[str, str], float]]:
     verdict = rule._unattended(rule._findings, source).verdict()
-    yield from (("alert_status", {"status": status}, float(status == verdict.status)) for status in STATUSES)
+    for status in STATUSES:
+        yield "alert_status", {"status": status}, float(status == verdict.status)
     yield "alert_groups_firing", {}, len(verdict.groups)
     yield "alert_since_timestamp_seconds", {}, verdict.since.timestamp() if verdict.since else math.nan
     yield "alert_window_end_timestamp_seconds", {}, verdict.window[1].timestamp() if verdict.window else math.nan

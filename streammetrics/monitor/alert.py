@@ -223,12 +223,13 @@ class Alert(Rule):
             raise InputError(f'must be well over the step of {step}, as in "30d".', "false_alarm_every")
         last, doubt, may_be_filling = timeline.panes_to_judge(self._lag)
         panes = [] if last is None else [pane for pane in timeline.rows() if pane <= last][-HORIZON:]
-        if last is None or not panes:
+        states = timeline.states(panes[0], panes[-1]) if panes else {}
+        if last is None or not states:
             return self._judge(timeline.template.empty()).doubted(doubt)
 
-        latest = parts_of(timeline.window_ending(panes[-1]), self._key)
+        latest = parts_of(timeline.template._of(states[max(states)]), self._key)
         self._check_key(latest)
-        steps = steps_by_group(timeline.template, timeline.states(panes[0], panes[-1]), self._key, self._memos)
+        steps = steps_by_group(timeline.template, states, self._key, self._memos)
         steps = {group: own for group, own in steps.items() if own.rows.sum() >= self._min_rows}
         reference, better = self._reference_parts(), self._better(latest)
         sides = {group: self._sides(self._baseline(reference, group, self._level), better) for group in steps}

@@ -3,11 +3,10 @@
 import datetime as dt
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
-from ..compose.window import Window
 from ..inputs.column import Array
 from ..inputs.routers import EPOCH, SECOND
 from ..threads import cached
@@ -51,10 +50,14 @@ class Feed(Timeline):
         return self.view.now
 
     def rows(self) -> dict[int, int]:
+        return self._rows
+
+    @cached
+    def _rows(self) -> dict[int, int]:
         return {pane: counts.rows for pane, counts in self.view.panes.items() if counts.rows}
 
-    def _holding(self, first: int, last: int) -> Window:
-        return self.view.window(first, last)
+    def states(self, first: int, last: int) -> dict[int, Any]:
+        return self.view.each_pane(first, last, "state", lambda state: state)
 
     def coverage(self, last: int, width: int | None = None) -> Coverage:
         """Of the window, or of `width` panes, that ends with the pane `last`."""

@@ -48,6 +48,7 @@ class Timeline:
 
     def __init__(self, window: Window) -> None:
         self._window, self.template, self.spec = window.copy(), window._template, window._spec
+        self._windows: dict[int, Any] = {}  # their states, by last pane: all alerts of a page judge the same one
 
     def now(self) -> int:
         return int(time.time() * SECOND)
@@ -59,17 +60,15 @@ class Timeline:
 
     def states(self, first: int, last: int) -> dict[int, Any]:
         """The template's, for the panes with rows from `first` to `last`, oldest first."""
-        state = self._holding(first, last)._state()
+        state = self._window._state()
         return {pane: state.members[pane] for pane in sorted(self.spec.panes(state, first, last + 1))}
 
-    def _holding(self, first: int, last: int) -> Window:
-        return self._window
-
-    def total(self, first: int, last: int) -> Any:
-        return self.template._of(self.spec.total_of([*self.states(first, last).values()]))
-
     def window_ending(self, last: int | None) -> Any:
-        return self.template.empty() if last is None else self.total(last - self.spec.width + 1, last)
+        if last is None:
+            return self.template.empty()
+        if last not in self._windows:
+            self._windows[last] = self.spec.total_of([*self.states(last - self.spec.width + 1, last).values()])
+        return self.template._of(self._windows[last])
 
     def period(self, first: int, last: int) -> Period:
         return self.spec.start_of(first), self.spec.start_of(last + 1)

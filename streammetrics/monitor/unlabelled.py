@@ -39,8 +39,8 @@ class Scores(Timeline):
         newest = -math.inf if view.newest_scored is None else view.newest_scored
         return {pane: counts.predictions for pane, counts in view.panes.items() if pane <= newest}
 
-    def _holding(self, first: int, last: int) -> Window:
-        return self._feed.view.scores(first, last)
+    def states(self, first: int, last: int) -> dict[int, Any]:
+        return self._feed.view.each_pane(first, last, "state", lambda state: state, scores=True)
 
     def window_to_judge(self, min_rows: int, lag: int | None = None) -> Choice:
         choice = super().window_to_judge(min_rows, lag)
