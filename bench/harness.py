@@ -1,6 +1,7 @@
 """Timing, agreement checks and the result rows that every suite prints."""
 
 import gc
+import statistics
 import time
 from dataclasses import dataclass
 
@@ -40,8 +41,8 @@ def duration(seconds):
     return f"{seconds / (scale or 1e-9):.3g} {unit}"
 
 
-def best_time(work, budget=1.5):
-    """The shortest of at least three runs, after one to warm up, and that run's answer."""
+def best_time(work, budget=1.0):
+    """The median of at least three runs, after one to warm up, and that run's answer."""
     answer, times = work(), []
     gc.collect()
     time.sleep(0.2)  # lets the spinning threads of whoever ran before go to sleep
@@ -49,7 +50,7 @@ def best_time(work, budget=1.5):
         start = time.perf_counter()
         work()
         times.append(time.perf_counter() - start)
-    return min(times), answer
+    return statistics.median(times), answer
 
 
 def race(work, ours, peers, target=None, *, read=None, tolerance=1e-9, per=1, note=""):

@@ -1,5 +1,7 @@
 """Class scores, as a training loop has them. Each run ends by reading its metrics, so no work is left waiting."""
 
+from functools import partial
+
 import numpy as np
 import polars as pl
 import rapidstats
@@ -31,15 +33,20 @@ def ours(batches, matrix):
     return [*answer, metrics[sm.ConfusionMatrix].accuracy()] if matrix else answer
 
 
-def by_hand(batches, matrix):
+def by_hand(batches, matrix, top_k=False):
     rows, classes = batches[0][1].shape
     cells, ones = torch.zeros(classes * classes * matrix, dtype=torch.int64), torch.ones(rows, dtype=torch.int64)
     loss, hits = torch.zeros((), dtype=torch.float64), torch.zeros((), dtype=torch.int64)
     for truth, logits in batches:
         loss += cross_entropy(logits, truth, reduction="sum")
-        hits += (logits.topk(5).indices == truth[:, None]).sum()
-        if matrix:
-            cells.index_add_(0, truth * classes + logits.argmax(1), ones)
+        if top_k:
+            hits += (logits.topk(5).indices == truth[:, None]).sum()
+        else:
+            hits += ((logits > logits.gather(1, truth[:, None])).sum(1, dtype=torch.int32) < 5).sum()
+        if matrix and rows > len(cells):
+            cells += torch.bincount(truth * classes + logits.max(1).indices, minlength=len(cells))
+        elif matrix:
+            cells.index_add_(0, truth * classes + logits.max(1).indices, ones)
     sums = [loss, hits, cells[:: classes + 1].sum()] if matrix else [loss, hits]
     return [float(total) / (rows * len(batches)) for total in sums]
 
@@ -53,7 +60,10 @@ def with_library(batches, top, cells):
         if cells is not None:
             cells.update(logits, truth)
     answer = [float(loss) / len(batches), float(top.compute())]
-    return answer if cells is None else [*answer, float(cells.compute().trace() / cells.compute().sum())]
+    if cells is None:
+        return answer
+    matrix = cells.compute()
+    return [*answer, float(matrix.trace() / matrix.sum())]
 
 
 def torcheval(batches, matrix):
@@ -69,7 +79,7 @@ def torchmetrics(batches, matrix):
 
 def steps(work, shape, count, target, matrix=True, dtype=torch.float32):
     batches = [logits_for(shape, dtype) for _ in range(count)]
-    peers = {"torch by hand": by_hand, "torcheval": torcheval}
+    peers = {"torch by hand": by_hand, "by hand with topk": partial(by_hand, top_k=True), "torcheval": torcheval}
     if shape[0] * shape[1] < 10**7:
         peers["torchmetrics"] = torchmetrics
     bits = [array for truth, logits in batches for array in (truth, logits.view(torch.int16))]
@@ -127,12 +137,24 @@ def auc():
     )
 
 
+def class_curves():
+    truth, logits = logits_for((4096, 1000))
+    truth[:1000], scores = torch.arange(1000), logits.softmax(1)  # every class occurs
+    return race(
+        "update and macro ROC-AUC, 4,096 x 1,000 classes",
+        lambda: sm.Curves().update(truth, scores).roc_auc(),
+        {"torcheval": lambda: float(te.MulticlassAUROC(num_classes=1000).update(scores, truth).compute())},
+        3,
+        tolerance=1e-3,
+    )
+
+
 def run():
     torch.manual_seed(0)
-    yield steps("a training step, 64 x 10 logits, three metrics", (64, 10), 2000, 6)
-    yield steps("the same, 1M x 10", (10**6, 10), 1, 8)
-    yield steps("the same, 4,096 x 1,000", (4096, 1000), 20, 8)
-    yield steps("`LogLoss` and `TopK(5)`, 1,024 x 50,257 float32", (1024, 50257), 1, 12, matrix=False)
-    yield steps("the same in bfloat16", (1024, 50257), 1, 12, matrix=False, dtype=torch.bfloat16)
+    yield steps("three metrics, 1M x 10", (10**6, 10), 1, 6)
+    yield steps("the same, 4,096 x 1,000", (4096, 1000), 20, 6)
+    yield steps("`LogLoss` and `TopK(5)`, 1,024 x 50,257 float32", (1024, 50257), 1, 10, matrix=False)
+    yield steps("the same in bfloat16", (1024, 50257), 1, 10, matrix=False, dtype=torch.bfloat16)
     yield segmentation()
     yield auc()
+    yield class_curves()

@@ -42,7 +42,7 @@ def logit_steps(work, target, dtype=torch.float32, weighted=False, grouped=False
         cells, sums = torch.zeros(GROUPS * CLASSES**2 if grouped else CLASSES**2), torch.zeros(2, GROUPS)
         ones, loss, hits = torch.ones(64), torch.zeros(()), torch.zeros(())
         for truth, logits, weights, groups in batches:
-            cell = truth * CLASSES + logits.argmax(1)
+            cell = truth * CLASSES + logits.max(1).indices
             found = (logits > logits.gather(1, truth[:, None])).sum(1) < 5  # quicker than topk
             if grouped:
                 cells.index_add_(0, groups * CLASSES**2 + cell, ones)
@@ -88,10 +88,10 @@ def binary_steps():
     return race(work, ours, {"torch by hand": by_hand}, 1.5, tolerance=1e-3, per=STEPS)
 
 
-def events(work, target, sliced):
+def events(work, target, sliced, count=STEPS):
     rng = np.random.default_rng(0)
-    scores = rng.random(STEPS)
-    columns = (rng.random(STEPS) < scores).astype(int), scores, rng.choice(["DE", "FR", "US"], STEPS), np.arange(STEPS)
+    scores, times = rng.random(count), np.arange(count) * 3000 // count
+    columns = (rng.random(count) < scores).astype(int), scores, rng.choice(["DE", "FR", "US"], count), times
     stream = list(zip(*(column.tolist() for column in columns), strict=True))
 
     def ours():
@@ -117,7 +117,16 @@ def events(work, target, sliced):
         loss, area, f1 = slices[0, "DE"]
         return [loss.get(), f1.get(), area.get()][:2]
 
-    return race(work, ours, {"river": with_river}, target, per=STEPS)
+    def with_river_sum():
+        """The form that river's manual shows."""
+        slices = {}
+        for truth, score, country, time in stream:
+            if (key := (time // 3600, country) if sliced else (0, "DE")) not in slices:
+                slices[key] = river.LogLoss() + river.ROCAUC() + river.F1()
+            slices[key].update(truth, {False: 1 - score, True: score})
+        return slices[0, "DE"].get()[::2]
+
+    return race(work, ours, {"river": with_river, "river's `+`": with_river_sum}, target, per=count)
 
 
 def reading_every_step():
@@ -168,5 +177,6 @@ def run():
     yield binary_steps()
     yield events("one scalar event into those three", 8, sliced=False)
     yield events("the same inside `Window(GroupBy(...))`", 3, sliced=True)
+    yield events("the three again, 100,000 events", None, sliced=False, count=100_000)
     yield from reading_every_step()
     yield from growth()

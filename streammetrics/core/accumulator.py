@@ -12,7 +12,7 @@ from ..gpu.compiling import entry, is_traced, outside, untraced
 from ..gpu.reduction import COUNTED
 from ..gpu.shipment import Shipment
 from ..inputs.arguments import ABSENT
-from ..inputs.batch import Batch
+from ..inputs.batch import Batch, Rows
 from ..inputs.settings import listed
 from ..state.format import read_file, write_file
 from ..threads import cached
@@ -126,17 +126,25 @@ class Accumulator(Showable, ABC):
             if (state := spec.tally_at_once(batch)) is not None:
                 return self._add_batch(batch, state)
             rows = spec.prepare(batch)
-            if COUNTED in batch.reduced:
-                return self._add_batch(batch, spec.tally(rows))
             holder.warn(batch.suspicions)
-            lanes, rows_lane = holder.held.waiting, buffer.rows_lane(spec, path, rows)
-            if batch.arguments is arguments and (batch_lane := buffer.batch_lane(spec, path, call, rows, lanes)):
-                return self._add_batch(batch, spec.tally(rows), [batch_lane, rows_lane])
-            piece = buffer.rows_piece(rows, holder.held.budget) if rows_lane in lanes else None
-            if piece is None or not holder.wait(rows_lane, piece):
-                self._add_batch(batch, spec.tally(rows), [rows_lane])
+            is_on_host = batch.arguments is arguments
+            if is_on_host and (lane := buffer.batch_lane(spec, path, call, rows, holder.held.waiting)):
+                self._add_batch(batch, spec.tally(rows), [lane, buffer.rows_lane(spec, path, rows)])
+            else:
+                self._add_rows(batch, rows)
         except Conflict as conflict:
             raise conflict.of_batch() from None
+
+    def _add_rows(self, batch: Batch, rows: Sequence[Rows], state: Any = None) -> None:
+        """They wait if they can. `state` is their tally, if the caller has it."""
+        (holder, path), spec = self._place, self._spec
+        if COUNTED in batch.reduced:  # a device has counted them, so there are none to keep
+            return self._add_batch(batch, state or spec.tally(rows))
+        holder.warn(batch.suspicions)
+        lane = buffer.rows_lane(spec, path, rows)
+        piece = buffer.rows_piece(rows, holder.held.budget) if lane in holder.held.waiting else None
+        if piece is None or not holder.wait(lane, piece):
+            self._add_batch(batch, state or spec.tally(rows), [lane])
 
     def _add_batch(self, batch: Batch, state: Any, opening: Sequence[Lane] = ()) -> None:
         holder, path = self._place
@@ -157,9 +165,13 @@ class Accumulator(Showable, ABC):
         spec = self._spec
         batch = batch_of(spec, Call(y_true, y_pred, sample_weight, more).named(spec), may_count=True)
         try:
-            state = spec.tally_at_once(batch) or spec.tally(spec.prepare(batch))
+            rows = None if (state := spec.tally_at_once(batch)) else spec.prepare(batch)
+            state = state or spec.tally(rows or ())
             values = {key: result.value() for key, result in self._chosen(state, keys, False).items()}
-            self._add_batch(batch, state)
+            if rows is None:
+                self._add_batch(batch, state)
+            else:
+                self._add_rows(batch, rows, state)
         except Conflict as conflict:
             raise conflict.of_batch() from None
         return values

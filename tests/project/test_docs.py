@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 
 import streammetrics as sm
+from streammetrics import monitor
+from streammetrics.inputs.settings import DEFAULTS
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -41,10 +43,24 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in PAGES[0].read_text()] == []
 
 
-def test_the_reference_names_everything_public():
-    classes = [kind for kind in vars(sm).values() if inspect.isclass(kind) and not issubclass(kind, Exception)]
-    names = {*sm.__all__, *(name for kind in classes for name in dir(kind) if not name.startswith("_"))}
-    assert names - set(re.findall(r"\w+", (ROOT / "docs" / "api.md").read_text())) == set()
+def public_callables():
+    for name, thing in [(name, getattr(module, name)) for module in (sm, monitor) for name in module.__all__]:
+        is_class = inspect.isclass(thing)
+        yield name, None if is_class and issubclass(thing, Exception) else thing
+        if is_class and not issubclass(thing, Exception | tuple):
+            members = ((member, getattr(thing, member)) for member in dir(thing) if not member.startswith("_"))
+            yield from ((member, value if inspect.isfunction(value) else None) for member, value in members)
+
+
+def test_the_reference_names_everything_public_with_its_arguments():
+    lines = [set(re.findall(r"\w+", line)) for line in (ROOT / "docs" / "api.md").read_text().splitlines()]
+    settings, lacking = {*DEFAULTS, "self", "non_blocking"}, set()
+    for name, thing in public_callables():
+        parameters = inspect.signature(thing).parameters.values() if thing else ()
+        arguments = {one.name for one in parameters if one.kind is not one.VAR_KEYWORD} - settings
+        if not any({name, *arguments} <= words for words in lines):
+            lacking.add((name, *sorted(arguments)))
+    assert sorted(lacking) == []
 
 
 @pytest.mark.parametrize("name", [name for name in sm.__all__ if ">>>" in (getattr(sm, name).__doc__ or "")])
