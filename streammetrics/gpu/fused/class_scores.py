@@ -1,17 +1,15 @@
 # mypy: ignore-errors
-"""The Triton kernels. Their annotations are Triton's, and their bodies are not Python that mypy could follow.
+"""Kernels for class scores: a pass that leaves a few numbers for each row, and the counting of those.
 
 Law 1 on a device: a lane adds every `LANES`th column of a row in order, `LANES` depends on the number of classes
 alone, and lanes are added as integers. So a row's bits do not depend on its batch, its layout or the launch.
 """
 
-import math
-
 import triton
 import triton.language as tl
 
-from ..kernels import limits
-from . import records
+from ...kernels import limits
+from .. import records
 
 _INF = tl.constexpr(float("inf"))
 _MISSING, _IMPROBABLE = tl.constexpr(limits.MISSING), tl.constexpr(limits.IMPROBABLE)
@@ -21,13 +19,6 @@ _EPSILON = tl.constexpr(limits.EPSILON)
 _OMITTED, _WITNESS, _PAIRS = tl.constexpr(records.OMITTED), tl.constexpr(records.WITNESS), tl.constexpr(records.PAIRS)
 _LOSS_SUMS, _HALF_BITS = tl.constexpr(records.LOSS_SUMS), tl.constexpr(records.HALF_BITS)
 _HALF_MASK = tl.constexpr(2**records.HALF_BITS - 1)
-_KEPT, _IGNORED = tl.constexpr(records.KEPT), tl.constexpr(records.IGNORED)
-_NO_TRUTH, _NO_PREDICTION = tl.constexpr(records.NO_TRUTH), tl.constexpr(records.NO_PREDICTION)
-_BAD_TRUTH, _BAD_PREDICTION = tl.constexpr(records.BAD_TRUTH), tl.constexpr(records.BAD_PREDICTION)
-_NO_FAULT = tl.constexpr(records.BAD_PREDICTION + 1)
-_NO_THRESHOLD, _ONE_THRESHOLD = tl.constexpr(0), tl.constexpr(1)  # or else one for each label
-_FACTS, _LEAST_GAIN = tl.constexpr(records.FACTS), tl.constexpr(records.LEAST_GAIN)
-_LOG_2 = tl.constexpr(math.log(2))
 _GRID = tl.constexpr(2.0**40)
 _LARGEST_SUM = tl.constexpr(1e15)  # of a lane's terms, so that the sum of their squares is finite too
 
@@ -192,167 +183,3 @@ def count(
         tl.atomic_add(sums, whole, good, sem="relaxed")
         tl.atomic_add(sums + 1, square & _HALF_MASK, good, sem="relaxed")
         tl.atomic_add(sums + 2, square >> _HALF_BITS, good, sem="relaxed")
-
-
-@triton.jit
-def _outcomes(truth, pred, bars, label, labels, live, truth_step, pred_step, bar, ignore, HOW: tl.constexpr):
-    """A tile's entries as float32, and which of them are known and called. Masked entries' scores are not read."""
-    mask = live[:, None] & (label < labels)
-    y = tl.load(truth[:, None] + label.to(tl.int64) * truth_step, mask, 0).to(tl.float32)
-    known = mask & (y != ignore)  # an `ignore` of NaN masks nothing
-    x = tl.load(pred[:, None] + label.to(tl.int64) * pred_step, known, 0).to(tl.float32)
-    if HOW == _NO_THRESHOLD:
-        called = x == 1
-    elif HOW == _ONE_THRESHOLD:
-        called = x > bar
-    else:
-        called = x > tl.load(bars + label, label < labels, 0)
-    return y, x, known, called & known
-
-
-@triton.jit(do_not_specialize=["rows"])
-def count_labels(
-    truth, pred, bars, by_row, by_label, rows, labels, truth_stride, pred_stride, truth_step, pred_step, bar, ignore,
-    HOW: tl.constexpr, LOGITS: tl.constexpr, ROWS: tl.constexpr, LANES: tl.constexpr,
-):  # fmt: skip
-    """Fill `by_row`, and add the rows that are kept into `by_label`, which is zeroed. Both are int32."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)
-    inside, lane = row < rows, tl.arange(0, LANES)[None, :]
-    truth, pred = truth + row * truth_stride, pred + row * pred_stride
-    found, calls = tl.zeros([ROWS], tl.int32), tl.zeros([ROWS], tl.int32)
-    trues, knowns = tl.zeros([ROWS], tl.int32), tl.zeros([ROWS], tl.int32)
-    verdict, evidence = tl.full([ROWS], _NO_FAULT, tl.int32), tl.full([ROWS], -_INF, tl.float32)
-    for first in range(0, labels, LANES):
-        y, x, known, called = _outcomes(
-            truth, pred, bars, first + lane, labels, inside, truth_step, pred_step, bar, ignore, HOW
-        )
-        true = known & (y == 1)
-        found += tl.sum((true & called).to(tl.int32), 1)
-        calls += tl.sum(called.to(tl.int32), 1)
-        trues += tl.sum(true.to(tl.int32), 1)
-        knowns += tl.sum(known.to(tl.int32), 1)
-        fault = tl.full([ROWS, LANES], _NO_FAULT, tl.int32)
-        if HOW == _NO_THRESHOLD:
-            fault = tl.where((x != 0) & (x != 1), _BAD_PREDICTION, fault)
-        fault = tl.where((y != 0) & (y != 1), _BAD_TRUTH, fault)
-        fault = tl.where(x != x, _NO_PREDICTION, fault)
-        if LOGITS:
-            fault = tl.where(x == _INF, _NO_PREDICTION, fault)
-        fault = tl.where(known, tl.where(y != y, _NO_TRUTH, fault), _NO_FAULT)
-        worst = tl.min(fault, 1)
-        shown = tl.max(tl.where(fault == worst[:, None], tl.where(fault == _BAD_TRUTH, y, x), -_INF), 1)
-        evidence = tl.where(worst < verdict, shown, evidence)
-        verdict = tl.minimum(verdict, worst)
-    verdict = tl.where(knowns == 0, _IGNORED, tl.where(verdict == _NO_FAULT, _KEPT, verdict))
-    # In the order of records.py.
-    record, step = by_row + row, tl.cast(rows, tl.int64)
-    tl.store(record, found, inside)
-    tl.store(record + step, calls, inside)
-    tl.store(record + 2 * step, trues, inside)
-    tl.store(record + 3 * step, knowns, inside)
-    tl.store(record + 4 * step, verdict, inside)
-    tl.store(record + 5 * step, evidence.to(tl.int32, bitcast=True), inside)
-
-    # Only now is it known which rows count. They are still in the cache.
-    kept = inside & (verdict == _KEPT)
-    for first in range(0, labels, LANES):
-        y, x, known, called = _outcomes(
-            truth, pred, bars, first + lane, labels, kept, truth_step, pred_step, bar, ignore, HOW
-        )
-        label, true = first + tl.arange(0, LANES), known & (y == 1)
-        counts, exists = by_label + label, label < labels
-        tl.atomic_add(counts, tl.sum((true & called).to(tl.int32), 0), exists, sem="relaxed")
-        tl.atomic_add(counts + labels, tl.sum(called.to(tl.int32), 0), exists, sem="relaxed")
-        tl.atomic_add(counts + 2 * labels, tl.sum(true.to(tl.int32), 0), exists, sem="relaxed")
-        tl.atomic_add(counts + 3 * labels, tl.sum(known.to(tl.int32), 0), exists, sem="relaxed")
-
-
-@triton.jit
-def _as_float64(values):
-    if values.dtype.primitive_bitwidth < 32:  # not every release of Triton widens these in one step
-        values = values.to(tl.float32)
-    return values.to(tl.float64)
-
-
-@triton.jit
-def _entries(start, column, step, mask):
-    return _as_float64(tl.load(start + column.to(tl.int64) * step, mask, 0))
-
-
-@triton.jit
-def _gain(grade, EXPONENTIAL: tl.constexpr):
-    gain = grade
-    if EXPONENTIAL:
-        x = grade * tl.full([], _LOG_2, tl.float64)
-        gain = tl.where(x < 1e-4, x * (1 + x / 2 * (1 + x / 3)), tl.exp2(grade) - 1)
-    return gain
-
-
-@triton.jit(do_not_specialize=["depth", "least_bits", "steps_bits"])
-def describe_heads(
-    grades, scores, places, out, documents, depth, grade_stride, grade_step, score_stride, score_step,
-    least_bits, steps_bits, LOGITS: tl.constexpr, EXPONENTIAL: tl.constexpr, DEPTH: tl.constexpr, LANES: tl.constexpr,
-):  # fmt: skip
-    """The records of graded queries, a program for each. After the first pass, a query is in the cache."""
-    query = tl.program_id(0).to(tl.int64)
-    grades, scores = grades + query * grade_stride, scores + query * score_stride
-    places, out = places + query * depth, out + query * (_FACTS + 4 * depth)
-    least = least_bits.to(tl.int64).to(tl.float64, bitcast=True)
-    lane, place = tl.arange(0, LANES), tl.arange(0, DEPTH)
-    level = _as_float64(tl.load(scores + tl.load(places + depth - 1) * score_step))
-
-    lows, highs = tl.zeros([LANES], tl.float64), tl.zeros([LANES], tl.float64)
-    no_grade, no_score = tl.zeros([LANES], tl.int32), tl.zeros([LANES], tl.int32)
-    relevant, tied, hits = tl.zeros([LANES], tl.int32), tl.zeros([LANES], tl.int32), tl.zeros([LANES], tl.int32)
-    for first in range(0, documents, LANES):
-        inside = first + lane < documents
-        grade = _entries(grades, first + lane, grade_step, inside)
-        score = _entries(scores, first + lane, score_step, inside)
-        lows, highs = tl.where(grade < lows, grade, lows), tl.where(grade > highs, grade, highs)
-        no_grade |= (grade != grade).to(tl.int32)
-        no_score |= (score != score).to(tl.int32)
-        if LOGITS:
-            no_score |= (score == _INF).to(tl.int32)
-        relevant += (grade >= least).to(tl.int32)
-        tied += (inside & (score == level)).to(tl.int32)
-        hits += ((grade >= least) & (score == level)).to(tl.int32)
-    highest = tl.max(highs, 0)
-    greatest, floor = _gain(highest, EXPONENTIAL), tl.full([], _LEAST_GAIN, tl.float64)
-    step = tl.where(greatest > floor, greatest, floor) / steps_bits.to(tl.int64).to(tl.float64, bitcast=True)
-
-    steps = tl.zeros([LANES], tl.float64)
-    for first in range(0, documents, LANES):
-        inside = first + lane < documents
-        in_tie = inside & (_entries(scores, first + lane, score_step, inside) == level)
-        if tl.max(in_tie.to(tl.int32), 0) > 0:
-            gain = _gain(_entries(grades, first + lane, grade_step, in_tie), EXPONENTIAL)
-            steps += tl.floor(gain / step + 0.5)
-
-    # The best grades, from the highest down. Each pass counts one, and finds the next.
-    best, filled = tl.zeros([DEPTH], tl.float64), tl.full([], 0, tl.int32)
-    while (filled < depth) & (highest > 0):
-        equal, lower = tl.zeros([LANES], tl.int32), tl.zeros([LANES], tl.float64)
-        for first in range(0, documents, LANES):
-            grade = _entries(grades, first + lane, grade_step, first + lane < documents)
-            equal += (grade == highest).to(tl.int32)
-            lower = tl.where((grade < highest) & (grade > lower), grade, lower)
-        after = filled + tl.sum(equal, 0)
-        best = tl.where((place >= filled) & (place < after), highest, best)
-        filled, highest = after, tl.max(lower, 0)
-
-    # In the order of records.py.
-    tl.store(out, 0)
-    tl.store(out + 1, tl.max(no_score, 0).to(tl.float64))
-    tl.store(out + 2, tl.where(tl.max(no_grade, 0) > 0, float("nan"), tl.min(lows, 0)))
-    tl.store(out + 3, tl.sum(relevant, 0).to(tl.float64))
-    tl.store(out + 4, step)
-    tl.store(out + 5, tl.sum(tied, 0).to(tl.float64))
-    tl.store(out + 6, tl.sum(hits, 0).to(tl.float64))
-    tl.store(out + 7, tl.sum(steps, 0))
-    head, in_head = out + _FACTS + place, place < depth
-    column = tl.load(places + place, in_head, 0)
-    own = _entries(grades, column, grade_step, in_head)
-    tl.store(head, _entries(scores, column, score_step, in_head), in_head)
-    tl.store(head + depth, (own >= least).to(tl.float64), in_head)
-    tl.store(head + 2 * depth, tl.floor(_gain(own, EXPONENTIAL) / step + 0.5), in_head)
-    tl.store(head + 3 * depth, best, in_head)
