@@ -24,6 +24,7 @@ SUITES = (
     "monitor",
     "alerts",
     "coverage",
+    "comparing",
     "gpu",
 )
 
