@@ -30,7 +30,7 @@ from .view import View
 from .writing import MonitorWriter
 
 
-class _Opened(NamedTuple):
+class _Workings(NamedTuple):
     rules: Rules
     writer: MonitorWriter
     reader: MonitorReader
@@ -73,7 +73,7 @@ class Monitor:
     def _first_facts(self, now: int) -> dict[str, Fact]:
         return {"settings": json.dumps({"wait": "7d"} | self._given), "ledger": Agreed([now]).text()}
 
-    def _open(self, settings: Fact) -> _Opened:
+    def _open(self, settings: Fact) -> _Workings:
         try:
             rules = Rules(settings)
         except (InputError, json.JSONDecodeError, UnicodeError, LookupError, TypeError, AttributeError) as error:
@@ -86,9 +86,9 @@ class Monitor:
                 f"{self._store.place} was made with other settings. {error} "
                 "Or leave them out to use the stored ones, or make a new monitor."
             ) from None
-        return _Opened(rules, MonitorWriter(self._store, rules), MonitorReader(self._store, rules))
+        return _Workings(rules, MonitorWriter(self._store, rules), MonitorReader(self._store, rules))
 
-    def _with_current(self, work: Callable[[_Opened], Answer]) -> Answer:
+    def _with_current(self, work: Callable[[_Workings], Answer]) -> Answer:
         """If the monitor has been replaced by one with other settings, it is as if it were opened anew."""
         with blaming(self._store):
             try:
@@ -116,7 +116,7 @@ class Monitor:
         `unit` is for a Jackknife in the template. It is each row's id unless it is given.
         """
 
-        def log(opened: _Opened) -> None:
+        def log(opened: _Workings) -> None:
             if (call := LogCall(opened.rules.window, ids, "y_pred", y_pred)).size:
                 read = partial(call.predictions, sample_weight, time, by, unit, self._store.now())
                 opened.writer.write(_by_stored_form(opened, read))
@@ -127,7 +127,7 @@ class Monitor:
         """Store the truth for some ids, before or after their predictions. `replace` corrects earlier labels."""
         replace = choice("replace", replace, False, True)
 
-        def log(opened: _Opened) -> None:
+        def log(opened: _Workings) -> None:
             if (call := LogCall(opened.rules.window, ids, "y_true", y_true)).size:
                 # Most calls bring the few integers of the call before, and those need no second check.
                 integers, (known, sound) = call.integers(), self._sound_labels
@@ -209,7 +209,7 @@ def _store_at(path: str | os.PathLike[str], name: str | None, read_only: bool) -
     return SqliteStore(path, read_only, _now)
 
 
-def _by_stored_form(opened: _Opened, check: Callable[[Form], Answer]) -> Answer:
+def _by_stored_form(opened: _Workings, check: Callable[[Form], Answer]) -> Answer:
     """Check a call before its transaction begins, so that other writers need not wait for that."""
     if (known := opened.writer.form) is not None:
         with suppress(InputError):  # the form seldom changes, but only the one in the store may refuse a call

@@ -8,8 +8,8 @@ import json
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from .sql import SqlTransaction, finite
-from .store import Columns, Entry, Fact, Partners, Piece, Shelf, Side
+from .sql import SqlTransaction, finite, marks
+from .store import Columns, Count, Entry, Fact, Partners, Piece, Shelf, Side
 
 LOCKS = int.from_bytes(b"SMON")  # the first key of our advisory locks. The second is a monitor's number, or 0
 
@@ -123,6 +123,14 @@ class PostgresTransaction(SqlTransaction):
         query = f"""DELETE FROM @halves WHERE id = ANY(ARRAY({free}))
             RETURNING logged, cell IS NOT NULL, label_type IS NOT NULL"""
         return list(self._run(query, (old, *limits)).fetchall())
+
+    def counts(self, names: Sequence[str], first: float, last: float) -> dict[str, dict[int, Count]]:
+        query = f"""SELECT name, key, sum(total), max(peak) FROM @counts
+            WHERE name IN {marks(len(names))} AND key BETWEEN ? AND ? GROUP BY name, key ORDER BY name, key"""
+        found: dict[str, dict[int, Count]] = {name: {} for name in names}
+        for name, key, total, peak in self._run(query, [*names, finite(first), finite(last)]).fetchall():
+            found[name][key] = total, peak
+        return found
 
     def _delete_counts(self, condition: str, parameters: Sequence[Any]) -> None:
         free = f"SELECT ctid FROM @counts WHERE {condition} FOR UPDATE SKIP LOCKED"

@@ -72,13 +72,15 @@ class MonitorReader:
         newest = max((pane for pane, count in rows.items() if count > 0 and pane <= last), default=None)
         first = self._rules.first_pane(newest)
         versions = {pane: versions[pane] for pane in sorted(versions) if first <= pane <= last}
-        loaded = self._loaded[shelf]
-        for pane in loaded.keys() - versions.keys():
-            loaded.pop(pane, None)
         return _Survey(first, newest, rows, versions, pairs)
 
+    def _forget_others(self, shelf: Shelf, kept: _Survey) -> None:
+        loaded = self._loaded[shelf]
+        for pane in set(loaded) - kept.versions.keys():
+            loaded.pop(pane, None)
+
     def _fetch(self, ledger: Ledger, shelf: Shelf, first: float, last: float) -> _Fetched:
-        counts = ledger.transaction.counts([names.ROWS[shelf], names.VERSIONS[shelf]], -math.inf, math.inf)
+        counts = ledger.transaction.counts([names.ROWS[shelf], names.VERSIONS[shelf]], first, last)
         survey = self._survey(ledger, shelf, counts, self._due_now(ledger) if shelf == "pieces" else [])
         wanted = {pane: version for pane, version in survey.versions.items() if first <= pane <= last}
         loaded = self.unchanged(shelf, wanted)
@@ -114,6 +116,7 @@ class MonitorReader:
             return fetched, old, ledger.transaction.facts(names.EXPIRED[shelf])[0]
 
         window, (fetched, old, evicted) = self._rules.windows[shelf], self.read(fetch)
+        self._forget_others(shelf, fetched.survey)
         late = [pairs for pane, own in fetched.survey.due.items() if pane < fetched.survey.first for pairs in own]
         states = [pane.state for pane in self._parse(shelf, fetched).values()]
         return window._of(window._spec.add([remains_of(window, old, evicted, late), *states]))
@@ -152,6 +155,8 @@ class MonitorReader:
             [name for own in names.BY_PANE.values() for name in own], -math.inf, math.inf
         )
         surveys = {shelf: self._survey(ledger, shelf, counts, due) for shelf in rules.windows}
+        for shelf, survey in surveys.items():
+            self._forget_others(shelf, survey)
         joined, by_default = surveys["pieces"], Counter[int]()
         for tick in due:
             by_default.update(tick.joined)

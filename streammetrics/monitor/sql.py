@@ -65,14 +65,6 @@ class SqlTransaction(Transaction):
             SET total = @counts.total + excluded.total, peak = {self._greatest}(@counts.peak, excluded.peak)""",
         )
 
-    def counts(self, names: Sequence[str], first: float, last: float) -> dict[str, dict[int, Count]]:
-        query = f"""SELECT name, key, sum(total), max(peak) FROM @counts
-            WHERE name IN {marks(len(names))} AND key BETWEEN ? AND ? GROUP BY name, key ORDER BY name, key"""
-        found: dict[str, dict[int, Count]] = {name: {} for name in names}
-        for name, key, total, peak in self._run(query, [*names, finite(first), finite(last)]).fetchall():
-            found[name][key] = total, peak
-        return found
-
     def last_key(self, name: str, most: float) -> int | None:
         query = """SELECT key FROM @counts WHERE name = ? AND key <= ?
             GROUP BY key HAVING sum(total) > 0 ORDER BY key DESC LIMIT 1"""

@@ -11,7 +11,7 @@ from typing import Any
 
 from ..errors import FormatError
 from . import migration
-from .sqlite_tables import FOR_DEFAULTS, FROM_VERSION_1, FROM_VERSION_2, Findings, SqliteTransaction, run_each
+from .sqlite_tables import FOR_DEFAULTS, FROM_VERSION_1, FROM_VERSION_2, Encounters, SqliteTransaction, run_each
 from .store import PATIENCE, VERSION, Answer, Fact, Store, Transaction
 
 _APPLICATION = int.from_bytes(b"SMON")
@@ -30,7 +30,7 @@ _SETTINGS = (
 
 class SqliteStore(Store):
     def __init__(self, path: str | os.PathLike[str], read_only: bool, clock: Callable[[], int]) -> None:
-        self._writer: tuple[sqlite3.Connection, Findings, Any] | None = None  # and which file it has open
+        self._writer: tuple[sqlite3.Connection, Encounters, Any] | None = None  # and which file it has open
         super().__init__(read_only)
         self.path, self._clock, self._gave_way = Path(path).absolute(), clock, 0.0
         self.address, self.place, self.title = (self.path, None), str(self.path), self.path.name
@@ -122,33 +122,33 @@ class SqliteStore(Store):
                     return answer
 
     def read(self, work: Callable[[Transaction], Answer]) -> Answer:
-        def on(db: sqlite3.Connection, findings: Findings | None = None) -> Answer:
+        def on(db: sqlite3.Connection, encounters: Encounters | None = None) -> Answer:
             if self._version(db) == 1:
                 self._upgrade(migration.overlay, db)
-            return work(SqliteTransaction(db, findings or Findings(db), self.now()))
+            return work(SqliteTransaction(db, encounters or Encounters(db), self.now()))
 
         with self._lock, self._explained():
             if self._writer is None:
                 return self._visit(on)
-            db, findings = self._connection()
+            db, encounters = self._connection()
             try:
                 _begin_reading(db)
-                return on(db, findings)
+                return on(db, encounters)
             finally:
                 db.rollback()
 
     @contextmanager
     def writing(self) -> Iterator[Transaction]:
         with self._lock, self._explained():
-            db, findings = self._connection()
+            db, encounters = self._connection()
             try:
                 _patiently(db, "BEGIN IMMEDIATE")
                 if self._version(db) == 1:
                     self._upgrade(migration.migrate, db)
-                yield SqliteTransaction(db, findings, self.now())
+                yield SqliteTransaction(db, encounters, self.now())
                 db.execute("COMMIT")
             finally:
-                findings.clear()
+                encounters.clear()
                 db.rollback()
 
     def _upgrade(self, step: Callable[[sqlite3.Connection], None], db: sqlite3.Connection) -> None:
@@ -157,7 +157,7 @@ class SqliteStore(Store):
         except FormatError as error:
             raise self.damaged(error) from None
 
-    def _connection(self) -> tuple[sqlite3.Connection, Findings]:
+    def _connection(self) -> tuple[sqlite3.Connection, Encounters]:
         """The one that is kept open for writing."""
         found = self._stat()
         file = found.st_dev, found.st_ino
@@ -167,7 +167,7 @@ class SqliteStore(Store):
             if not os.access(self.path, os.W_OK, effective_ids=os.access in os.supports_effective_ids):
                 raise OSError(*_OS_ERRORS[sqlite3.SQLITE_READONLY], self.place)
             db = self._connect("mode=rw")
-            self._writer = db, Findings(db), None  # so that it is closed if a setting fails
+            self._writer = db, Encounters(db), None  # so that it is closed if a setting fails
             for setting in _SETTINGS:
                 _patiently(db, f"PRAGMA {setting}")
             self._writer = db, self._writer[1], file

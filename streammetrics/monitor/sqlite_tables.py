@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from .sql import SqlTransaction, finite, marks
-from .store import LABELS, Columns, Entry, Partners, Piece, Shelf, Side
+from .store import LABELS, Columns, Count, Entry, Partners, Piece, Shelf, Side
 from .values import is_constant
 
 # A column with no type keeps 1 and "1" apart.
@@ -35,7 +35,7 @@ def run_each(db: sqlite3.Connection, statements: str) -> None:
         db.execute(statement)
 
 
-class Findings:
+class Encounters:
     """What `offer` finds in the entries that it meets, reported through SQL functions.
 
     That takes one search for each id. RETURNING cannot give a row's old values, and a SELECT would search again.
@@ -62,8 +62,8 @@ class SqliteTransaction(SqlTransaction):
 
     _counts_key, _greatest = "name, key", "max"
 
-    def __init__(self, db: sqlite3.Connection, findings: Findings, now: int) -> None:
-        self._db, self._findings, self.now = db, findings, now
+    def __init__(self, db: sqlite3.Connection, encounters: Encounters, now: int) -> None:
+        self._db, self._encounters, self.now = db, encounters, now
 
     def _run(self, query: str, parameters: Sequence[Any] = ()) -> sqlite3.Cursor:
         return self._db.execute(query.replace("@", ""), parameters)
@@ -75,7 +75,7 @@ class SqliteTransaction(SqlTransaction):
         steady = "label_type" if side == LABELS else "weight"  # mostly the same for a whole call, and then bound once
         if is_constant(varying[steady]):
             shared[steady] = varying.pop(steady)[0]
-        width, found = len(varying) + 1, self._findings
+        width, found = len(varying) + 1, self._encounters
         flat: list[Any] = [None] * (width * len(ids))
         for at, column in enumerate([ids, *varying.values()]):
             flat[at::width] = column
@@ -88,6 +88,11 @@ class SqliteTransaction(SqlTransaction):
         if side == LABELS:
             theirs.append([found.weights.get(name, 1) for name in met] if found.weights else [1] * len(met))
         return Partners(met, [*found.logged.values()], theirs), set(found.blocking)
+
+    def counts(self, names: Sequence[str], first: float, last: float) -> dict[str, dict[int, Count]]:
+        query = "SELECT key, total, peak FROM counts WHERE name = ? AND key BETWEEN ? AND ? ORDER BY key"
+        ends = finite(first), finite(last)
+        return {name: {row[0]: row[1:] for row in self._db.execute(query, (name, *ends))} for name in names}
 
     def entries(self, ids: Sequence[Any]) -> list[Entry]:
         return [*map(Entry._make, self._among("SELECT * FROM halves WHERE id IN", ids))]
