@@ -103,7 +103,8 @@ class Accumulator(Showable, ABC):
 
         With `non_blocking`, this does not wait for a GPU. A batch that is refused then raises from a later call.
         """
-        if "torch._dynamo" in modules and is_traced():
+        # The middle test is is_traced()'s own, which saves a small update the call.
+        if "torch._dynamo" in modules and modules["torch"].compiler.is_dynamo_compiling() and is_traced():
             outside(Accumulator.update, self, y_true, y_pred, sample_weight, non_blocking=non_blocking, **more)
             return self
         holder, path = self._place
