@@ -46,6 +46,7 @@ def run(args: argparse.Namespace) -> int:
     if args.a == args.b == "-":
         raise InputError("Only one state can come from standard input. Name a file for the other.")
     options.keep_inputs([args.a, args.b], args.html)
+    options.keep_monitors([args.a, args.b], args.html)
     a, b = _loaded(args.a), _loaded(args.b)
     with warnings.catch_warnings(action="ignore", category=InputWarning):  # they are printed below
         comparison = compare(a, b, level=args.level, per_class=args.per_class)
@@ -55,7 +56,8 @@ def run(args: argparse.Namespace) -> int:
     report = comparison.report(metric=args.metric)
     if args.html:
         blocks = comparison._findings.blocks(args.metric, picture=True)
-        args.html.write_text(page(f"a is {args.a}, b is {args.b}", blocks), encoding="utf-8")
+        title = f"a is {options.name_of(args.a)}, b is {options.name_of(args.b)}"
+        args.html.write_text(page(title, blocks), encoding="utf-8")
     if args.json:
         _print(json.dumps({key: _finite(one) for key, one in found.items()}, indent=2))
         for warning in comparison._findings.warnings():
@@ -71,7 +73,8 @@ def _loaded(path: str) -> Any:
     state = options.load(path)
     if "unit" not in state._spec.arguments:
         raise InputError(
-            f"{path} has no units, so its rows cannot be paired. Evaluate again with --unit, or with a Jackknife."
+            f"{options.name_of(path)} has no units, so its rows cannot be paired. "
+            "Evaluate again with --unit, or with a Jackknife."
         )
     return with_positive_class(state.total() if isinstance(state, Window) else state)
 

@@ -61,6 +61,15 @@ def test_the_page(run, states, tmp_path):
     assert "f1_macro by group" in page and "<svg" in page and "&lt;i&gt;x.y" in page and "<i>" not in page
 
 
+def test_a_url_is_never_repeated(run, states, tmp_path, monkeypatch):
+    url = "postgresql://me:secret@localhost/metrics"
+    monkeypatch.setattr("streammetrics.cli.options.load", lambda _: sm.load("a.state"))
+    assert run(f"compare {url} a.state --html page.html").status == 0
+    assert "secret" not in (tmp_path / "page.html").read_text()
+    monkeypatch.setattr("streammetrics.cli.options.load", lambda _: sm.Mean())
+    assert run(f"compare {url} a.state").err.startswith("streammetrics: a PostgreSQL monitor has no units")
+
+
 def test_a_warning_leaves_the_json_whole(run):
     for name, ids in {"a": IDS, "b": IDS.repeat(2)}.items():
         sm.Jackknife(sm.Mean()).update(LUCK[ids], unit=ids).save(name)
