@@ -15,7 +15,7 @@ from ..monitor.health import Feed, length_text, moment_text
 from ..monitor.parts import WHOLE, order_of, result_of
 from ..monitor.rule import Rule
 from ..monitor.unlabelled import Reference
-from ..monitor.verdict import Findings
+from ..monitor.verdict import Judgement
 from ..present import Block, Facts, Grid, Heading, Lines, Link, Mark, Menu, Note, Series
 from . import live_status
 from .live_history import LEVEL, TIME_AXIS, Histories, History, Point, Scale
@@ -47,7 +47,7 @@ class LivePage:
         blocks += [Facts("Since the start", counts), Note(f"As of {moment_text(feed.now() // SECOND * SECOND)}.")]
         return present.page(self._name, blocks, tab=live_status.tab(self._name, banners), refresh=self._refresh)
 
-    def _over_time(self, feed: Feed, findings: Mapping[str, Findings], place: Place) -> list[Block]:
+    def _over_time(self, feed: Feed, findings: Mapping[str, Judgement], place: Place) -> list[Block]:
         judged = feed.window_to_judge(30).last
         menu, scale = _range(feed, judged, findings, place)
         # Until the default labels are in, the newest rows are the positives alone.
@@ -88,7 +88,7 @@ class LivePage:
             blocks.append(_group_table(keys, groups, current, place))
         return blocks if judged is None else blocks + _details(current, keys, group)
 
-    def _chart(self, key: str, group: Any, history: History, findings: Mapping[str, Findings], length: int) -> Lines:
+    def _chart(self, key: str, group: Any, history: History, findings: Mapping[str, Judgement], length: int) -> Lines:
         """For all rows, the worst of the groups that fire are drawn too, since the total may hide them."""
         faults = worst_first([fault for found in findings.values() for fault in found.faults])
         others = (
@@ -112,7 +112,7 @@ def _here(place: Place, group: Any) -> Link:
     return Link(name_of(group), place.href, current=True)
 
 
-def _range(feed: Feed, judged: int | None, findings: Mapping[str, Findings], place: Place) -> tuple[Menu, Scale]:
+def _range(feed: Feed, judged: int | None, findings: Mapping[str, Judgement], place: Place) -> tuple[Menu, Scale]:
     """Ranges end with the newest prediction. The default has a day before the judged window, and every onset."""
     step, first, last = feed.spec.step, min(feed.view.panes), max(feed.view.panes)
     lengths = {name: duration("range", name) // step for name in _RANGES}

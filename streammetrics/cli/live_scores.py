@@ -10,7 +10,7 @@ from ..core.result import NOT_NEGATIVE, SHARE
 from ..monitor import DriftAlert
 from ..monitor.health import Feed, moment_text
 from ..monitor.unlabelled import LEAST_SCORES, MEASURES, Reference, Scores, distributions_of, threshold_of
-from ..monitor.verdict import Findings
+from ..monitor.verdict import Judgement
 from ..present import Block, Heading, Headline, Lines, Mark, Note, Series, number
 from .live_history import TIME_AXIS, Histories, History, Point, Scale
 
@@ -42,7 +42,7 @@ class ScoreSection:
         labelled: History,
         group: Any,
         keys: list[str],
-        alerts: list[tuple[DriftAlert, Findings]],
+        alerts: list[tuple[DriftAlert, Judgement]],
     ) -> list[Block]:
         timeline, read = Scores(feed), partial(self._read, group=group, threshold=threshold_of(feed.template))
         heading = Heading("Before the labels: drift and estimates")

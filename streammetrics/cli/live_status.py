@@ -9,7 +9,7 @@ from ..inputs.routers import SECOND, duration
 from ..monitor.health import Feed, length_text, moment_text
 from ..monitor.parts import WHOLE
 from ..monitor.rule import Rule
-from ..monitor.verdict import Fault, Findings
+from ..monitor.verdict import Fault, Judgement
 from ..present import Banner, Block, Grid, Link, Note, label
 from .live_history import History
 
@@ -55,7 +55,7 @@ def worst_first(faults: list[Fault]) -> list[Fault]:
     return sorted(faults, key=lambda fault: -fault.excess)
 
 
-def banners(feed: Feed, findings: Mapping[str, Findings]) -> list[Banner]:
+def banners(feed: Feed, findings: Mapping[str, Judgement]) -> list[Banner]:
     """The most pressing first."""
     firing = [_firing(feed, name, found) for name, found in findings.items() if found.faults]
     problems = []
@@ -78,7 +78,7 @@ def _without(feed: Feed, summary: str) -> str:
     return summary
 
 
-def _firing(feed: Feed, name: str, found: Findings) -> Banner:
+def _firing(feed: Feed, name: str, found: Judgement) -> Banner:
     groups = [fault.group for fault in worst_first(found.faults) if fault.group is not WHOLE]
     places = ["all rows together"] if len(groups) < len(found.faults) else []
     places += [*map(name_of, groups[:3]), *([f"{len(groups) - 3:,} more groups"] if len(groups) > 3 else [])]
@@ -96,7 +96,7 @@ def tab(name: str, shown: list[Banner]) -> str:
     return " · ".join([*(words or ["OK"] if shown else []), name])
 
 
-def fault_tables(findings: Mapping[str, Findings], place: Place) -> list[Block]:
+def fault_tables(findings: Mapping[str, Judgement], place: Place) -> list[Block]:
     tables: list[Block] = []
     for name, found in findings.items():
         if faults := worst_first(found.faults):
@@ -109,7 +109,7 @@ def fault_tables(findings: Mapping[str, Findings], place: Place) -> list[Block]:
     return tables
 
 
-def earlier_trouble(name: str, rule: Rule, found: Findings, history: History, place: Place) -> list[Block]:
+def earlier_trouble(name: str, rule: Rule, found: Judgement, history: History, place: Place) -> list[Block]:
     """Labels that come late can bring bad windows that were never the newest, and so never fired."""
     firing = {fault.group for fault in found.faults}
     stretches: list[tuple[Any, Any, list[Fault]]] = []

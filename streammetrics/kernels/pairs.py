@@ -33,7 +33,7 @@ def query_areas(grades: Array, scores: Array, edges: Array, most: int, out: Arra
         for i in range(size):
             if (grade[i] > 0) == (few == positives):
                 for j in range(size):
-                    halves += np.int64(score[j] < score[i]) + np.int64(score[j] <= score[i])
+                    halves += int(score[j] < score[i]) + int(score[j] <= score[i])
         pairs = 2 * few * (size - few)
         out[query] = (halves if few == positives else pairs - halves) / pairs
     return True

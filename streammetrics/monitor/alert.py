@@ -23,7 +23,7 @@ from .monitor import Monitor
 from .parts import WHOLE, Parts, current, doubt_of, order_of, part_of, parts_of, result_of
 from .rule import Rule
 from .timeline import Timeline
-from .verdict import Fault, Findings, Verdict
+from .verdict import Fault, Judgement, Verdict
 
 __all__ = ["Alert", "Verdict"]  # pickles of a Verdict name this module
 
@@ -46,7 +46,7 @@ class _Estimate(NamedTuple):
         return self if better == "lower" else _Estimate(-value, -high, -low)
 
 
-class Side(NamedTuple):
+class Breach(NamedTuple):
     """One way to be at fault."""
 
     sign: int  # 1 for too high, -1 for too low
@@ -124,31 +124,31 @@ class Alert(Rule):
         whole = parts.members[WHOLE]
         return direction(whole, parts.key, result_of(whole, parts.key), quietly=self._reference is None)
 
-    def _sides(self, baseline: _Estimate | None, better: Better) -> list[Side]:
+    def _sides(self, baseline: _Estimate | None, better: Better) -> list[Breach]:
         """The fixed bounds, then those at the bad end of the reference's interval."""
         tolerance, margin = self._tolerance, f" by over {self._tolerance:g}" if self._tolerance else ""
         sides = []
         if self._below > -math.inf:
-            sides.append(Side(-1, self._below - tolerance, f"below {self._below:g}{margin}"))
+            sides.append(Breach(-1, self._below - tolerance, f"below {self._below:g}{margin}"))
         if self._above < math.inf:
-            sides.append(Side(1, self._above + tolerance, f"above {self._above:g}{margin}"))
+            sides.append(Breach(1, self._above + tolerance, f"above {self._above:g}{margin}"))
         if baseline is not None:
             worst, words = baseline.badness(better).high + tolerance, f"worse than the reference's {baseline}{margin}"
             signs = (1, -1) if better == "nearer zero" else (1,) if better == "lower" else (-1,)
-            sides += [Side(sign, sign * worst, words) for sign in signs]
+            sides += [Breach(sign, sign * worst, words) for sign in signs]
         return sides
 
-    def _bounds(self, parts: Parts, group: Any) -> list[Side]:
+    def _bounds(self, parts: Parts, group: Any) -> list[Breach]:
         return self._sides(self._baseline(self._reference_parts(), group, self._level), self._better(parts))
 
     # One window
 
-    def _judge(self, accumulator: Any) -> Findings:
+    def _judge(self, accumulator: Any) -> Judgement:
         parts = parts_of(accumulator, self._key)
         key, whole = parts.key, parts.members[WHOLE]
         self._check_key(parts)
         if doubt := self._doubt(whole, key):
-            return Findings([], f"{self._key} {doubt}.", known=False)
+            return Judgement([], f"{self._key} {doubt}.", known=False)
 
         members = {group: member for group, member in parts.members.items() if not self._doubt(member, key)}
         level = 1 - (1 - self._level) / len(members)  # Bonferroni, over the groups and their total
@@ -158,7 +158,7 @@ class Alert(Rule):
             if side := self._crossed(estimate, self._baseline(reference, group, level), better):
                 reason = f"{self._key} is {estimate}, {side.words}."
                 faults.append(Fault(group, reason, estimate.value, members[group].count, side.bound, side.sign))
-        return Findings(faults, f"{self._key} is {estimates[WHOLE]}")
+        return Judgement(faults, f"{self._key} is {estimates[WHOLE]}")
 
     def _check_key(self, parts: Parts) -> None:
         """A wrong key, or one with no interval, is an error even while there are no rows."""
@@ -173,7 +173,7 @@ class Alert(Rule):
             return f"has too few rows to judge ({accumulator.count:,})"
         return doubt_of(result)
 
-    def _crossed(self, estimate: _Estimate, baseline: _Estimate | None, better: Better) -> Side | None:
+    def _crossed(self, estimate: _Estimate, baseline: _Estimate | None, better: Better) -> Breach | None:
         low = estimate.value if estimate.value == math.inf else estimate.low  # an infinite loss has no interval
         fixed = self._sides(None, better)
         for side in fixed:
@@ -215,7 +215,7 @@ class Alert(Rule):
 
     # Evidence that adds up
 
-    def _over_time(self, timeline: Timeline) -> Findings:
+    def _over_time(self, timeline: Timeline) -> Judgement:
         if self._false_alarm_every is None:
             return super()._over_time(timeline)
         if self._false_alarm_every <= timeline.spec.step:
@@ -245,7 +245,7 @@ class Alert(Rule):
         return found.doubted(doubt)
 
     def _standing_fault(
-        self, timeline: Timeline, group: Any, steps: Steps, sides: list[Side], budgets: Any
+        self, timeline: Timeline, group: Any, steps: Steps, sides: list[Breach], budgets: Any
     ) -> Fault | None:
         for sign, bound, words in sides:
             if not math.isfinite(bound):  # a reference of too few rows rules nothing out
@@ -258,15 +258,15 @@ class Alert(Rule):
                     return Fault(group, reason, value, round(rows.sum()), bound, sign, since)
         return None
 
-    def _summary(self, steps: Steps | None, last: int, width: int) -> Findings:
+    def _summary(self, steps: Steps | None, last: int, width: int) -> Judgement:
         if steps is None:
-            return Findings([], f"{self._key} has too few rows to judge, or is undefined for them.", known=False)
+            return Judgement([], f"{self._key} has too few rows to judge, or is undefined for them.", known=False)
         pace = 2 * int((steps.lasts - steps.firsts + 1)[-8:].max())
         if last - steps.lasts[-1] > max(width, pace):
-            return Findings([], f"{self._key} has had too few rows to judge of late.", known=False)
+            return Judgement([], f"{self._key} has had too few rows to judge of late.", known=False)
         recent = steps.lasts > steps.lasts[-1] - width
         value = np.average(steps.values[recent], weights=steps.rows[recent])
-        return Findings([], f"{self._key} is {value:.4g} of late")
+        return Judgement([], f"{self._key} is {value:.4g} of late")
 
     def _name(self) -> str:
         bounds = [f"{self._key}<{self._below:g}"] if self._below > -math.inf else []

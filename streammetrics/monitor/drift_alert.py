@@ -14,7 +14,7 @@ from .parts import WHOLE
 from .rule import Rule
 from .timeline import Timeline
 from .unlabelled import LEAST_SCORES, MEASURES, Reference, Scores, distributions_of
-from .verdict import Fault, Findings
+from .verdict import Fault, Judgement
 
 _AT_A_TIME = 32  # windows, of those before the one that fires
 
@@ -47,10 +47,12 @@ class DriftAlert(Rule):
     def _timeline_of(self, feed: Feed) -> Timeline:
         return Scores(feed)
 
-    def _judge(self, accumulator: Any) -> Findings:
+    def _judge(self, accumulator: Any) -> Judgement:
         members, least = distributions_of(accumulator), max(self._min_rows, 1)
         if members[WHOLE].count < least:
-            return Findings([], f"{self._measure} has too few scores to judge ({members[WHOLE].count:,}).", known=False)
+            return Judgement(
+                [], f"{self._measure} has too few scores to judge ({members[WHOLE].count:,}).", known=False
+            )
         values = {group: self._drift(member, group) for group, member in members.items() if member.count >= least}
         faults = [
             Fault(
@@ -64,7 +66,7 @@ class DriftAlert(Rule):
             for group, value in values.items()
             if value > self._above
         ]
-        return Findings(faults, self._said(values[WHOLE]))
+        return Judgement(faults, self._said(values[WHOLE]))
 
     def _drift(self, scores: Any, group: Any) -> float:
         return self._reference.drift(scores, group)[self._measure]

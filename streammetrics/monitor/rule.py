@@ -18,7 +18,7 @@ from .health import Feed
 from .monitor import Monitor
 from .parts import current
 from .timeline import Memo, Timeline
-from .verdict import Fault, Findings, Verdict
+from .verdict import Fault, Judgement, Verdict
 
 
 class Rule(ABC):
@@ -37,7 +37,7 @@ class Rule(ABC):
         return {name: value for name, value in vars(self).items() if name != "_memos"}
 
     @abstractmethod
-    def _judge(self, accumulator: Any) -> Findings:
+    def _judge(self, accumulator: Any) -> Judgement:
         """The rows of one window."""
 
     @abstractmethod
@@ -55,7 +55,7 @@ class Rule(ABC):
         """Judge an accumulator, the last rows of a Rolling, or the newest mature window of a Window or Monitor."""
         return self._findings(Feed(accumulator._view()) if isinstance(accumulator, Monitor) else accumulator).verdict()
 
-    def _findings(self, source: Accumulator | Rolling | Feed) -> Findings:
+    def _findings(self, source: Accumulator | Rolling | Feed) -> Judgement:
         if isinstance(source, Feed | Window):
             return self._over_time(self._timeline_of(source) if isinstance(source, Feed) else Timeline(source))
         copy = current(source)
@@ -64,17 +64,17 @@ class Rule(ABC):
         return self._judge(copy)
 
     @staticmethod
-    def _unattended(judge: Callable[[Any], Findings], source: Any) -> Findings:
+    def _unattended(judge: Callable[[Any], Judgement], source: Any) -> Judgement:
         """Rows can take a key's interval away, as unequal weights do for ROC-AUC. That must not hide other alerts."""
         try:
             return judge(source)
         except InputError as error:
-            return Findings([], f"It cannot be judged. {error}", known=False)
+            return Judgement([], f"It cannot be judged. {error}", known=False)
 
     def _setting_that_needs_panes(self) -> str:
         return "" if self._lag is None else "lag"
 
-    def _over_time(self, timeline: Timeline) -> Findings:
+    def _over_time(self, timeline: Timeline) -> Judgement:
         last, doubt, _ = timeline.window_to_judge(self._min_rows, self._lag)
         found = self._judge(timeline.window_ending(last))
         if last is None:

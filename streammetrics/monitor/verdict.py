@@ -56,7 +56,7 @@ class Fault(NamedTuple):
         return 0.0 if math.isnan(self.value) else self.sign * (self.value - self.bound)
 
 
-class Findings(NamedTuple):
+class Judgement(NamedTuple):
     """All that a verdict is made from. The live page shows these."""
 
     faults: list[Fault]
@@ -64,7 +64,7 @@ class Findings(NamedTuple):
     known: bool = True
     window: Period | None = None
 
-    def doubted(self, reason: str) -> "Findings":
+    def doubted(self, reason: str) -> "Judgement":
         """For a reason, if one is given, that the window may not stand for the present."""
         if not reason:
             return self
