@@ -125,7 +125,7 @@ def test_a_missing_id(ids):
         ({}, "needs unit="),
         ({"unit": [1, object()]}, "unit row 1 .* not an id"),
         ({"unit": ([1, 2], [3, 4])}, "tuple of columns"),
-        ({"unit": [1, 2, 3]}, "one value for each row"),
+        ({"unit": [1, 2, 3]}, "one value for each"),
     ],
 )
 def test_refusals(given, message):
