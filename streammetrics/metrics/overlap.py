@@ -7,7 +7,7 @@ from typing import Any, Literal, Unpack
 import numpy as np
 
 from ..core.metric import Metric, Parts, Sums
-from ..core.result import SHARE, Result, Results
+from ..core.result import SHARE, Result, Results, explained
 from ..inputs.batch import Batch, Rows
 from ..inputs.elements import read_elements
 from ..inputs.roles import Inputs, Role
@@ -93,7 +93,8 @@ class Overlap(Metric):
     def _results(self) -> Results:
         if self._reading.pos_label is not None and self._reading.pos_label != self._reading.ignore:
             return self._class_results()[self._reading.pos_label]
-        return {name: Result(partial(self._read, name, "macro"), "higher", SHARE) for name in _NAMES}
+        results = {name: Result(partial(self._read, name, "macro"), "higher", SHARE) for name in _NAMES}
+        return explained(results, {"iou": "of a class's true or predicted area is both, in the mean image"})
 
     def _details(self, level: float | None) -> list[Block]:
         dice, iou = self.dice(), self.iou()

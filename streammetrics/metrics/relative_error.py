@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..core.metric import Metric, Parts
-from ..core.result import NOT_NEGATIVE, Result, Results
+from ..core.result import NOT_NEGATIVE, Result, Results, explained
 from ..inputs.batch import Batch, Rows
 from ..inputs.column import Column
 from ..inputs.roles import Inputs, Role
@@ -64,8 +64,9 @@ class RelativeError(Metric):
         return to_float(error / truth) if truth else math.nan
 
     def _results(self) -> Results:
-        return {
+        results = {
             "mape": Result.mean(partial(self._moments, _RELATIVE), "lower", NOT_NEGATIVE),
             "smape": Result.mean(partial(self._moments, _SYMMETRIC), "lower", (0, 2)),
             "wape": Result(self.wape, "lower", NOT_NEGATIVE),
         }
+        return explained(results, {"wape": "is the total error, over the total of the true values"})
