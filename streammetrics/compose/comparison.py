@@ -163,7 +163,8 @@ def _overruled(given: Any, known: Mapping[str, Any]) -> dict[str, Better | None]
     if given is not None and not (isinstance(given, Mapping) and given.keys() <= known.keys()):
         problem = f"is {given!r}. Give a dict of True or False under some of the keys {listed(list(known), 30)}."
         raise InputError(problem, "higher_is_better")
-    return {key: "higher" if choice("higher_is_better", given[key], True, False) else "lower" for key in given or ()}
+    pairs = (given or {}).items()
+    return {key: "higher" if choice("higher_is_better", higher, True, False) else "lower" for key, higher in pairs}
 
 
 def _caveat(*sides: Replicated) -> str:
