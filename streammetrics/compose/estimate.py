@@ -11,6 +11,7 @@ from ..metrics.curves import Curves
 from ..metrics.distribution import Distribution
 from ..stats.expected import KEYS, expected_metrics
 from .collection import Collection
+from .jackknife import Jackknife
 
 Kind = TypeVar("Kind", bound=Accumulator)
 
@@ -45,6 +46,8 @@ def only(kind: type[Kind], given: Any, argument: str) -> Kind:
 
 
 def _all_of(kind: type[Kind], overall: Accumulator) -> list[Kind]:
+    if isinstance(overall, Jackknife):
+        return _all_of(kind, overall.total())
     if isinstance(overall, Collection):
         return [one for _, member in overall._prefixed() for one in _all_of(kind, member)]
     return [overall] if isinstance(overall, kind) else []

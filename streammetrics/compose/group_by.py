@@ -193,14 +193,14 @@ class GroupBy(Keyed):
 
         Groups where `metric` is undefined, or is of fewer than `min_rows` rows, are left out.
         """
-        declared, n = self._template._result(metric), whole("n", n, 0)
+        declared, n = self._template._result_for(metric), whole("n", n, 0)
         if higher_is_better is None:
             return self._ranked(metric, direction(self, metric, declared), min_rows)[:n]
         return self._ranked(metric, "higher" if higher_is_better else "lower", min_rows)[:n]
 
     def gap(self, metric: str, *, min_rows: int = 0) -> float:
         """How far the worst group is from the best, of those that `worst` ranks. NaN if there are none."""
-        ranked = self._ranked(metric, self._template._result(metric).better, min_rows)
+        ranked = self._ranked(metric, self._template._result_for(metric).better, min_rows)
         if not ranked:
             return math.nan
         worst, best = ranked[0][1], ranked[-1][1]
@@ -210,7 +210,7 @@ class GroupBy(Keyed):
         least, members = whole("min_rows", min_rows, 0, 2**63), self._members()
         if least:  # a Window's metrics are of fewer rows than its count
             members = {group: member for group, member in members.items() if member._overall().count >= least}
-        results = ((group, member._result(key)) for group, member in members.items())
+        results = ((group, member._result_for(key)) for group, member in members.items())
         values = [(group, result.value()) for group, result in results if result.is_defined()]
         return sorted((pair for pair in values if not math.isnan(pair[1])), key=lambda pair: -badness(pair[1], better))
 
@@ -234,7 +234,7 @@ class GroupBy(Keyed):
     def _worst_slices(self, key: str) -> tuple[Slices, str, Accumulator]:
         """The groups to show, a title that says which, and all rows together."""
         members, overall = {group: one._overall() for group, one in self._members().items()}, self._overall()
-        better = direction(self, key, self._template._result(key), quietly=True)
+        better = direction(self, key, self._template._result_for(key), quietly=True)
         groups, which = worst_groups(members, overall, key, better)
         return [(label(group), members[group]) for group in groups], f"{key} by {self._noun()}, {which}", overall
 

@@ -37,11 +37,11 @@ def worst_groups(
     Among many groups the lowest values are those of the smallest, by chance alone. So where some must be left out,
     a group's distance from the whole counts for less the fewer rows it has.
     """
-    bad = {group: badness(shown(member._result(key))[0], better) for group, member in members.items()}
+    bad = {group: badness(shown(member._result_for(key))[0], better) for group, member in members.items()}
     rows = {group: member.count for group, member in members.items()}
     defined = [group for group in members if not math.isnan(bad[group])]
     if len(members) > _MOST_GROUPS:
-        usual = badness(shown(overall._result(key))[0], better)
+        usual = badness(shown(overall._result_for(key))[0], better)
         usual = usual if math.isfinite(usual) else 0.0
         defined.sort(key=lambda group: (usual - bad[group]) * rows[group] / (rows[group] + _HALF_TRUSTED))
     small = [group for group in defined if rows[group] < _SMALL]
@@ -73,7 +73,7 @@ def slice_table(title: str, noun: str, slices: Slices, keys: list[str], level: f
 
 def series_of(members: Sequence[Accumulator], key: str, level: float, x: Any = None) -> tuple[Series, str]:
     """The values with their intervals, and an axis label that says whether there are any. Undefined is a gap."""
-    points = [shown(member._overall()._result(key), level) for member in members]
+    points = [shown(member._overall()._result_for(key), level) for member in members]
     intervals = [interval for _, interval in points]
     series = Series("", [value for value, _ in points], x, [interval or UNKNOWN for interval in intervals])
     return series, f"{key}, with {interval_name(level)}" if any(intervals) else key
@@ -81,7 +81,7 @@ def series_of(members: Sequence[Accumulator], key: str, level: float, x: Any = N
 
 def group_picture(slices: Slices, title: str, overall: Accumulator, key: str, level: float) -> Picture:
     series, axis = series_of([member for _, member in slices], key, level)
-    result = overall._result(key)
+    result = overall._result_for(key)
     names = [name for name, _ in slices]
     return Dots(title, axis, names, [series], shown(result)[0], limits=result.limits)
 
@@ -112,5 +112,5 @@ def history_picture(history: History, step: dt.timedelta, key: str, level: float
         ends.append(end)
         members.append(member)
     series, axis = series_of(members, key, level, ends)
-    limits = members[-1]._overall()._result(key).limits if members else ANY_NUMBER
+    limits = members[-1]._overall()._result_for(key).limits if members else ANY_NUMBER
     return Lines(f"{key} {title}", "end of the window (UTC)", axis, [series], limits=limits)

@@ -68,7 +68,7 @@ class Accumulator(Showable, ABC):
 
     def _at(self, holder: Holder, path: Path) -> Self:
         shell = object.__new__(type(self))
-        shell.__dict__ |= self.__dict__ | {"_spec": self._spec, "_place": (holder, path), "_views": {}}
+        vars(shell).update(vars(self), _spec=self._spec, _place=(holder, path), _views={})
         return shell
 
     def _view(self, step: Any, template: "Accumulator") -> Any:
@@ -282,16 +282,16 @@ class Accumulator(Showable, ABC):
                 raise InputError(f"{key!r} is not a key of compute(). Choose from {listed(known, 30)}.")
         return {key: results[key] for key in keys}
 
-    def _result(self, key: str) -> Result:
+    def _result_for(self, key: str) -> Result:
         return self._chosen(self._state(), [key], False)[key]
 
     def higher_is_better(self, key: str) -> bool | None:
         """For a key of `compute()`. None where neither holds, or the metric does not say."""
-        return {"higher": True, "lower": False}.get(self._result(key).better or "")
+        return {"higher": True, "lower": False}.get(self._result_for(key).better or "")
 
     def interval(self, key: str, level: float = 0.95) -> tuple[float, float]:
         """A confidence interval for a key of `compute()`, taking rows (in a Jackknife, units) as independent."""
-        level, result = checked_level(level), self._result(key)
+        level, result = checked_level(level), self._result_for(key)
         if (found := result.interval_at(level)) is None:
             cause = f": that needs {result.interval_needs}" if result.interval_needs else ""
             fix = "Give it more units" if "unit" in self._spec.arguments else "Put it in a Jackknife for one"

@@ -157,6 +157,8 @@ def batch_lane(spec: Spec, path: Path, given: Call, rows: Sequence[Rows], lanes:
     copiers = _copiers(spec, given, rows)
     if copiers is None:
         return None
+    if any(leaf.reading.one_hot for leaf in spec.leaves) and copiers[0].trailing != copiers[1].trailing:
+        return None  # the shapes make the truth labels after all, so the test for shares does not fit
     values = [*given[:3], *given.more.values()]
     length = next((copier.length(value) for copier, value in zip(copiers, values, strict=True) if copier.length), 0)
     lane = BatchLane(spec, path, tuple(given.more), copiers, length)

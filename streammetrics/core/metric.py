@@ -99,7 +99,7 @@ class Metric(Accumulator):
 
     def _compute(self, zero_division: float) -> dict[str, float]:
         """Plain values. A metric may write this in place of `_results`, and then declares nothing of them."""
-        return {key: result.value(zero_division) for key, result in self._results().items()}
+        return {key: result.value(zero_division) for key, result in undeclared.inherited(self).items()}
 
     def _rows_per_thread(self, rows: Rows) -> int:
         """Fewer would cost a thread more than it saves."""
@@ -120,6 +120,18 @@ class Metric(Accumulator):
     def _moments(self, term: int = 0) -> Moments:
         """One term of the last part."""
         return Moments.at(self._parts()[-1], term)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """The spec holds a copy of the attributes, so a new value needs a new spec. Rows that wait go by the old."""
+        if "_place" not in vars(self):
+            if "_spec" in vars(self) and vars(self)["_spec"].metric is not self:
+                del vars(self)["_spec"]
+            return super().__setattr__(name, value)
+        holder, path = self._place
+        with holder._lock:
+            holder.replace(path, holder.state(path))
+            super().__setattr__(name, value)
+            vars(self).pop("_spec", None)
 
     def _make_spec(self) -> Spec:
         return MetricSpec(self)
@@ -142,42 +154,45 @@ class MetricSpec(Spec):
         kind = type(metric)
         if kind._compute is Metric._compute and kind._results is Metric._results:
             raise TypeError(f"{kind.__name__} gives no results. Write its _results() or its _compute().")
-        self._metric = object.__new__(kind)
-        self._metric.__dict__ |= metric.__dict__ | {"_spec": self}
+        self.metric = object.__new__(kind)
+        vars(self.metric).update(vars(metric), _spec=self)
+        for name in ("_place", "_views"):
+            vars(self.metric).pop(name, None)
+        inputs = undeclared.inputs(metric)
         # What a class declares is not known to hold for a `_prepare` that a subclass has rewritten.
-        self._has_roles = _is_declared(kind, "_inputs") and None not in metric._inputs.values()
+        self._has_roles = _is_declared(kind, "_inputs") and None not in inputs.values()
         self._counts_at_once = _is_declared(kind, "_tally_at_once") and _is_declared(kind, "_tally_at_once", "_tally")
-        roles = metric._inputs if None not in metric._inputs.values() else undeclared.roles(self._metric)
+        roles = inputs if None not in inputs.values() else undeclared.roles(self.metric, inputs)
         needs = metric._needs if _is_declared(kind, "_needs") else None
         self.description, self.arguments = described(kind, metric._settings), frozenset(roles)
         reads_loss = "loss" in (metric._needs or ())
         counts = kind._tally_counts is not Metric._tally_counts
         counts &= _is_declared(kind, "_tally_counts") and _is_declared(kind, "_tally_counts", "_tally")
         declared = metric._settings, metric._reading, roles, needs, reads_loss
-        self.leaves = (Leaf(kind, *declared, self._metric._prepare, counts),)
+        self.leaves = (Leaf(kind, *declared, self.metric._prepare, counts),)
         self.empty = self._sums(metric._empty, 0, 0, {})
 
     def _sums(self, parts: Parts, count: int, omitted: int, form: Form) -> Sums:
         check_countable(count, omitted)
-        if (room := self._metric._room(parts)) < 0:
-            raise Conflict(self._metric._too_large)
+        if (room := self.metric._room(parts)) < 0:
+            raise Conflict(self.metric._too_large)
         return Sums(parts, count, omitted, form, min(room, (2**63 - count) >> 16))
 
     def prepare(self, batch: Batch) -> list[Rows]:
         if batch.reduced and COUNTED in batch.reduced:
             return [self._prepare_counted(batch, batch.reduced[COUNTED])]
-        return [self._metric._prepare(batch)]
+        return [self.metric._prepare(batch)]
 
     def _prepare_counted(self, batch: Batch, counted: Counted) -> Rows:
         """The batch holds just the one row that is checked for all."""
         try:
-            form = self._metric._prepare(batch).form
+            form = self.metric._prepare(batch).form
         except InputError as error:
             raise InputError(error.problem, error.argument, None if error.row is None else counted.row) from None
         return _CountedRows(counted.size, form=form, omitted=counted.omitted, counts=counted.counts)
 
     def tally(self, rows: Sequence[Rows]) -> Sums:
-        (mine,), metric = rows, self._metric
+        (mine,), metric = rows, self.metric
         if not mine.size:
             return self._sums(metric._empty, 0, mine.omitted, {}) if mine.omitted else self.empty
         if isinstance(mine, _CountedRows):
@@ -187,11 +202,11 @@ class MetricSpec(Spec):
         return self._sums(_total(tallies), mine.size, mine.omitted, mine.form)
 
     def tally_at_once(self, batch: Batch) -> Sums | None:
-        return self._metric._tally_at_once(batch) if self._counts_at_once else None
+        return self.metric._tally_at_once(batch) if self._counts_at_once else None
 
     def add(self, states: Sequence[Sums]) -> Sums:
         form = agreed(*(state.form for state in states))
-        parts = _total([state.parts for state in states if state.count] or [self._metric._empty])
+        parts = _total([state.parts for state in states if state.count] or [self.metric._empty])
         return self._sums(parts, sum(state.count for state in states), sum(state.omitted for state in states), form)
 
     def write(self, state: Sums, out: Writer) -> None:
@@ -202,16 +217,14 @@ class MetricSpec(Spec):
 
     def read(self, source: Reader) -> Sums:
         (count, omitted), form = source.integers(2), read_form(source)
-        state = Sums(tuple(part.read(source) for part in self._metric._empty), count, omitted, form)
+        state = Sums(tuple(part.read(source) for part in self.metric._empty), count, omitted, form)
         check(min(count, omitted) >= 0 and (count or not (form or state.nbytes)), "counts")
-        check(not count or self._metric._is_consistent(state), "sums")
+        check(not count or self.metric._is_consistent(state), "sums")
         return self._sums(state.parts, count, omitted, form)
 
     def results(self, state: Sums, keys: Collection[str] | None = None, per_class: Any = False) -> Results:
-        metric = self._metric._of(state)
-        results = metric._results()
-        if type(metric)._compute is not Metric._compute:
-            results = undeclared.results(metric, results)
+        metric = self.metric._of(state)
+        results = metric._results() if type(metric)._compute is Metric._compute else undeclared.results(metric)
         if per_class is not False and (by_class := metric._class_results()):
             names = class_names(list(by_class), per_class, metric._reading.labels())
             for name, own in zip(names, by_class.values(), strict=True):

@@ -43,10 +43,18 @@ class Result:
 
     @classmethod
     def mean(
-        cls, moments: Callable[[], Moments], better: Better | None = None, limits: tuple[float, float] = ANY_NUMBER
+        cls,
+        moments: Callable[[], Moments],
+        better: Better | None = None,
+        limits: tuple[float, float] = ANY_NUMBER,
+        read: Callable[[], float] | None = None,
     ) -> "Result":
-        """The mean of a term of each row, with the interval that suits the term's `limits`."""
-        return cls(lambda: moments().mean(), better, limits, partial(_mean_interval, moments, limits), moments=moments)
+        """The mean of a term of each row, with the interval that suits the term's `limits`.
+
+        `read` is the public method that gives it, which a subclass may override.
+        """
+        interval = partial(_mean_interval, moments, limits)
+        return cls(read or (lambda: moments().mean()), better, limits, interval, moments=moments)
 
     @classmethod
     def ratio(cls, filled: Callable[[float], float], **more: Any) -> "Result":

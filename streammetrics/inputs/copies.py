@@ -32,6 +32,7 @@ class Copier(NamedTuple):
     row_bytes: int = 0  # for each step along that axis
     most_rows: int = 0  # likewise
     is_flat: bool = True
+    trailing: tuple[int, ...] | None = None  # the shape of an array after that axis
     plain: tuple[Any, float, float] = (None, 0, 0)  # a scalar of this type, between these two, is its own copy
 
 
@@ -163,7 +164,16 @@ def _arrays(given: Any, safe: Safe, is_for_rows: bool) -> Copier | None:
     size = math.prod(trailing)
     rows = size if is_for_rows or safe.whole or safe.strings else 1
     alike = (kind, "text" if is_text else dtype, is_bfloat, getattr(given, "requires_grad", False), axes, trailing)
-    return Copier(alike, copy, join, len if axes else None, size * (64 if is_text else dtype.itemsize), rows, axes <= 1)
+    return Copier(
+        alike,
+        copy,
+        join,
+        len if axes else None,
+        size * (64 if is_text else dtype.itemsize),
+        rows,
+        axes <= 1,
+        trailing if axes else None,
+    )
 
 
 def _distinct(array: Array) -> set[Any]:

@@ -21,7 +21,7 @@ class Elements(NamedTuple):
 
 def read_elements(batch: Batch, reading: Reading, threshold: float | None, elementwise: bool) -> Elements:
     """The first axis holds the rows, unless it is the only one. A missing element makes its whole row missing."""
-    inner, shape, lengths = _flattened(batch, reading)
+    inner, shape, lengths = _flattened(batch, reading, elementwise)
     if not lengths.any() and not inner.column("y_pred").values.size:
         return Elements(Sieve(batch, shape, reading, lengths == 0), Rows(), lengths[:0])
     ends, padding = lengths.cumsum(), inner.column("y_true").equal_to(reading.ignore)
@@ -50,13 +50,20 @@ def read_elements(batch: Batch, reading: Reading, threshold: float | None, eleme
     return Elements(sieve, labels, np.arange(len(kept)).repeat(kept))
 
 
+def axes_of(value: Any) -> int:
+    """Of an array, or of nested lists by their first items."""
+    if isinstance(value, list | tuple):
+        return 1 + (axes_of(value[0]) if value else 0)
+    return len(getattr(value, "shape", ()))
+
+
 def _sums(mask: Array, ends: Array) -> Array:
     if len(ends) * ends[0] == len(mask) and (np.diff(ends) == ends[0]).all():
         return np.asarray(np.count_nonzero(mask.reshape(len(ends), -1), axis=1))
     return np.diff(np.concatenate(([0], mask.cumsum()))[ends], prepend=0)
 
 
-def _flattened(batch: Batch, reading: Reading) -> tuple[Batch, tuple[int, ...], Array]:
+def _flattened(batch: Batch, reading: Reading, elementwise: bool) -> tuple[Batch, tuple[int, ...], Array]:
     """A batch of the elements alone, the shape of the rows, and each row's number of true values."""
     given = {name: batch.arguments[name] for name in ("y_true", "y_pred")}
     if not any(len(getattr(side, "shape", ())) > 1 for side in given.values()):
@@ -64,6 +71,10 @@ def _flattened(batch: Batch, reading: Reading) -> tuple[Batch, tuple[int, ...], 
         rows = [*filter(_is_sequence, truth[:8])] if isinstance(truth, list | tuple) else []
         if any(len(row) and _is_sequence(row[0]) for row in rows):
             if len({to_column(image, "y_true").values.shape for image in truth}) > 1:
+                if not elementwise and reading.one_hot is None and axes_of(truth) == axes_of(pred):
+                    raise InputError(
+                        "These images can be read in two ways. If they are label maps, pass one_hot=False."
+                    )
                 flat, lengths = _unequal_images(truth, pred, reading)
                 return _inner(batch, flat), (len(truth),), lengths
         elif isinstance(truth, list | tuple) and any(map(_is_sequence, truth)):

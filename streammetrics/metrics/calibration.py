@@ -128,7 +128,7 @@ class Calibration(Metric):
         most = 2 if int(self._state().form.get(SCORE_COLUMNS, 0)) > 2 else 1
         results = {
             "ece": Result(self.ece, "lower", SHARE, gaps=self._gaps),
-            "brier": Result.mean(self._moments, "lower", (0, most)),
+            "brier": Result.mean(self._moments, "lower", (0, most), self.brier),
         }
         return explained(results, {"ece": "is the mean gap between a stated probability and how often it came true"})
 

@@ -51,7 +51,7 @@ class LogLoss(Metric):
 
     def _results(self) -> Results:
         results = {
-            "log_loss": Result.mean(self._moments, "lower", NOT_NEGATIVE),
+            "log_loss": Result.mean(self._moments, "lower", NOT_NEGATIVE, self.mean),
             "perplexity": Result(self.perplexity, "lower", (1, math.inf), self._perplexity_interval),
         }
         return explained(results, {"log_loss": "is the mean penalty for doubting the truth. Lower is better"})

@@ -50,4 +50,4 @@ class Mean(Metric):
         return self._moments().std()
 
     def _results(self) -> Results:
-        return {"mean": Result.mean(self._moments, self._better)}
+        return {"mean": Result.mean(self._moments, self._better, read=self.mean)}

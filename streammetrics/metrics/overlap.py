@@ -9,7 +9,7 @@ import numpy as np
 from ..core.metric import Metric, Parts, Sums
 from ..core.result import SHARE, Result, Results, explained
 from ..inputs.batch import Batch, Rows
-from ..inputs.elements import read_elements
+from ..inputs.elements import axes_of, read_elements
 from ..inputs.roles import Inputs, Role
 from ..inputs.settings import Classes, Label, ReadingSettings, checked_threshold, choice, refuse
 from ..present import Block, Grid, label
@@ -46,9 +46,7 @@ class Overlap(Metric):
 
     def _prepare(self, batch: Batch) -> Rows:
         # With a fourth axis, masks of one shape could as well be one-hot.
-        truth = batch.arguments["y_true"]
-        is_ambiguous = len(getattr(truth, "shape", ())) > 3 and self._reading.one_hot is None
-        are_masks = self._threshold is not None or not is_ambiguous
+        are_masks = self._threshold is not None or axes_of(batch.arguments["y_true"]) <= 3
         sieve, pixels, images = read_elements(batch, self._reading, self._threshold, are_masks)
         if not pixels.size:
             return sieve.rows()

@@ -92,7 +92,7 @@ class Regression(Metric):
     def _results(self) -> Results:
         error, absolute, squared = (partial(self._moments, term) for term in (_ERROR, _ABSOLUTE, _SQUARED))
         results = {
-            "mae": Result.mean(absolute, "lower", NOT_NEGATIVE),
+            "mae": Result.mean(absolute, "lower", NOT_NEGATIVE, self.mae),
             "mse": Result(self.mse, "lower", NOT_NEGATIVE, lambda level: intervals.of_loss(squared(), level)),
             "rmse": Result(self.rmse, "lower", NOT_NEGATIVE, self._rmse_interval),
             "r2": Result(self.r2, "higher", (-math.inf, 1)),

@@ -73,6 +73,9 @@ class TopK(Metric):
         hits, most = once(self._hits), max(self._cutoffs)
         places = {f"accuracy@{k}": at for at, k in enumerate(self._cutoffs)}
         results = {key: Result.mean(partial(lambda at: hits()(at), at), "higher", SHARE) for key, at in places.items()}
+        if type(self).accuracy is not TopK.accuracy:
+            for result, k in zip(results.values(), self._cutoffs, strict=True):
+                result.read = partial(self.accuracy, k)
         return explained(results, {f"accuracy@{most}": f"of rows have the truth in their top {most}"})
 
     def _pictures(self, level: float) -> list[Picture]:

@@ -226,6 +226,9 @@ class LogCall:
     def _with_stand_ins(self, known: Form) -> Iterator[tuple[Values, Values]]:
         """The values beside a harmless other half, in each of the forms that it might take."""
         values, reading = self.values, self._leaves[0].reading
+        if any(leaf.roles["y_true"] is Role.SEQUENCE for leaf in self._leaves):
+            yield values, values  # a sequence fits itself
+            return
         if isinstance(values, list):
             lengths = (0 if self._ranks_ids or not hasattr(row, "__len__") else len(row) for row in values)
             other = [[int(reading.ignore == 0)] * length for length in lengths]

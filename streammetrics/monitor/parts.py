@@ -82,7 +82,7 @@ def order_of(group: Any) -> list[tuple[bool, Any]]:
 def result_of(accumulator: Accumulator, key: str) -> Result:
     """The key of a class or a group that has no rows here is undefined. Any other wrong key is an error."""
     try:
-        return accumulator._result(key)
+        return accumulator._result_for(key)
     except InputError:
         metric, slash, last = key.rpartition("/")
         known = accumulator._all_results()

@@ -207,3 +207,11 @@ def test_an_update_that_runs_out_of_memory_adds_nothing(monkeypatch):
             subject.update([1.0] * 1000)
             added += 1000
     assert subject.count == added > 1000
+
+
+@pytest.mark.parametrize(("first", "then"), [([0.0, 1.0], [0.5, 0.5]), (1.0, 0.99)])
+def test_labels_that_happen_to_sum_to_one_are_not_taken_for_shares(first, then):
+    scores = np.full((*np.shape(first), 4), 0.25)
+    loss = sm.LogLoss(one_hot=True).update(first, scores)
+    with pytest.raises(sm.InputError, match="not a label"):
+        loss.update(then, scores)

@@ -123,3 +123,9 @@ def test_census_without_its_labels(data_dir):
     assert (np.abs(errors).mean(0) <= 1.05 * np.array([0.0040, 0.0051])).all()  # NannyML 0.13.1's
     assert [at for at, drift in enumerate(drifts) if drift["psi"] > 0.25] == [27, 28]
     assert [drifts[27]["ks"], drifts[28]["ks"]] == pytest.approx([0.438, 0.326], abs=0.001)
+
+
+def test_a_jackknife_can_be_the_reference():
+    truth, scores = [0, 1, 1, 0], [0.1, 0.9, 0.4, 0.6]
+    seen, reference = sm.Distribution().update(scores), sm.Jackknife(sm.Curves()).update(truth, scores, unit=range(4))
+    assert sm.estimate(seen, reference) == sm.estimate(seen, sm.Curves().update(truth, scores))

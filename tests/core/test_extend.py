@@ -148,3 +148,38 @@ def test_a_plain_mean_of_the_released_way_has_an_interval_and_nothing_else_has()
     assert Alert("overshoot", above=1).check(own) and not Alert("overshoot", above=3).check(own)
     with pytest.raises(sm.InputError, match="no sound interval"):
         own.interval("root")
+
+
+def test_a_changed_attribute_applies_from_then_on():
+    gap = Overshoot().update(0, 4).update(0, 4)
+    gap.margin = 3
+    assert gap.update(0, 4).update(0, 4).compute() == {"overshoot": 2.5}
+
+
+@pytest.mark.parametrize(
+    ("base", "read", "key"),
+    [(sm.LogLoss, "mean", "log_loss"), (sm.Regression, "mae", "mae"), (sm.TopK, "accuracy", "accuracy@5")],
+)
+def test_compute_goes_through_a_read_that_a_subclass_overrides(base, read, key):
+    subclass = type("Fixed", (base,), {read: lambda *_: 42.0})
+    assert sm.GroupBy(subclass()).update([1], [0.5], by="a").compute()[f"a/{key}"] == 42
+
+
+@pytest.mark.filterwarnings("ignore::streammetrics.InputWarning")
+def test_the_released_way_may_use_our_newer_names_for_its_own_things():
+    class Own(Overshoot):
+        def __init__(self, margin=0.0):
+            super().__init__(margin)
+            self._inputs = ["a"]
+
+        def _result(self):
+            return self._moments().mean()
+
+        def _results(self):
+            return {"own": self._result()}
+
+        def _compute(self, zero_division):
+            return self._results() | {"zero": int(zero_division)}
+
+    groups = sm.GroupBy(Own()).update([0, 0], [1, 3], by=["a", "b"])
+    assert groups.worst("own") == [("a", 1), ("b", 3)] and groups.compute()["zero"] == 0

@@ -59,8 +59,9 @@ def test_a_threshold_and_a_positive_class():
 def test_one_hot_masks_must_say_so():
     rng = np.random.default_rng(0)
     truth, pred = rng.integers(0, 3, (2, 5, 4, 4))
-    with pytest.raises(sm.InputError, match="one_hot"):
-        sm.Overlap(3).update(np.eye(3)[truth], np.eye(3)[pred])
+    for form in (np.array, list, lambda images: [images[0], images[1, :2]]):
+        with pytest.raises(sm.InputError, match="one_hot"):
+            sm.Overlap(3).update(form(np.eye(3)[truth]), form(np.eye(3)[pred]))
     hot = sm.Overlap(3, one_hot=True).update(np.eye(3)[truth], np.eye(3)[pred])
     assert hot.compute() == sm.Overlap(3).update(truth, pred).compute()
 

@@ -33,3 +33,21 @@ def test_forms(tmp_path, template, true, pred):
     monitor.log_labels([1, 2], true)
     assert monitor.snapshot() == window.update(true, pred, time=0)
     assert window.count == 2
+
+
+@pytest.mark.parametrize(
+    ("metric", "true", "pred"),
+    [
+        (sm.Spans(), [["B-X", "O"], ["B-Y"]], [["B-X", "O"], ["O"]]),
+        (sm.Spans(["O", "B-X"], ignore=-100), [[1, -100], [0, 1]], [[1, 1], [1, 1]]),
+        (sm.QueryAUC(), [[1, 0], [0, 1, 0]], [[0.9, 0.1], [0.5, 0.4, 0.3]]),
+        (sm.RelativeError(), [2.0, 4.0], [1.0, 4.0]),
+    ],
+)
+@pytest.mark.filterwarnings("error::streammetrics.InputWarning")
+def test_sentences_queries_and_amounts(tmp_path, metric, true, pred):
+    window = sm.Window(metric, "1h")
+    with Monitor(tmp_path / "monitor.db", window) as monitor:
+        monitor.log_predictions([0, 1], pred, time=0)
+        monitor.log_labels([0, 1], true)
+        assert monitor.snapshot() == window.update(true, pred, time=0) and window.count == 2
