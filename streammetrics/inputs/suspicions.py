@@ -3,7 +3,6 @@
 Each function gives warnings by topic, or none. Each looks at names, or at a few rows, so none slows a large batch.
 """
 
-import os.path
 import re
 import unicodedata
 from collections import Counter
@@ -76,9 +75,14 @@ def _stems(names: tuple[Any, ...]) -> list[str]:
     """Without the start and the end that all share."""
     stems = [str(name).casefold() for name in names]
     for _ in ("start", "end"):
-        shared = len(os.path.commonprefix(stems))  # noqa: RUF071  (these are no paths)
+        shared = len(shared_start(stems))
         stems = [stem[shared:][::-1] for stem in stems]
     return stems
+
+
+def shared_start(names: Sequence[str]) -> str:
+    first, last = min(names, default=""), max(names, default="")  # any other sorts between these two
+    return next((first[:at] for at, letter in enumerate(first) if letter != last[at]), first)
 
 
 def of_category_order(given: Any) -> Suspicions:
