@@ -1,6 +1,5 @@
 """Finds the classes from the names of score columns and the labels in the first rows."""
 
-import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -14,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..errors import InputError
-from ..inputs.suspicions import of_labels
+from ..inputs.suspicions import of_labels, shared_start
 from ..sources.chunk import Chunk, Field, is_nested
 from ..sources.column_types import ColumnTypes
 from ..sources.columns import Columns, fold, listed
@@ -116,7 +115,7 @@ def _is_amount(kind: Any) -> bool:
 def stems(names: Sequence[str]) -> list[str]:
     """The names without the words that all of them start or end with: p_cat and p_cow give cat and cow."""
     for _ in range(2):  # Once from each end.
-        shared = re.match(r".*[\W_]|", os.path.commonprefix(list(names)))  # noqa: RUF071
+        shared = re.match(r".*[\W_]|", shared_start(names))
         names = [name[shared.end() if shared else 0 :][::-1] for name in names]
     return list(names)
 

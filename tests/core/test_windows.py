@@ -59,7 +59,7 @@ TIMES = {
     "naive": NAIVE.tolist(),
     "aware": [moment.to_pydatetime().astimezone(INDIA) for moment in ZONED],
     "mixed": [*NAIVE[:2].tolist(), *NAIVE[2:4], *ZONED[4:]],
-    "nanoseconds": NAIVE.astype("M8[ns]") + 999_999_999,
+    "nanoseconds": NAIVE.astype("M8[ns]") + np.timedelta64(999_999_999, "ns"),
     "pandas": pd.Series(NAIVE),
     "pandas zoned": ZONED,
     "pandas index": pd.DatetimeIndex(ZONED),
