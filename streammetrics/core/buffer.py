@@ -35,6 +35,7 @@ class BatchLane:
         self._spec, self.path, self._keywords, self._copiers = spec, path, keywords, copiers
         self._true, self._pred, self._weight, *self._more = (copier.copy for copier in copiers)
         self._arrays = [(at + 1, copier.length) for at, copier in enumerate(copiers) if copier.length]
+        self._other_arrays = self._arrays[1:]
         self._row_cost = max(
             sum(copier.row_bytes for copier in copiers) / BYTES_PER_ROW, *(copier.most_rows for copier in copiers)
         )
@@ -63,9 +64,9 @@ class BatchLane:
             return None
         if not self._arrays:
             return piece if self._joins else None
-        (first, length_of), *others = self._arrays
+        first, length_of = self._arrays[0]
         length = length_of(piece[first])
-        for at, length_of in others:
+        for at, length_of in self._other_arrays:
             if length_of(piece[at]) != length:
                 return None
         if length == self._length:
@@ -80,13 +81,14 @@ class BatchLane:
         return _ARGUMENT_COST * given + int(length * self._row_cost)
 
     def _prepared(self, pieces: Sequence[Piece], suspicions: dict[str, str]) -> list[Rows]:
-        columns = [[*map(itemgetter(at), pieces)] for at in range(len(pieces[0]))]  # zip(*) would wake the collector
         lengths = None
         if self._arrays and not self._stacks:
             at, length_of = self._arrays[0]
-            lengths = np.array([*map(length_of, columns[at])])
+            lengths = np.array([length_of(piece[at]) for piece in pieces])
+        # By itemgetter, since zip(*pieces) would wake the garbage collector.
         y_true, y_pred, weight, *more = (
-            copier.join(column, lengths) for copier, column in zip(self._copiers, columns[1:], strict=True)
+            copier.join(() if copier.kind in (None, ABSENT) else [*map(itemgetter(at), pieces)], lengths)
+            for at, copier in enumerate(self._copiers, 1)
         )
         joined = Call(y_true, y_pred, weight, dict(zip(self._keywords, more, strict=True)))
         batch = batch_of(self._spec, joined.named(self._spec))
@@ -159,8 +161,11 @@ def batch_lane(spec: Spec, path: Path, given: Call, rows: Sequence[Rows], lanes:
         return None
     if any(leaf.reading.one_hot for leaf in spec.leaves) and copiers[0].trailing != copiers[1].trailing:
         return None  # the shapes make the truth labels after all, so the test for shares does not fit
-    values = [*given[:3], *given.more.values()]
-    length = next((copier.length(value) for copier, value in zip(copiers, values, strict=True) if copier.length), 0)
+    pairs = zip(copiers, [*given[:3], *given.more.values()], strict=True)
+    try:
+        length = next((copier.length(copier.copy(value)) for copier, value in pairs if copier.length), 0)
+    except Doubtful:
+        return None
     lane = BatchLane(spec, path, tuple(given.more), copiers, length)
     if lane.take(*given) is None:  # what the batch fixed for later ones is known only if it passes the test itself
         return None

@@ -15,7 +15,7 @@ from .conflicts import Conflict
 from .spec import Path, Spec
 
 # A tally has a fixed cost, so batches wait until they take this many bytes, or as many as the state does.
-PATIENCE = 2 << 20
+PATIENCE = 4 << 20
 BYTES_PER_ROW = 32  # a waiting batch costs its rows, or its bytes over this, whichever is more
 # Non-blocking updates are looked at when there are this many, or they take PATIENCE bytes.
 _MOST_SENT = 64

@@ -4,6 +4,7 @@ import datetime as dt
 import math
 import sys
 from collections.abc import Callable, Sequence
+from itertools import chain
 from operator import call
 from typing import Any, NamedTuple
 
@@ -28,7 +29,7 @@ class Copier(NamedTuple):
     copy: Callable[[Any], Any]  # raises Doubtful
     # From the copies and the length of each batch. With no lengths, each batch is one row.
     join: Callable[[Sequence[Any], Array | None], Any]
-    length: Callable[[Any], int] | None = None  # of the first axis, where there is one
+    length: Callable[[Any], int] | None = None  # of a copy's first axis, where there is one
     row_bytes: int = 0  # for each step along that axis
     most_rows: int = 0  # likewise
     is_flat: bool = True
@@ -141,7 +142,8 @@ def _arrays(given: Any, safe: Safe, is_for_rows: bool) -> Copier | None:
             return safe.holds_array((array.astype(np.int32) << 16).view(np.float32))
         return safe.holds_array(seconds_of(array) if is_time else array)
 
-    def copy(value: Any) -> Array:
+    def copy(value: Any) -> Any:
+        """Numbers wait as bytes, which are several times quicker to make and to join than small arrays."""
         if type(value) is not kind:
             raise Doubtful
         try:
@@ -150,25 +152,27 @@ def _arrays(given: Any, safe: Safe, is_for_rows: bool) -> Copier | None:
             raise Doubtful from None
         if not ((array.dtype is dtype and array.shape == shape) or is_alike(array)):
             raise Doubtful
-        array = array.astype(object) if is_text else array.copy()
         if (is_plain and low <= array.item(array.argmin()) and array.item(array.argmax()) <= high) or holds(array):
-            return array
+            return array.ravel().tolist() if is_text else array.tobytes()
         raise Doubtful
 
-    def join(arrays: Sequence[Array], lengths: Array | None) -> Array:
-        joined = np.concatenate(arrays) if axes and lengths is not None else np.stack(arrays)
-        if not axes and is_for_rows and lengths is not None:
-            joined = joined.repeat(lengths)
-        return joined.view(BFLOAT16) if is_bfloat else joined
+    def join(copies: Sequence[Any], lengths: Array | None) -> Array:
+        if is_text:
+            joined = np.fromiter(chain.from_iterable(copies), object)
+        else:
+            joined = np.frombuffer(bytearray().join(copies), BFLOAT16 if is_bfloat else dtype)
+        joined = joined.reshape(-1, *(shape if lengths is None else trailing))
+        return joined.repeat(lengths) if not axes and is_for_rows and lengths is not None else joined
 
     size = math.prod(trailing)
+    step = size if is_text else size * dtype.itemsize
     rows = size if is_for_rows or safe.whole or safe.strings else 1
     alike = (kind, "text" if is_text else dtype, is_bfloat, getattr(given, "requires_grad", False), axes, trailing)
     return Copier(
         alike,
         copy,
         join,
-        len if axes else None,
+        (lambda copied: len(copied) // step) if axes else None,
         size * (64 if is_text else dtype.itemsize),
         rows,
         axes <= 1,
@@ -187,13 +191,13 @@ def _several(found: list[Copier | None]) -> Copier | None:
     parts = [part for part in found if part is not None and part.kind is not None]
     if len(parts) < len(found):
         return None
-    copies, arrays = [part.copy for part in parts], [at for at, part in enumerate(parts) if part.length]
+    copies, arrays = [part.copy for part in parts], [(at, part.length) for at, part in enumerate(parts) if part.length]
 
     def copy(values: Any) -> tuple[Any, ...]:
         if type(values) is not tuple or len(values) != len(parts):
             raise Doubtful
         copied = tuple(map(call, copies, values))
-        if arrays and len({len(copied[at]) for at in arrays}) > 1:
+        if len(arrays) > 1 and len({length_of(copied[at]) for at, length_of in arrays}) > 1:
             raise Doubtful
         return copied
 
@@ -204,7 +208,7 @@ def _several(found: list[Copier | None]) -> Copier | None:
         tuple(part.kind for part in parts),
         copy,
         join,
-        (lambda values: len(values[arrays[0]])) if arrays else None,
+        (lambda copied: arrays[0][1](copied[arrays[0][0]])) if arrays else None,
         sum(part.row_bytes for part in parts),
         max(part.most_rows for part in parts),
         all(part.is_flat for part in parts),
@@ -215,7 +219,7 @@ def _named(names: tuple[Any, ...], several: Copier | None) -> Copier | None:
     """A dict of columns waits as the tuple of its values."""
     if several is None:
         return None
-    copy_values, join_values, length = several.copy, several.join, several.length
+    copy_values, join_values = several.copy, several.join
 
     def copy(columns: Any) -> Any:
         if type(columns) is not dict or tuple(columns) != names:
@@ -225,8 +229,4 @@ def _named(names: tuple[Any, ...], several: Copier | None) -> Copier | None:
     def join(values: Sequence[Any], lengths: Array | None) -> dict[str, Any]:
         return dict(zip(names, join_values(values, lengths), strict=True))
 
-    def length_of(columns: Any) -> int:
-        assert length is not None
-        return length(tuple(columns.values()) if type(columns) is dict else columns)
-
-    return several._replace(kind=(names, several.kind), copy=copy, join=join, length=length_of if length else None)
+    return several._replace(kind=(names, several.kind), copy=copy, join=join)
