@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 import streammetrics as sm
 
-from .harness import Row, best_time, duration, race
+from .harness import Row, duration, median_time, race
 
 RANKS = 2
 
@@ -36,7 +36,7 @@ def merging(shards):
     states = [template.empty().update(*shard).to_bytes() for shard in zip(truth, logits, strict=True)]
     first = None
     for count in (shards // 100, shards // 10, shards):
-        seconds, total = best_time(lambda some=states[:count]: template.empty().merge(*map(sm.from_bytes, some)))
+        seconds, total = median_time(lambda some=states[:count]: template.empty().merge(*map(sm.from_bytes, some)))
         assert total == template.empty().update(truth[:count], logits[:count])
         first = first or seconds / count
         sizes = f"{sum(map(len, states[:count])):,} bytes in, {len(total.to_bytes()):,} out"

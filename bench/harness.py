@@ -41,7 +41,7 @@ def duration(seconds):
     return f"{seconds / (scale or 1e-9):.3g} {unit}"
 
 
-def best_time(work, budget=1.0):
+def median_time(work, budget=1.0):
     """The median of at least three runs, after one to warm up, and that run's answer."""
     answer, times = work(), []
     gc.collect()
@@ -58,14 +58,14 @@ def race(work, ours, peers, target=None, *, read=None, tolerance=1e-9, per=1, no
 
     `read` is a plain read of the input. Times are divided by `per`, for functions that take many steps.
     """
-    mine, answer = best_time(ours)
+    mine, answer = median_time(ours)
     times = {}
     for name, peer in peers.items():
-        times[name], theirs = best_time(peer)
+        times[name], theirs = median_time(peer)
         np.testing.assert_allclose(answer, theirs, rtol=tolerance, atol=tolerance, err_msg=f"{work}: {name} disagrees")
     fastest = min(times, key=times.get)
     others = [f"{name} {duration(seconds / per)}" for name, seconds in times.items() if name != fastest]
-    plain = best_time(read)[0] / per if read else None
+    plain = median_time(read)[0] / per if read else None
     return Row(
         work,
         mine / per,

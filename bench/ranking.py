@@ -7,7 +7,7 @@ from sklearn.metrics import ndcg_score
 
 import streammetrics as sm
 
-from .harness import Row, best_time, race
+from .harness import Row, median_time, race
 from .plain_read import plain_read
 
 
@@ -43,7 +43,7 @@ def run():
             rng.integers(1, 4, (10**6 // documents, documents)),
             rng.normal(size=(10**6 // documents, documents)),
         )
-        return best_time(lambda: sm.Ranking((10, None)).update(grades, scores).ndcg(None))[0] / len(grades)
+        return median_time(lambda: sm.Ranking((10, None)).update(grades, scores).ndcg(None))[0] / len(grades)
 
     small, large = per_query(1000), per_query(10_000)
     growth = f"{large / small:.1f}x the time for 1,000 documents; n log n is {10 * math.log(10_000, 1000):.1f}x"

@@ -8,7 +8,7 @@ from torch.nn.functional import binary_cross_entropy, cross_entropy
 
 import streammetrics as sm
 
-from .harness import Row, best_time, race
+from .harness import Row, median_time, race
 from .scores import logits_for
 
 STEPS, CLASSES, GROUPS = 1000, 10, 20
@@ -149,20 +149,20 @@ def reading_every_step():
     peer = "torchmetrics' forward"
     row = race("an update and the batch's own three keys", ours, {peer: forward}, 2, tolerance=1e-5, per=len(batches))
     yield row
-    yield Row("an update and a read of three running keys", best_time(running)[0] / len(batches), peer, row.theirs, 2)
+    yield Row("an update and a read of three running keys", median_time(running)[0] / len(batches), peer, row.theirs, 2)
 
 
 def growth():
     """Costs that must follow the job, and not what is held."""
     rng, template = np.random.default_rng(0), sm.GroupBy(sm.Mean())
     shards = [template.empty().update(rng.random(5), by=np.arange(5) + 5 * at) for at in range(10_000)]
-    few, many = (best_time(lambda n=n: sum(shards[:n]).count)[0] for n in (1000, 10_000))
+    few, many = (median_time(lambda n=n: sum(shards[:n]).count)[0] for n in (1000, 10_000))
     yield Row("`sum()` of 10,000 `GroupBy` states, each with 5 new groups", many, note=f"{many / few:.1f} times 1,000")
 
     def read(days):
         window, panes = sm.Window(template, "1h", step="5m"), np.arange(days * 288).repeat(50)
         window.update(rng.random(len(panes)), by=np.tile(np.arange(50), days * 288), time=panes * 300)
-        return best_time(window.compute)[0]
+        return median_time(window.compute)[0]
 
     day, month = read(1), read(30)
     yield Row("`Window.compute()` on 30 days of 50 groups", month, note=f"{month / day:.1f} times that on one day")
