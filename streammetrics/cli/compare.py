@@ -13,8 +13,7 @@ from ..compose.window import Window
 from ..errors import InputError, InputWarning
 from ..present import page
 from . import options
-from .gates import parse_gate
-from .output import _print
+from .output import _print, add_require
 from .positive import with_positive_class
 
 _NUMBERS = [name for name in Difference._fields if name != "better"]
@@ -31,13 +30,8 @@ def add_parser(subparsers: Any) -> None:
     add("--per-class", action="store_true", help="also compare keys such as recall/LABEL")
     add("--json", action="store_true", help="print the differences as JSON, with null for undefined numbers")
     add("--html", type=options.writable, metavar="FILE", help="write one page with the tables and a forest plot")
-    add(
-        "--require",
-        type=parse_gate,
-        action="append",
-        default=[],
-        metavar="GATE",
-        help=f"exit with 1 unless this holds, as in 'f1_macro.low>-0.01'; may be repeated. Has {', '.join(_NUMBERS)}",
+    add_require(
+        add, f"exit with 1 unless this holds, as in 'f1_macro.low>-0.01'; may be repeated. Has {', '.join(_NUMBERS)}"
     )
     parser.set_defaults(run=run)
 

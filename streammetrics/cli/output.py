@@ -5,7 +5,7 @@ import json
 import math
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ..errors import InputError
@@ -34,14 +34,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--json", action="store_true", help="print the metrics as JSON, with null for undefined ones")
     add("--save", type=writable, metavar="STATE", help="save the state, to merge or show it later")
     add("--html", type=writable, metavar="FILE", help="write one page with tables, intervals and plots")
-    add(
-        "--require",
-        type=parse_gate,
-        action="append",
-        default=[],
-        metavar="GATE",
-        help="exit with 1 unless this holds, as in 'f1_macro>=0.8'; may be repeated",
-    )
+    add_require(add, "exit with 1 unless this holds, as in 'f1_macro>=0.8'; may be repeated")
+
+
+def add_require(add: Callable[..., Any], summary: str) -> None:
+    add("--require", type=parse_gate, action="append", default=[], metavar="GATE", help=summary)
 
 
 def deliver(accumulator: Any, args: argparse.Namespace, title: str, facts: Mapping[str, str] | None = None) -> int:
