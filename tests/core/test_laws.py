@@ -15,6 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import streammetrics as sm
+from streammetrics import threads
 
 from .subjects import SUBJECTS, changed, draw, empty, filled, take
 
@@ -53,19 +54,36 @@ def test_same_bits_row_by_row_and_inside_a_collection(name, weighted):
     assert single == wrapped.update(**rows)["inner"] == empty(name).update(**rows)
 
 
+def split_whatever_the_size(patch):
+    """Work is split only where that pays, which for many subjects would take millions of rows. Lists the splits."""
+    in_parts, splits = threads.in_parts, []
+
+    def eagerly(work, length, least, *others, **keywords):
+        parts = in_parts(work, length, 1, *others, **keywords)
+        splits.append(len(parts))
+        return parts
+
+    for module_name, module in list(sys.modules.items()):
+        if module_name.startswith("streammetrics") and vars(module).get("in_parts") is in_parts:
+            patch.setattr(module, "in_parts", eagerly)
+    return splits
+
+
 @pytest.mark.parametrize("weighted", [False, True])
-def test_same_bits_for_large_batches_on_any_number_of_threads(name, weighted):
+def test_same_bits_for_large_batches_on_any_number_of_threads(name, weighted, monkeypatch):
     n = {"ranking of ids": 8000, "long rows": 8000}.get(name, 70_000)
     rows, pieces = draw(name, 1, n, weighted), empty(name)
     try:
         sm.set_num_threads(3)
-        threaded = empty(name).update(**rows)
+        with monkeypatch.context() as patch:
+            splits = split_whatever_the_size(patch)
+            threaded = empty(name).update(**rows)
         sm.set_num_threads(1)
         for batch in np.split(np.arange(n), [5, 900, 2000, n // 3, 2 * n // 3]):
             pieces.update(**take(rows, batch))
     finally:
         sm.set_num_threads(None)
-    assert threaded == pieces
+    assert threaded == pieces and max(splits) >= 3
 
 
 @few
@@ -73,11 +91,11 @@ def test_same_bits_for_large_batches_on_any_number_of_threads(name, weighted):
 def test_all_or_nothing(name, seed, n):
     subject, rows = filled(name), draw(name, seed, n + 30)
     weights = np.r_[np.ones(n), -np.ones(30)]
-    with pytest.raises(sm.InputError):
+    with pytest.raises(sm.InputError, match="sample_weight"):
         subject.update(**rows, sample_weight=weights)
     for argument in rows:
         spoiled = np.array([[{}] * (n + 30)] * 2).T
-        with pytest.raises(sm.InputError):
+        with pytest.raises(sm.InputError, match=rf"\b{argument}\b"):
             subject.update(**rows | {argument: spoiled})
     with pytest.raises(sm.MergeError):
         subject.merge(filled(name, seed), sm.TopK(77))
@@ -129,17 +147,17 @@ def test_empty_is_normal(name):
 
 
 def test_bounded(name):
-    rows = draw(name, 0, 500)
-    subject = empty(name).update(**rows).update(**draw(name, 1, 2000))
+    # New rows, since a state that kept each distinct row would not grow on repeats.
+    subject, batches = filled(name, n=2500), [draw(name, seed, 2000) for seed in range(1, 13)]
     size, shard = len(subject.to_bytes()), subject.copy()
     tracemalloc.start()
     try:
-        for _ in range(12):
+        for rows in batches:
             subject.update(**rows).merge(shard)
         held = tracemalloc.get_traced_memory()[0]
     finally:
         tracemalloc.stop()
-    assert held < 2e6
+    assert held < 8 * 12 * 2000  # what one number for each row would take
     for _ in range(10):
         subject += subject
     assert subject.count > 1000 * shard.count
