@@ -11,6 +11,7 @@ import pytest
 
 import streammetrics as sm
 from streammetrics import monitor
+from streammetrics.compose.comparison import Comparison
 from streammetrics.inputs.settings import DEFAULTS
 
 ROOT = Path(__file__).parents[2]
@@ -33,10 +34,17 @@ def test_the_examples_run(page, tmp_path):
     assert done.returncode == 0, done.stderr
 
 
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        assert not anchor or anchor in anchors_of(target), f"{name}#{anchor}"
 
 
 def test_the_readme_lists_every_page():
@@ -44,6 +52,7 @@ def test_the_readme_lists_every_page():
 
 
 def public_callables():
+    yield from ((name, thing) for name, thing in vars(Comparison).items() if not name.startswith("_"))
     for name, thing in [(name, getattr(module, name)) for module in (sm, monitor) for name in module.__all__]:
         is_class = inspect.isclass(thing)
         yield name, None if is_class and issubclass(thing, Exception) else thing
@@ -61,6 +70,30 @@ def test_the_reference_names_everything_public_with_its_arguments():
         if not any({name, *arguments} <= words for words in lines):
             lacking.add((name, *sorted(arguments)))
     assert sorted(lacking) == []
+
+
+def is_abridged(shown, real):
+    """Whether one signature is the other, but for arguments and defaults that it leaves out."""
+    shown, real = ([one for one in side.parameters.values() if one.name != "self"] for side in (shown, real))
+    for at, one in enumerate(shown):
+        twins = real[at : at + 1] if one.kind is one.POSITIONAL_OR_KEYWORD else real
+        if not any(
+            (twin.name, twin.kind) == (one.name, one.kind) and one.default in (twin.default, one.empty, ...)
+            for twin in twins
+        ):
+            return False
+    return True
+
+
+def test_the_signatures_in_the_reference_have_the_real_order_and_defaults():
+    real = [(name, inspect.signature(thing)) for name, thing in public_callables() if thing]
+    # The rest are calls in the prose, or have "..." in place of some arguments.
+    shown = re.findall(r"`(\w+)\(((?:[^`.]|\.\d|=\.\.\.)*)\)`", (ROOT / "docs" / "api.md").read_text())
+    shown = [(name, arguments) for name, arguments in shown if name in dict(real)]
+    assert len(shown) > 100
+    for name, arguments in shown:
+        signature = inspect.signature(eval(f"lambda {arguments}: None"))
+        assert any(is_abridged(signature, one) for own, one in real if own == name), f"{name}({arguments})"
 
 
 @pytest.mark.parametrize("name", [name for name in sm.__all__ if ">>>" in (getattr(sm, name).__doc__ or "")])
