@@ -54,7 +54,9 @@ def test_an_unweighted_mean_has_students_interval(rows):
 
 
 def intervals(metrics, level=0.95):
-    return {key: found for key, found in metrics._intervals(metrics.compute(), level).items() if found}
+    found = {key: ends for key, ends in metrics._intervals(metrics.compute(), level).items() if ends}
+    assert found, "no key has an interval"
+    return found
 
 
 @pytest.mark.parametrize("right", [True, False])
@@ -62,6 +64,7 @@ def test_a_perfect_or_hopeless_model_is_still_uncertain(right):
     truth = np.arange(20) % 2
     metrics = sm.Collection(sm.ConfusionMatrix(threshold=0.5), sm.Curves(), sm.Calibration())
     values = metrics.update(truth, (truth if right else 1 - truth).astype(float)).compute()
+    assert values.keys() - intervals(metrics).keys() == {"average_precision", "roc_auc_max_error", "ece"}
     for key, (low, high) in intervals(metrics).items():
         assert values[key] == (high if values[key] == 1 else low), key
         assert 0.05 < high - low < 0.7, key

@@ -84,7 +84,7 @@ def test_a_warning_leaves_the_json_whole(run):
         ("a.state other.state", "did not see the same units"),
         ("a.state none.state", "none.state"),
         ("a.state b.state --html b.state", "already an input"),
-        ("a.state b.state --level 95", "level"),
+        ("a.state b.state --level 95", "level must be a number from 0 to 1"),
         ("a.state b.state --metric f2", "Choose from"),
         ("- -", "standard input"),
     ],

@@ -112,7 +112,8 @@ def test_values_that_are_undefined_or_infinite():
         sm.Jackknife(sm.Collection(sm.Curves(), sm.Mean()), 8).update(IDS < 0, NOISE[0], values=values, unit=IDS)
         for values in (IDS, np.where(IDS, IDS, np.inf))
     )
-    for one in sm.compare(a, b, keys=["roc_auc", "mean"]).values():
+    found = sm.compare(a, b, keys=["roc_auc", "mean"])
+    for one in (found["roc_auc"], found["mean"]):
         assert np.isnan([one.low, one.high, one.p_value]).all() and one.better is None
 
 

@@ -153,7 +153,7 @@ def test_rows_that_are_binned_late_give_the_same_bytes(max_bins):
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
-def test_columns_that_are_binned_together_give_the_same_bytes(dtype):
+def test_weights_of_one_give_the_bytes_of_none_in_many_columns(dtype):
     rng = np.random.default_rng(0)
     truth, scores = rng.integers(0, 2, (40, 5)), rng.normal(size=(40, 5))
     scores[:, 0], scores[:, 1], scores[:4, 2] = scores[:, 0].round(), 0.5, [0.0, -0.0, np.inf, -np.inf]

@@ -45,9 +45,9 @@ def test_exact_quantiles_with_weights_and_on_a_step():
 def test_a_million_latencies_have_tight_bounds():
     values = np.random.default_rng(0).lognormal(3, 1, 10**6)
     ours = sm.Distribution().update(values)
-    for key, value in ours.compute().items():
-        low, high = ours.quantile_bounds(int(key[1:]) / 100)
-        assert low <= np.quantile(values, int(key[1:]) / 100, method="inverted_cdf") <= high == value < low * 1.001
+    for percent in (50, 90, 95, 99):
+        (low, high), value = ours.quantile_bounds(percent / 100), ours.compute()[f"p{percent}"]
+        assert low <= np.quantile(values, percent / 100, method="inverted_cdf") <= high == value < low * 1.001
 
 
 def test_drift_by_its_definitions():
@@ -75,8 +75,9 @@ def test_a_move_away_from_a_constant_is_drift(moved):
 
 def test_nothing_to_compare_and_wrong_references():
     scores = sm.Distribution().update([0.2, 0.7])
-    assert all(map(math.isnan, scores.drift(sm.Distribution()).values()))
-    assert all(map(math.isnan, sm.estimate(sm.Distribution(), sm.Curves().update([0, 1], [0.1, 0.9])).values()))
+    assert [*map(math.isnan, scores.drift(sm.Distribution()).values())] == [True] * 3
+    estimate = sm.estimate(sm.Distribution(), sm.Curves().update([0, 1], [0.1, 0.9]))
+    assert [*map(math.isnan, estimate.values())] == [True] * 6
     for call, message in [
         (lambda: scores.drift([0.1]), "Give a Distribution"),
         (lambda: scores.quantile(50), "from 0 to 1"),

@@ -157,7 +157,7 @@ SETTINGS = [
     ("make", "name", "value"), [(make, name, value) for make, name, values in SETTINGS for value in values]
 )
 def test_bad_settings(make, name, value):
-    with pytest.raises(sm.InputError, match=name):
+    with pytest.raises(sm.InputError, match=rf"\b{name}\b"):
         make(**{name: value})
 
 

@@ -113,7 +113,7 @@ def test_damage_behind_a_good_checksum(name):
         assert tracemalloc.get_traced_memory()[1] < 20e6
     finally:
         tracemalloc.stop()
-    assert refused > rounds // 10
+    assert rounds // 10 < refused < rounds
 
 
 def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):

@@ -147,13 +147,14 @@ HOLES = {
 }
 
 
-@pytest.mark.parametrize("column", HOLES.values(), ids=HOLES)
-def test_missing_values(column):
+@pytest.mark.parametrize("name", HOLES)
+def test_missing_values(name):
+    column, is_text = HOLES[name], name.endswith(("text", "categorical"))
     with pytest.raises(sm.InputError, match=r"y_true row 1 .*nan_policy"):
         ConfusionMatrix().update(column, column)
     matrix = ConfusionMatrix(nan_policy="omit").update(column, column)
     assert (matrix.count, matrix.omitted) == (2, 1)
-    assert matrix.labels in ([1, BIG], ["a", "b"], [0, 1])
+    assert matrix.labels == (["a", "b"] if is_text else [0, 1] if name.endswith("booleans") else [1, BIG])
     assert sm.GroupBy(Mean()).update([1, 2, 3], by=column).keys() == [*matrix.labels, None]
 
 

@@ -109,8 +109,11 @@ def test_a_stream_of_updates_counts_each_once():
 
 
 def test_rolling_keeps_the_old_rows_or_the_new():
-    moments, values = random.Random(0), np.arange(50.0)
-    for _ in range(60):
+    moments, values, took, hits = random.Random(0), np.arange(50.0), 1e-3, 0
+    for _ in range(100):
         rolling = sm.Rolling(sm.Mean(), 60).update(values)
-        interrupted(lambda rolling=rolling: rolling.update(values + 50), moments.uniform(1e-6, 2e-4))
-        assert (rolling.count, rolling.compute()["mean"]) in ((50, 24.5), (60, 69.5))
+        hit = interrupted(lambda rolling=rolling: rolling.update(values + 50), took * moments.random() + 1e-6)
+        found = rolling.count, rolling.compute()["mean"]
+        assert found == (60, 69.5) or (hit and found == (50, 24.5))
+        took, hits = took * (1 if hit else 0.8), hits + hit
+    assert hits >= 20

@@ -117,6 +117,8 @@ def test_only_chosen_keys_are_worked_out(monkeypatch):
     both = sm.Collection(sm.LogLoss(), sm.Curves()).update([0, 1], [0.5, 0.5])
     monkeypatch.setattr(sm.Curves, "_averaged", None)
     assert both.compute(keys=["log_loss"]) == {"log_loss": pytest.approx(math.log(2))}
+    with pytest.raises(TypeError, match="not callable"):  # so the other keys do go that way
+        both.compute()
 
 
 def test_keys_for_each_class():

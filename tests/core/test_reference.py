@@ -19,7 +19,7 @@ import streammetrics as sm
 from .subjects import softmax
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:sklearn")
-close = partial(np.testing.assert_allclose, rtol=1e-12, atol=1e-12)
+close = partial(np.testing.assert_allclose, rtol=1e-12, atol=1e-12, equal_nan=False)
 
 N, rng = 300, np.random.default_rng(0)
 TRUE, YES, TAGS = rng.integers(0, 5, N), rng.integers(0, 2, N), (rng.random((N, 4)) < 0.3).astype(int)
@@ -193,7 +193,9 @@ def test_reads(rows, read, reference, weights):
     template, true, pred = rows[:3]
     ours = read(template.empty().update(*(true,) if pred is None else (true, pred), sample_weight=weights))
     theirs = reference(true, rows[-1], sample_weight=weights)
-    close(list(ours.values()) if isinstance(ours, dict) else ours, theirs)
+    ours = list(ours.values()) if isinstance(ours, dict) else ours
+    assert np.shape(ours) == np.shape(theirs) and not np.isnan(theirs).all()
+    close(ours, theirs, equal_nan=np.isnan(getattr(reference, "keywords", {}).get("zero_division", 0)))
 
 
 def test_reliability():

@@ -80,7 +80,12 @@ def test_old_rows_are_let_go():
         tracemalloc.stop()
 
 
-@pytest.mark.parametrize("use", [sm.GroupBy, sm.Collection, lambda inner: Rolling(inner, 2), Mean().merge])
-def test_it_neither_nests_nor_merges(use):
-    with pytest.raises((sm.InputError, sm.MergeError), match="Rolling"):
+@pytest.mark.parametrize("use", [sm.GroupBy, sm.Collection, lambda inner: Rolling(inner, 2)])
+def test_it_does_not_nest(use):
+    with pytest.raises(sm.InputError, match="Rolling must be outermost"):
         use(Rolling(Mean(), 2))
+
+
+def test_it_does_not_merge():
+    with pytest.raises(sm.MergeError, match="Cannot merge a Rolling"):
+        Mean().merge(Rolling(Mean(), 2))

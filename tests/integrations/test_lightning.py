@@ -116,11 +116,12 @@ def resume_from_everywhere(rank, folder, devices):
     ]
     metrics, model, _ = fit(*savers, max_epochs=1, devices=devices)
     assert_whole_epochs(metrics, model)
-    checkpoints = sorted(folder.glob("*.ckpt"))
+    checkpoints, halfway = sorted(folder.glob("*.ckpt")), folder / f"batchstep={6 // devices}.ckpt"
+    assert halfway in checkpoints
     for checkpoint in checkpoints:
         metrics, model, _ = fit(checkpoint=checkpoint, devices=devices)
         assert_whole_epochs(metrics, model)
-        if checkpoint == folder / f"batchstep={6 // devices}.ckpt":
+        if checkpoint == halfway:
             assert len(model.history("train_log_loss")) == 2
     return len(checkpoints)
 

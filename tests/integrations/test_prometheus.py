@@ -60,9 +60,9 @@ def test_groups_that_look_alike_stay_apart():
 
 
 def test_mistakes_are_refused():
-    for source, options in [({}, {}), (sm.Mean(), {"namespace": "my-model"}), (sm.Mean(), {"max_series": 0})]:
-        with pytest.raises(sm.InputError):
-            Collector(source, **options)
+    for name, value in {"source": {}, "namespace": "my-model", "max_series": 0}.items():
+        with pytest.raises(sm.InputError, match=f"^{name} "):
+            Collector(**{"source": sm.Mean(), name: value})
 
 
 @needs_prometheus
@@ -153,9 +153,17 @@ def test_alerts_health_and_traffic(tmp_path):
     assert value("streammetrics_predictions_total") == 3000 and 200 < value("streammetrics_recent_predictions") < 700
 
 
-@pytest.mark.parametrize("alerts", [0.9, ["mean>1"], [Alert("maen", above=1)], [Alert("mean", above=1)] * 2])
-def test_alerts_that_do_not_fit_are_refused_at_the_start(alerts):
-    with pytest.raises(sm.InputError):
+@pytest.mark.parametrize(
+    ("alerts", "message"),
+    [
+        (0.9, "a list of alerts"),
+        (["mean>1"], "a list of alerts"),
+        ([Alert("maen", above=1)], "'maen' is not a key"),
+        ([Alert("mean", above=1)] * 2, "two of one name"),
+    ],
+)
+def test_alerts_that_do_not_fit_are_refused_at_the_start(alerts, message):
+    with pytest.raises(sm.InputError, match=message):
         Collector(sm.Mean(), alerts=alerts)
 
 

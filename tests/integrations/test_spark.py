@@ -81,8 +81,10 @@ def test_labels_that_are_not_whole_are_neither_rounded_nor_omitted(spark):
 
 
 def test_too_many_distinct_labels_go_by_the_workers(frame, monkeypatch):
+    calls, on_workers = [], integration._on_workers
+    monkeypatch.setattr(integration, "_on_workers", lambda *given: calls.append(1) or on_workers(*given))
     monkeypatch.setattr(integration, "_MOST_CELLS", 5)
-    assert sm.evaluate(frame, sm.ConfusionMatrix(), **LABELS) == one_pass("labels")
+    assert sm.evaluate(frame, sm.ConfusionMatrix(), **LABELS) == one_pass("labels") and calls == [1]
 
 
 def test_the_driver_gets_one_state_for_each_branch_of_the_tree(spark, monkeypatch):

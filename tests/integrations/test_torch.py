@@ -187,4 +187,5 @@ def test_the_sampler_refuses_an_impossible_rank(arguments):
 
 def test_the_example():
     done = subprocess.run([sys.executable, EXAMPLES / "torch_ddp.py"], capture_output=True, text=True)
-    assert "1000 rows on 3 ranks: accuracy 0." in done.stdout and done.returncode == 0, done.stderr
+    assert done.returncode == 0, done.stderr
+    assert float(done.stdout.partition("1000 rows on 3 ranks: accuracy ")[2]) > 0.6  # chance is 0.25

@@ -41,7 +41,7 @@ def test_quiet_windows_stay_silent():
 @pytest.mark.parametrize("key", ["roc_auc", "f1_macro", "balanced_accuracy", "mcc", "kappa", "precision", "f1"])
 def test_one_class_windows_stay_silent(key, truth):
     metrics = sm.Collection(sm.ConfusionMatrix(threshold=0.5), sm.Curves())
-    assert not Alert(key, below=0.99).check(metrics.update([truth] * 1000, np.linspace(0, 1, 1000)))
+    assert Alert(key, below=0.99).check(metrics.update([truth] * 1000, np.linspace(0, 1, 1000))).status == "unknown"
 
 
 def test_a_reference_has_a_bad_direction_and_an_uncertainty_of_its_own():

@@ -158,7 +158,7 @@ def test_a_service_that_rests_each_night_has_not_stopped(path, now):
 
 
 def test_rows_that_expire_before_their_label(path, now):
-    with pytest.warns(sm.InputWarning):
+    with pytest.warns(sm.InputWarning, match="shorter than wait"):
         monitor = hourly(path, keep="30d", wait="45d")
     rest = log(monitor, now[0], labelled=0)
     now[0] += 31 * DAY

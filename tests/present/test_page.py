@@ -67,7 +67,7 @@ def test_nothing_is_cut_or_tiny_at_any_width(browser, odd):
             "[...document.querySelectorAll('svg text')].map(one => one.getScreenCTM()).map(m => m.a ** 2 + m.b ** 2)"
         )
         assert min(page.evaluate(scales)) == pytest.approx(1)
-        assert page.evaluate("[...document.querySelectorAll('.dots svg')].every(one => one.clientHeight)")
+        assert min(page.evaluate("[...document.querySelectorAll('.dots svg')].map(one => one.clientHeight)")) > 0
 
 
 def test_a_refresh_keeps_the_place_and_says_when_it_fails(browser):
@@ -160,4 +160,4 @@ matrix.plot()
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert "<table>" in done.stdout and "<svg" in done.stdout
-    assert "streammetrics[plot]" in done.stderr
+    assert done.returncode == 1 and re.match(r"ImportError: .*streammetrics\[plot]", done.stderr.splitlines()[-1])
