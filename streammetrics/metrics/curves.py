@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, Literal, NamedTuple, Unpack
 
 import numpy as np
@@ -54,6 +54,10 @@ def default_bins(columns: int) -> int:
     return min(max(2**20 // columns, 64), 2**15)
 
 
+# The keys of `compute()` are read one after another from the same one or two sketches.
+_recent_curve = lru_cache(2)(Curve)
+
+
 def _checked_max_fpr(max_fpr: Any) -> float:
     if max_fpr is not None and real("max_fpr", max_fpr, 0, 1) == 0:
         raise refuse("max_fpr", max_fpr, "above 0")
@@ -102,7 +106,7 @@ class Curves(Metric):
         max_bins = self._max_bins or default_bins(rows["score"].shape[1])
         raw = RawScores(rows["score"], rows["positive"], rows.weight, rows.columns.get("known"))
         if rows.weight is None:
-            weights = Table.of_counts(np.zeros(1, np.int64), np.array([rows.size]))
+            weights = Table(np.zeros(1, np.int64), np.array([[[rows.size], [rows.size]]], np.int32))  # a block fits
         else:
             weights = Table.of_weights(np.zeros(rows.size, np.uint32), rows.weight, 1)
         return Sketches.of(raw, max_bins), weights
@@ -136,6 +140,11 @@ class Curves(Metric):
     def _curve_of(self, sketch: Sketch) -> Curve:
         return Curve(sketch, self._reading.from_logits)
 
+    def _shared_curve(self, sketch: Sketch) -> Curve:
+        """For reads that hand out none of its arrays. It outlives the accumulator, so a huge one is not kept."""
+        make = _recent_curve if len(sketch.table.keys) <= default_bins(1) else Curve
+        return make(sketch, self._reading.from_logits)
+
     def _curve(self, label: Any) -> Curve:
         sketches = self._sketches()
         if not sketches:
@@ -159,7 +168,7 @@ class Curves(Metric):
         sketches = self._sketches()
         if choice("average", average, None, *AVERAGES) == "micro" and sketches:
             return read(self._curve_of(Sketch.pooled(list(sketches.values()))))
-        values = {label: read(self._curve_of(sketch)) for label, sketch in sketches.items()}
+        values = {label: read(self._shared_curve(sketch)) for label, sketch in sketches.items()}
         if average is None:
             return values or dict.fromkeys(self._reading.labels(), math.nan)
         defined = {label: value for label, value in values.items() if not math.isnan(value)}
@@ -300,7 +309,7 @@ class Curves(Metric):
             }
 
         sketches = self._sketches() or dict.fromkeys(self._reading.labels(), NO_SCORES)
-        return {label: results(partial(self._curve_of, sketch)) for label, sketch in sketches.items()}
+        return {label: results(partial(self._shared_curve, sketch)) for label, sketch in sketches.items()}
 
     def _few_positives(self, *curves: Curve) -> str:
         every = curves or map(self._curve_of, self._sketches().values())
@@ -317,7 +326,7 @@ class Curves(Metric):
         w, squares = weights.integers().sum(0) * weights.unit
         if squares * self.count != w * w:  # the weights differ, and the bins do not keep their squares
             return None
-        area, curves = self.roc_auc(), [self._curve_of(sketch) for sketch in self._sketches().values()]
+        area, curves = self.roc_auc(), [self._shared_curve(sketch) for sketch in self._sketches().values()]
         if math.isnan(area):
             return intervals.UNKNOWN
         # Two columns of probabilities give the same curve twice. If they differ, this errs on the wide side.

@@ -23,6 +23,8 @@ INFINITY_BITS = 0x7FF0 << 48
 TOP_LEVEL = 64  # two keys are left
 # float32, float16 and bfloat16: the digits, the exponent of the least normal number, and the largest number.
 _FORMATS = {1: (24, -125, (2**24 - 1) * 2.0**104), 2: (11, -13, 65504.0), 4: (8, -125, 255 * 2.0**120)}
+_FORMAT_ROWS = np.array([*_FORMATS.values()])
+_SORTED_ROWS_PER_BIN = 4  # up to so many, sorting the rows beats hashing them
 
 
 def exact_keys(scores: Array) -> Array:
@@ -43,15 +45,8 @@ def _floored(scores: Array, formats: int) -> Array:
 
 def formats_holding(scores: Array) -> list[int]:
     """For each row of `scores`, the formats that hold all of it but NaN."""
-
-    def holds(bit: int, some: Array) -> Array:
-        return np.asarray(((_floored(some.astype(np.float64), bit) == some) | (some != some)).all(1))
-
-    known = 1 if scores.dtype == np.float32 else 0
-    found = np.full(len(scores), known)
-    for bit in _FORMATS:
-        if not bit & known and (likely := holds(bit, scores[:, :16])).any():
-            found[likely] |= bit * holds(bit, scores[likely])
+    found = np.full(len(scores), 1 if scores.dtype == np.float32 else 0)
+    kernels.bins.find_formats(scores, _FORMAT_ROWS, found)
     return [*found.tolist()]
 
 
@@ -81,6 +76,47 @@ def _fitting_level(keys: Array, level: int, max_bins: int) -> int:
     return level + int(np.partition(differences, -max_bins)[-max_bins]).bit_length()
 
 
+def _counted(keys: Array, counts: Array, level: int, max_bins: int) -> tuple[int, Table]:
+    """The level that fits and its bins, from a kernel's sorted keys and counts."""
+    digits = np.empty((min(len(keys), max_bins), 2), np.int32)
+    level, size = kernels.bins.fit_counts(keys, counts, level, max_bins, digits)
+    return level, Table(keys[:size].copy(), digits[:size, :, None].copy())
+
+
+def _by_sorting(scores: Array, labels: Array, max_bins: int) -> tuple[int, Table]:
+    ordered, keys, counts = np.empty_like(scores), np.empty(len(scores), np.int64), np.empty(len(scores), np.int64)
+    middle = kernels.bins.split_scores(scores, labels, ordered)
+    negatives, positives = ordered[:middle], ordered[middle:]
+    negatives.sort()
+    positives.sort()
+    kernels.bins.merge_scores(negatives, positives, keys, counts)
+    return _counted(keys, counts, 0, max_bins)
+
+
+def _by_hashing(scores: Array, labels: Array, weights: Array | None, max_bins: int) -> tuple[int, Table]:
+    """With weights, the level may be short of the one that fits."""
+    level = 0
+    if len(scores) > max_bins:  # any sample's level is a floor for the whole, and is rarely more than two short of it
+        sample = scores[:: max(1, len(scores) // (2 * max_bins))].copy()
+        level, _ = _by_sorting(sample, np.zeros(len(sample), np.uint8), max_bins)
+    size = 1 << (2 * min(2 * max_bins, len(scores)) - 1).bit_length()
+    table, scratch = np.zeros((size, 2), np.int64), np.empty((2, 512), np.int64)
+    table[:, 0] = NO_KEY
+    slots = None if weights is None else np.empty(len(scores), np.int64)
+    while kernels.bins.count_bins(scores, labels, level, 3 * size // 4, scratch, table, slots) < len(scores):
+        level = _fitting_level(np.sort(table[table[:, 0] != NO_KEY, 0]), level, max_bins)
+        table[:] = NO_KEY, 0
+    used = np.flatnonzero(table[:, 0] != NO_KEY)
+    used = used[table[:, 0][used].argsort(kind="stable" if level else None)]  # above level 0 they lie in sorted runs
+    keys, counts = table[:, 0][used], table[:, 1][used]
+    if weights is None or slots is None:
+        return _counted(keys, counts, level, max_bins)
+    places = np.empty(size, np.int64)
+    places[used] = np.arange(len(used))
+    digits, low = weight_digits(2 * places[slots] + labels, weights, 2 * len(used), 1)
+    return level, Table.of(keys, digits.reshape(len(used), 2, -1), low)
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Sketch:
     """One curve's bins. `table` has two sums a key: negatives, then positives."""
@@ -91,29 +127,12 @@ class Sketch:
 
     @classmethod
     def of(cls, scores: Array, positive: Array, weights: Array | None, max_bins: int) -> "Sketch":
-        # Any sample's level is a floor for the whole, and is rarely more than one short of it.
-        sample = np.sort(exact_keys(scores[:: max(1, len(scores) // (2 * max_bins))]))
-        level = _fitting_level(sample, 0, max_bins)
-        room = min(2 * max_bins, len(scores))
-        slots = None if weights is None else np.empty(len(scores), np.int64)
-        table = np.zeros((1 << (2 * room - 1).bit_length(), 2), np.int64)
-        table[:, 0] = NO_KEY
-        labels, scratch = positive.view(np.uint8), np.empty(512, np.int64)
-        while kernels.bins.count_bins(scores, labels, level, room, scratch, table, slots) < len(scores):
-            seen = np.sort(table[table[:, 0] != NO_KEY, 0])
-            level = _fitting_level(seen, level, max_bins)
-            table[:] = NO_KEY, 0
-        used = np.flatnonzero(table[:, 0] != NO_KEY)
-        used = used[table[used, 0].argsort()]
-        keys, counts = table.take(used, 0).T
-        if weights is None or slots is None:
-            digits, low = np.stack([counts & 0xFFFFFFFF, counts >> 32], 1), 0
+        """Of at least one row, and fewer than 2**31."""
+        if weights is None and len(scores) <= _SORTED_ROWS_PER_BIN * max_bins:
+            level, table = _by_sorting(scores, positive.view(np.uint8), max_bins)
         else:
-            places = np.empty(len(table), np.int64)
-            places[used] = np.arange(len(used))
-            digits, low = weight_digits(2 * places[slots >> 1] + labels, weights, 2 * len(used), 1)
-        sums = Table.of(keys, digits.reshape(len(used), 2, -1), low)
-        return cls(level, sums, *formats_holding(scores[None])).fitted(max_bins)
+            level, table = _by_hashing(scores, positive.view(np.uint8), weights, max_bins)
+        return cls(level, table, *formats_holding(scores[None])).fitted(max_bins)
 
     @classmethod
     def pooled(cls, sketches: Sequence["Sketch"]) -> "Sketch":

@@ -11,6 +11,7 @@ from .sorted_bins import sketches_of
 from .table import Table
 
 _MANY_COLUMNS, _MOST_RAW_ROWS = 4, 1024
+_MOST_RAW_BATCHES = 8  # more are joined, since an array of a few rows is mostly overhead
 SORTED_ROWS = 1 << 16  # up to so many, sorting all columns at once beats hashing each
 
 
@@ -33,7 +34,7 @@ class RawScores(NamedTuple):
 
     def are_few(self, max_bins: int) -> bool:
         """Whether the fixed cost of each column would outweigh that of the rows."""
-        return self.scores.shape[1] >= _MANY_COLUMNS and len(self.scores) <= min(max_bins, _MOST_RAW_ROWS)
+        return len(self.scores) <= min(max_bins, _MOST_RAW_ROWS)
 
     def _column(self, at: int, max_bins: int) -> Sketch:
         known = slice(None) if self.known is None else self.known[:, at]
@@ -46,8 +47,8 @@ class RawScores(NamedTuple):
 class Sketches:
     """A sketch per score column, each of at most `max_bins` bins. There are none before the first row.
 
-    Binning has a fixed cost for each column. So a few rows of many columns, as a group gets, are kept raw until there
-    are more or someone reads them. A sketch depends on the set of scores alone, so this never shows.
+    Binning has a fixed cost for each column. So a few rows, as a group gets, are kept raw until there are more or
+    someone reads them. A sketch depends on the set of scores alone, so this never shows.
     """
 
     __slots__ = ("_held", "max_bins", "nbytes")
@@ -80,6 +81,8 @@ class Sketches:
         binned, raw = [columns for columns, _ in held], tuple(rows for _, some in held for rows in some)
         if sum(len(rows.scores) for rows in raw) > min(max_bins, _MOST_RAW_ROWS):
             binned, raw = binned + _binned(raw, max_bins), ()
+        elif len(raw) > _MOST_RAW_BATCHES:
+            raw = _joined(raw)
         return cls(max_bins, _pooled(binned, max_bins), raw)
 
     def write(self, out: Writer) -> None:
@@ -103,15 +106,20 @@ class Sketches:
         return type(self)(max_bins, columns)
 
 
-def _binned(raw: Sequence[RawScores], max_bins: int) -> list[tuple[Sketch, ...]]:
+def _joined(raw: Sequence[RawScores]) -> tuple[RawScores, ...]:
+    """One batch for each set of dtypes."""
     alike: dict[Any, list[RawScores]] = {}
     for rows in raw:
-        alike.setdefault(tuple(None if array is None else array.dtype.str for array in rows), []).append(rows)
+        alike.setdefault(tuple([None if array is None else array.dtype.char for array in rows]), []).append(rows)
     found = []
     for many in alike.values():
         arrays: list[Any] = [None if same[0] is None else np.concatenate(same) for same in zip(*many, strict=True)]
-        found.append(RawScores(*arrays).binned(max_bins))
-    return found
+        found.append(RawScores(*arrays))
+    return tuple(found)
+
+
+def _binned(raw: Sequence[RawScores], max_bins: int) -> list[tuple[Sketch, ...]]:
+    return [rows.binned(max_bins) for rows in (_joined(raw) if len(raw) > 1 else raw)]
 
 
 def _pooled(many: Sequence[tuple[Sketch, ...]], max_bins: int) -> tuple[Sketch, ...]:
