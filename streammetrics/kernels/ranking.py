@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .jit import helper, kernel
+from .jit import helper, kernel, prefetch
+from .limits import RANK_BITS, RELEVANT_SHIFT
 
 Array = NDArray[Any]
 
 NDCG, DCG, MRR, MAP, PRECISION, RECALL, HIT_RATE = range(7)
 _SORT_AFTER = 48  # passes over a query's scores, after which sorting them once is cheaper
+_AHEAD = 32  # queries whose ids are on their way from memory
 
 
 @helper
@@ -164,32 +166,104 @@ def score_labels(
 
 
 @kernel
-def match_ids(
-    truth: Array, edges: Array, pred: Array, has_padding: bool, padding: int, may_repeat: bool, start: int, stop: int,
-    ranks: Array, counts: Array,
+def score_patterns(
+    patterns: Array, cutoffs: Array, discounts: Array, min_relevance: float, fallback: float, capped_map: bool,
+    out: Array,
 ) -> None:  # fmt: skip
-    """Find the true ids `truth[edges[q]:edges[q + 1]]` in `pred[q]`, for each query q from `start` to `stop`.
+    """As `score_queries`, for queries that `find_patterns` has described."""
+    is_relevant = int(min_relevance <= 1)
+    for query in range(len(patterns)):
+        graded, retrieved = patterns[query] >> RELEVANT_SHIFT, patterns[query] % (1 << RELEVANT_SHIFT) >> RANK_BITS
+        for cut in range(len(cutoffs)):
+            terms, k = out[query, cut], cutoffs[cut] or len(discounts)
+            for place in range(min(graded, k)):
+                terms[NDCG] += discounts[place]
+            hits, earlier = patterns[query] % (1 << RANK_BITS), 0
+            while hits:
+                _score_tie(terms, k, discounts, _count_bits((hits & -hits) - 1), 1, 1.0, is_relevant, earlier)
+                hits, earlier = hits & (hits - 1), earlier + is_relevant
+            _normalise(terms, cutoffs[cut], graded * is_relevant, retrieved, capped_map, fallback)
 
-    `ranks` gets each one's first place, -1 if it has none, or -2 for padding and repeats. `counts[:, q]` gets the
-    first 63 ranks that are hits as bits, the number of ids retrieved, and the number that are relevant.
+
+@helper
+def _count_bits(bits: int) -> int:
+    count = 0
+    while bits:  # the compiler makes one instruction of this
+        bits, count = bits & (bits - 1), count + 1
+    return count
+
+
+@helper
+def _places_of(name: int, ids: Array, start: int, width: int) -> Any:
+    """As bits. There is no branch, since where a hit lies cannot be foreseen."""
+    places = np.int64(0)
+    for place in range(width):
+        places |= np.int64(ids[np.uint64(start + place)] == name) << place
+    return places
+
+
+@helper
+def _span(edges: Array | None, query: int) -> tuple[Any, Any]:
+    """Where a query's true ids lie. With no edges each has one, and the loop over them is compiled away."""
+    if edges is None:
+        return query, query + 1
+    return edges[query], edges[query + 1]
+
+
+@helper
+def _is_skipped(truth: Array, first: int, at: int, padding: int | None) -> bool:
+    """Whether `truth[at]` is padding, or has come before since `truth[first]`."""
+    name = truth[np.uint64(at)]
+    skip = False if padding is None else name == padding
+    for earlier in range(first, at):
+        skip |= truth[np.uint64(earlier)] == name
+    return skip
+
+
+@kernel
+def find_patterns(
+    truth: Array, edges: Array | None, pred: Array, padding: int | None, may_repeat: bool, start: int, stop: int,
+    depth: int, out: Array,
+) -> None:  # fmt: skip
+    """The pattern of each query q from `start` to `stop`: where its true ids lie in `pred[q, :depth]`."""
+    ids, width = pred.reshape(pred.size), pred.shape[1]
+    for query in range(start, stop):
+        prefetch(ids, (query + _AHEAD) * width, depth)
+        (begin, end), hits, relevant = _span(edges, query), 0, 0
+        gaps = 0 if padding is None else _places_of(padding, ids, query * width, depth)
+        for at in range(begin, end):
+            places = _places_of(truth[np.uint64(at)], ids, query * width, depth) & ~gaps
+            first = places & -places
+            hits |= first >> _count_bits(gaps & (first - 1))
+            relevant += not _is_skipped(truth, begin if may_repeat else at, at, padding)
+        out[np.uint64(query)] = hits | (depth - _count_bits(gaps)) << RANK_BITS | relevant << RELEVANT_SHIFT
+
+
+@kernel
+def find_ranks(
+    truth: Array, edges: Array | None, pred: Array, padding: int | None, may_repeat: bool, start: int, stop: int,
+    ranks: Array, retrieved: Array,
+) -> None:  # fmt: skip
+    """Find the true ids of each query q from `start` to `stop` in `pred[q]`, and count the ids that it retrieved.
+
+    `ranks` gets each true id's first place, -1 if it has none, or -2 for padding and repeats.
     """
     width = pred.shape[1]
     for query in range(start, stop):
-        hits, retrieved, relevant = 0, width, 0
-        for place in range(width if has_padding else 0):
-            retrieved -= pred[query, place] == padding
-        for at in range(edges[query], edges[query + 1]):
+        retrieved[query] = width - _count_padding(pred[query], width, padding)
+        begin, end = _span(edges, query)
+        for at in range(begin, end):
             name, first = truth[at], width
-            skip = has_padding and name == padding
-            for earlier in range(edges[query], at if may_repeat else 0):
-                skip |= truth[earlier] == name
             for place in range(width):  # no branch: where a hit lies cannot be foreseen
                 first = min(first, place if pred[query, place] == name else width)
-            rank = first
-            for place in range(first if retrieved < width else 0):
-                rank -= pred[query, place] == padding
-            found = (first < width) & (not skip)
-            ranks[at] = -2 if skip else rank if found else -1
-            hits |= np.int64(found & (rank < 63)) << (rank & 63)
-            relevant += not skip
-        counts[0, query], counts[1, query], counts[2, query] = hits, retrieved, relevant
+            rank = first - _count_padding(pred[query], first, padding) if first < width else -1
+            ranks[at] = -2 if _is_skipped(truth, begin if may_repeat else at, at, padding) else rank
+
+
+@helper
+def _count_padding(ids: Array, stop: int, padding: int | None) -> int:
+    count = 0
+    if padding is not None:
+        for place in range(stop):
+            count += ids[place] == padding
+    return count

@@ -17,12 +17,13 @@ from ..inputs.batch import Batch, Form, Rows, Sieve
 from ..inputs.classified import SCORE_COLUMNS, Classified, ManyScores
 from ..inputs.column import Array
 from ..inputs.cutoffs import cutoffs, place_of
-from ..inputs.id_arrays import documents_of, match_arrays
+from ..inputs.id_arrays import read_id_arrays
 from ..inputs.ids import read_ids
 from ..inputs.named import with_class_order
 from ..inputs.queries import Queries, has_label_per_row, read_graded
 from ..inputs.roles import Inputs, Role
 from ..inputs.settings import DEFAULTS, Classes, NanPolicy, choice, real, refuse
+from ..kernels.limits import RANK_BITS, RELEVANT_SHIFT
 from ..present import Picture
 from ..present.score_views import against_k
 from ..state.moments import moments_of
@@ -112,12 +113,14 @@ class Ranking(Metric):
         if self._settings["input"] == "ids":
             if batch.arguments.get("group_sizes") is not None:
                 raise InputError('does not go with input="ids". Give a list of ids for each query.', "group_sizes")
-            matches = match_arrays(batch, self._reading)
-            if matches is not None and matches.sieve.weight is None and (patterns := matches.patterns()) is not None:
-                if self._settings["no_relevant"] == "skip":
-                    matches.sieve.drop(matches.counts[2] == 0)
-                return matches.sieve.rows(pattern=patterns)
-            sieve, terms = self._graded_terms(read_ids(batch, self._reading) if matches is None else matches.queries())
+            if (arrays := read_id_arrays(batch, self._reading)) is None:
+                sieve, terms = self._graded_terms(read_ids(batch, self._reading))
+            elif (found := arrays.patterns(batch, self._reading, self._cutoffs[-1])) is None:
+                sieve, terms = self._graded_terms(arrays.queries(batch, self._reading))
+            elif found[0].weight is None:
+                return self._pattern_rows(*found)
+            else:
+                sieve, terms = found[0], self._pattern_terms(found[1])
         elif batch.reduced and (heads := Heads.of(batch, self._reading, self._settings)):
             sieve = heads.sieve(batch, self._reading)
             terms = heads.terms(self._cutoffs, _NOTHING_RELEVANT[self._settings["no_relevant"]], *self._options())
@@ -134,6 +137,18 @@ class Ranking(Metric):
         if self._settings["no_relevant"] == "skip":
             sieve.drop(np.isnan(terms[:, 0, 0]))
         return sieve.rows(form, terms=terms)
+
+    def _pattern_rows(self, sieve: Sieve, patterns: Array) -> Rows:
+        """Many queries share a pattern, so the tally counts them first and scores each pattern once."""
+        if self._settings["no_relevant"] == "skip":
+            sieve.drop(patterns >> RELEVANT_SHIFT == 0)
+        return sieve.rows(pattern=patterns)
+
+    def _pattern_terms(self, patterns: Array) -> Array:
+        terms = np.zeros((len(patterns), len(self._cutoffs), len(_TERMS)))
+        longest = max(int(patterns.max()) >> RELEVANT_SHIFT, RANK_BITS)
+        kernels.ranking.score_patterns(patterns, *self._rules(longest), self._options()[1], terms)
+        return terms
 
     def _graded_terms(self, queries: Queries) -> tuple[Sieve, Array]:
         terms = np.zeros((queries.sieve.size, len(self._cutoffs), len(_TERMS)))
@@ -176,9 +191,7 @@ class Ranking(Metric):
         if "terms" in rows.columns:
             return (moments_of(rows["terms"], rows.weight),)
         patterns, repeats = np.unique(rows["pattern"], return_counts=True)
-        terms = np.zeros((len(patterns), len(self._cutoffs), len(_TERMS)))
-        self._score(*documents_of(patterns), terms)
-        return (_repeated_moments(terms, repeats),)
+        return (_repeated_moments(self._pattern_terms(patterns), repeats),)
 
     def _term(self, name: str, k: int | None) -> int:
         return place_of(k, self._cutoffs) * len(_TERMS) + _TERMS.index(name)
