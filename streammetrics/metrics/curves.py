@@ -112,8 +112,10 @@ class Curves(Metric):
         return Sketches.of(raw, max_bins), weights
 
     def _rows_per_thread(self, rows: Rows) -> int:
-        # Each thread's sketches are added up afterwards, on one thread, at a cost that goes by the bins.
-        return max(16 * (self._max_bins or default_bins(rows["score"].shape[1])), SORTED_ROWS)
+        # Making each thread's sketches and adding them up has a cost that goes by the bins: that of about 20 rows each,
+        # or 4 with weights.
+        rows_per_bin = 64 if rows.weight is None else 16
+        return max(rows_per_bin * (self._max_bins or default_bins(rows["score"].shape[1])), SORTED_ROWS)
 
     def _is_consistent(self, state: Sums) -> bool:
         sketches, columns = state.parts[0], state.form[LABEL_COLUMNS if self._multilabel else SCORE_COLUMNS]

@@ -1,10 +1,12 @@
 """A sketch for each column of scores: what `Curves` and `Distribution` keep."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from ..threads import in_parts
 from .format import Reader, Writer, check
 from .sketch import INFINITY_BITS, NO_SCORES, TOP_LEVEL, Array, Sketch, coarser
 from .sorted_bins import sketches_of
@@ -12,6 +14,7 @@ from .table import Table
 
 _MANY_COLUMNS, _MOST_RAW_ROWS = 4, 1024
 _MOST_RAW_BATCHES = 8  # more are joined, since an array of a few rows is mostly overhead
+_SCORES_PER_THREAD = 1 << 16
 SORTED_ROWS = 1 << 16  # up to so many, sorting all columns at once beats hashing each
 
 
@@ -30,7 +33,12 @@ class RawScores(NamedTuple):
     def binned(self, max_bins: int) -> tuple[Sketch, ...]:
         if self.scores.shape[1] >= _MANY_COLUMNS and len(self.scores) <= SORTED_ROWS:
             return tuple(sketches_of(self.scores, self.positive, self.known, self.weights, max_bins))
-        return tuple(self._column(at, max_bins) for at in range(self.scores.shape[1]))
+
+        def some(start: int, stop: int) -> list[Sketch]:
+            return [self._column(at, max_bins) for at in range(start, stop)]
+
+        # Threads that share out the columns, and not the rows, leave nothing to add up.
+        return tuple(chain(*in_parts(some, self.scores.shape[1], _SCORES_PER_THREAD // len(self.scores))))
 
     def are_few(self, max_bins: int) -> bool:
         """Whether the fixed cost of each column would outweigh that of the rows."""
