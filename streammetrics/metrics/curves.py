@@ -23,6 +23,7 @@ from ..state.sketch import NO_SCORES, Sketch
 from ..state.sketches import SORTED_ROWS, RawScores, Sketches
 from ..state.table import Table
 from ..stats import intervals
+from ..stats.areas import AREAS, areas_of
 from ..stats.curve import Curve
 from ..stats.per_class import AVERAGES, Score
 from ..threads import cached
@@ -147,6 +148,15 @@ class Curves(Metric):
         make = _recent_curve if len(sketch.table.keys) <= default_bins(1) else Curve
         return make(sketch, self._reading.from_logits)
 
+    def _reader(self, read: Callable[[Curve], float]) -> Callable[[Sketch], float]:
+        """`read` of a sketch's curve. The areas of many classes are worked out together, and once."""
+        if read not in AREAS:
+            return lambda sketch: read(self._shared_curve(sketch))
+        if (state := self._parts()[0]).areas is None:
+            state.areas = areas_of(state.columns)
+        areas, place = state.areas, AREAS.index(read)
+        return lambda sketch: areas[sketch][place] if sketch in areas else read(self._shared_curve(sketch))
+
     def _curve(self, label: Any) -> Curve:
         sketches = self._sketches()
         if not sketches:
@@ -170,7 +180,7 @@ class Curves(Metric):
         sketches = self._sketches()
         if choice("average", average, None, *AVERAGES) == "micro" and sketches:
             return read(self._curve_of(Sketch.pooled(list(sketches.values()))))
-        values = {label: read(self._shared_curve(sketch)) for label, sketch in sketches.items()}
+        values = dict(zip(sketches, map(self._reader(read), sketches.values()), strict=True))
         if average is None:
             return values or dict.fromkeys(self._reading.labels(), math.nan)
         defined = {label: value for label, value in values.items() if not math.isnan(value)}
@@ -302,16 +312,19 @@ class Curves(Metric):
         return explained(results, {"roc_auc": "of the time, a row of a class outscores a row that is not of it"})
 
     def _class_results(self) -> dict[Label, Results]:
-        def results(curve: Callable[[], Curve]) -> Results:
+        def results(sketch: Sketch) -> Results:
             return {
-                "roc_auc": Result(lambda: curve().roc_auc(), "higher", SHARE),
+                "roc_auc": Result(lambda: self._reader(Curve.roc_auc)(sketch), "higher", SHARE),
                 "average_precision": Result(
-                    lambda: curve().average_precision(), "higher", SHARE, caveat=lambda: self._few_positives(curve())
+                    lambda: self._reader(Curve.average_precision)(sketch),
+                    "higher",
+                    SHARE,
+                    caveat=lambda: self._few_positives(self._curve_of(sketch)),
                 ),
             }
 
         sketches = self._sketches() or dict.fromkeys(self._reading.labels(), NO_SCORES)
-        return {label: results(partial(self._shared_curve, sketch)) for label, sketch in sketches.items()}
+        return {label: results(sketch) for label, sketch in sketches.items()}
 
     def _few_positives(self, *curves: Curve) -> str:
         every = curves or map(self._curve_of, self._sketches().values())

@@ -59,10 +59,11 @@ class Sketches:
     someone reads them. A sketch depends on the set of scores alone, so this never shows.
     """
 
-    __slots__ = ("_held", "max_bins", "nbytes")
+    __slots__ = ("_held", "areas", "max_bins", "nbytes")
 
     def __init__(self, max_bins: int = 0, columns: tuple[Sketch, ...] = (), raw: tuple[RawScores, ...] = ()) -> None:
         self.max_bins, self._held = max_bins, (columns, raw)
+        self.areas: dict[Sketch, list[float]] | None = None  # kept by the first read that works them out
         self.nbytes = sum(sketch.table.nbytes for sketch in columns)
         self.nbytes += sum(array.nbytes for rows in raw for array in rows if array is not None)
 

@@ -9,7 +9,7 @@ from ..inputs.column import Array
 from ..state.sketch import Sketch
 from ..threads import cached
 
-_ROUNDING = 1e-12  # bounds are widened by this, so that they also hold for another order of float additions
+ROUNDING = 1e-12  # bounds are widened by this, so that they also hold for another order of float additions
 
 
 def _shares(parts: Array, whole: float) -> Array:
@@ -65,7 +65,7 @@ class Curve:
         """A pair that shares a bin counts a half, and may really count 0 or 1."""
         if not self.has_both_classes or self._sketch.level == 0:
             return 0.0 if self.has_both_classes else math.nan
-        return float(np.sum(self._positive_shares * self._negative_shares)) / 2 + _ROUNDING
+        return float(np.sum(self._positive_shares * self._negative_shares)) / 2 + ROUNDING
 
     def partial_roc_auc(self, max_fpr: float, lean: int = 0) -> float:
         """McClish's standardised area up to `max_fpr`.
@@ -80,7 +80,7 @@ class Curve:
         # Of each step's rise, the share that is reached on average over its part below the limit.
         reached = widths[steps] / np.diff(self.fpr)[steps] / 2 if lean == 0 else max(lean, 0)
         height = self._mean(self.tpr[steps] + reached * np.diff(self.tpr)[steps], widths[steps] / max_fpr)
-        return min((1 + (height - max_fpr / 2) / (1 - max_fpr / 2)) / 2 + lean * _ROUNDING, 1.0)
+        return min((1 + (height - max_fpr / 2) / (1 - max_fpr / 2)) / 2 + lean * ROUNDING, 1.0)
 
     def roc_auc_variance(self, rows: int) -> tuple[float, float]:
         """DeLong's variance for `rows` rows of equal weight, and the number of rows in the smaller class."""
@@ -103,7 +103,7 @@ class Curve:
         with np.errstate(all="ignore"):
             growth = self.positives / before
             wrong = np.nan_to_num(self.fp[1:] / before * np.where(growth > 0, np.log1p(growth) / growth, 1))
-        return float(np.maximum(self._mean(1 - wrong, self._positive_shares) - _ROUNDING, 0))
+        return float(np.maximum(self._mean(1 - wrong, self._positive_shares) - ROUNDING, 0))
 
     def highest_average_precision(self) -> float:
         """With each bin's positives first, as one tied block."""
@@ -111,7 +111,7 @@ class Curve:
             return self.average_precision()
         with np.errstate(invalid="ignore"):
             best = np.nan_to_num(self.tp[1:] / (self.tp[1:] + self.fp[:-1]))
-        return float(np.minimum(self._mean(best, self._positive_shares) + _ROUNDING, 1))
+        return float(np.minimum(self._mean(best, self._positive_shares) + ROUNDING, 1))
 
     @cached
     def _edges(self) -> Array:

@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 
 import streammetrics as sm
-from streammetrics import kernels
+from streammetrics import kernels, threads
 from streammetrics.state import sketch
 from streammetrics.state.sketch import Sketch, coarser, exact_keys, formats_holding
+from streammetrics.state.sketches import RawScores
+from streammetrics.stats.areas import AREAS, areas_of
 from streammetrics.stats.curve import Curve
 
 ODD = [-np.inf, -1.0, -0.0, 0.0, 5e-324, 0.5, 1 - 2.0**-53, 1.0, 1 + 2.0**-52, np.inf]
@@ -97,3 +99,38 @@ def test_compute_builds_one_curve_and_hands_out_none_of_it(monkeypatch):
     for array in (*curves.roc_curve(), *curves.pr_curve()):
         array[:] = 0
     assert curves.compute() == values
+
+
+@pytest.mark.parametrize("max_bins", [2, 100, 4096])
+@pytest.mark.parametrize("spread", [None, 1, 300])
+def test_areas_side_by_side_are_those_of_each_curve(max_bins, spread, monkeypatch):
+    rng = np.random.default_rng(0)
+    truth = np.where(rng.random((5000, 12)) < np.geomspace(1e-3, 1, 12), rng.integers(2, size=(5000, 12)), -1)
+    truth[:, 1], truth[:, 2], truth[:, 3] = -1, 0, 1
+    weights = spread and 10.0 ** rng.uniform(-spread, spread, 5000)
+    curves = sm.Curves(max_bins=max_bins, multilabel=True, ignore=-1).update(truth, rng.random((5000, 12)), weights)
+    sketches = curves._parts()[0].columns
+    expected = [[read(Curve(one, False)) for read in AREAS] for one in sketches]
+    np.testing.assert_array_equal([*areas_of(sketches).values()], expected)
+    monkeypatch.setattr(Curve, "__init__", None)
+    np.testing.assert_array_equal(curves.compute(per_class=True)["average_precision/11"], expected[11][1])
+
+
+def test_areas_of_curves_with_no_bins():
+    assert np.isnan(areas_of([sketch.NO_SCORES] * 8)[sketch.NO_SCORES]).all()
+
+
+def test_threads_share_out_columns_and_leave_nothing_to_add(monkeypatch):
+    rng = np.random.default_rng(0)
+    batch = rng.integers(5, size=70_000), rng.random((70_000, 5))
+    try:
+        sm.set_num_threads(1)
+        alone = sm.Curves().update(*batch)
+        sm.set_num_threads(3)
+        started, start = [], threads._start
+        monkeypatch.setattr(threads, "_start", lambda *given: started.append(1) or start(*given))
+        rows = RawScores(batch[1], batch[0][:, None] == np.arange(5), None, None)
+        assert [*map(contents, rows.binned(2**15))] == [*map(contents, alone._parts()[0].columns)]
+        assert len(started) == 2
+    finally:
+        sm.set_num_threads(None)
