@@ -9,7 +9,7 @@ from typing import Any, Self, TypeVar, overload
 
 from ..core.accumulator import Accumulator, rebuilt
 from ..core.conflicts import agreed
-from ..core.result import Results
+from ..core.result import ResultItems
 from ..core.spec import Spec, State, described
 from ..errors import InputError
 from ..inputs.batch import Batch, Form, Rows
@@ -88,13 +88,12 @@ class CollectionSpec(Spec):
     def read(self, source: Reader) -> MemberStates:
         return MemberStates([member.read(source) for member in self.members])
 
-    def results(self, state: MemberStates, keys: Keys[str] | None = None, per_class: Any = False) -> Results:
-        results: Results = {}
+    def each_result(self, state: MemberStates, keys: Keys[str] | None, per_class: Any) -> ResultItems:
         for prefix, member, own in zip(self.prefixes, self.members, state.members, strict=True):
             wanted = None if keys is None else [key.removeprefix(prefix) for key in keys if key.startswith(prefix)]
             if wanted is None or wanted:
-                results |= {prefix + key: result for key, result in member.results(own, wanted, per_class).items()}
-        return results
+                for key, result in member.each_result(own, wanted, per_class):
+                    yield prefix + key, result
 
     def safe(self, rows: Sequence[Rows]) -> Iterator[tuple[str, Safe | None]]:
         for member, span in zip(self.members, self._spans, strict=True):

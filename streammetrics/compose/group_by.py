@@ -14,7 +14,7 @@ from ..core.accumulator import Accumulator, rebuilt
 from ..core.conflicts import agreed
 from ..core.directions import direction
 from ..core.holder import Holder
-from ..core.result import Better, Results, badness
+from ..core.result import Better, ResultItems, badness
 from ..core.spec import Spec
 from ..errors import InputError, require
 from ..inputs.batch import Batch, Form, Rows
@@ -102,20 +102,23 @@ class GroupSpec(KeyedSpec):
         uses = Counter(names)  # keys such as None and "None" would share a name
         return {f"{name if uses[name] == 1 else repr(key)}/": key for name, key in zip(names, keys, strict=True)}
 
-    def results(self, state: KeyedState, keys: Collection[str] | None = None, per_class: Any = False) -> Results:
-        results: Results = {}
+    def each_result(self, state: KeyedState, keys: Collection[str] | None, per_class: Any) -> ResultItems:
         wanted: dict[str, list[str]] = {}  # a group's name may hold slashes, so any one may end the prefix
         for key in keys or ():
             for slash in re.finditer("/", key):
                 wanted.setdefault(key[: slash.end()], []).append(key[slash.end() :])
-        if keys is None or wanted:
-            for prefix, group in self.prefixes(state).items():
-                if keys is None or prefix in wanted:
-                    own = self.template.results(state.members[group], wanted.get(prefix), per_class)
-                    results |= {prefix + key: result for key, result in own.items()}
-        if keys is None or not all(key in results for key in keys):
-            results = self.template.results(self.total(state), keys, per_class) | results
-        return results
+        of_groups: ResultItems = (
+            (prefix + key, result)
+            for prefix, group in (self.prefixes(state) if keys is None or wanted else {}).items()
+            if keys is None or prefix in wanted
+            for key, result in self.template.each_result(state.members[group], wanted.get(prefix), per_class)
+        )
+        if keys is not None:
+            found = dict(of_groups)
+            of_groups = found.items()
+        if keys is None or not all(key in found for key in keys):
+            yield from self.template.each_result(self.total(state), keys, per_class)
+        yield from of_groups
 
 
 class GroupBy(Keyed):

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..core.accumulator import Accumulator, rebuilt
-from ..core.result import Results, caveat_text
+from ..core.result import ResultItems, caveat_text
 from ..core.spec import Spec, described
 from ..errors import InputError
 from ..inputs.batch import Batch, Rows
@@ -60,8 +60,8 @@ class JackknifeSpec(Spec):
             in_use[number] = Bucket(self.template.read(source), hash_sum, least, greatest)
         return Buckets.of(in_use, unplaced)
 
-    def results(self, state: Buckets, keys: Collection[str] | None = None, per_class: Any = False) -> Results:
-        return Replicates(self.template, state, keys, per_class).results()
+    def each_result(self, state: Buckets, keys: Collection[str] | None, per_class: Any) -> ResultItems:
+        return Replicates(self.template, state, keys, per_class).results().items()
 
     def safe(self, rows: Sequence[Rows]) -> Iterator[tuple[str, Safe | None]]:
         yield "unit", SAFE_KEYS

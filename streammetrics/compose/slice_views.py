@@ -61,7 +61,7 @@ def slice_table(title: str, noun: str, slices: Slices, keys: list[str], level: f
     intervals = []
     for name, member in slices:
         overall = member._overall()
-        results = overall._chosen(overall._state(), keys, False)
+        results = dict(overall._chosen(overall._state(), keys, False))
         value, interval = shown(results[keys[0]], level)
         rows.append([name, overall.count, value, *(shown(results[key])[0] for key in keys[1:])])
         intervals.append(interval)

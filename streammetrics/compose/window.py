@@ -10,7 +10,7 @@ from itertools import pairwise
 from typing import Any, Self
 
 from ..core.accumulator import Accumulator, rebuilt
-from ..core.result import Results
+from ..core.result import ResultItems
 from ..core.spec import Spec
 from ..errors import InputError, require
 from ..inputs.batch import Batch, Router
@@ -101,8 +101,8 @@ class WindowSpec(KeyedSpec):
             entries.append((last, self.total_of([newer_total, *(held for _, held in older[-1:])])))
         return entries
 
-    def results(self, state: KeyedState, keys: Collection[str] | None = None, per_class: Any = False) -> Results:
-        return self.template.results(self.ending_with(state, state.newest), keys, per_class)
+    def each_result(self, state: KeyedState, keys: Collection[str] | None, per_class: Any) -> ResultItems:
+        return self.template.each_result(self.ending_with(state, state.newest), keys, per_class)
 
 
 class Window(Keyed):

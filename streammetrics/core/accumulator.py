@@ -21,7 +21,7 @@ from .batches import Call, batch_of, is_on_device
 from .conflicts import Conflict, refuse_difference
 from .device_lane import DeviceLane
 from .holder import Holder, Lane
-from .result import Result, Results, caveat_text
+from .result import Result, ResultItems, Results, caveat_text
 from .showing import Showable, checked_level
 from .spec import Path, Spec
 
@@ -168,7 +168,7 @@ class Accumulator(Showable, ABC):
         try:
             rows = None if (state := spec.tally_at_once(batch)) else spec.prepare(batch)
             state = state or spec.tally(rows or ())
-            values = {key: result.value() for key, result in self._chosen(state, keys, False).items()}
+            values = {key: result.value() for key, result in self._chosen(state, keys, False)}
             if rows is None:
                 self._add_batch(batch, state)
             else:
@@ -259,17 +259,19 @@ class Accumulator(Showable, ABC):
         `keys` picks some, and only those are worked out. `per_class` adds keys such as `recall/LABEL`; a mapping or
         a sequence in its place gives the labels names.
         """
-        results = self._chosen(self._state(), keys, False if per_class is None else per_class)
-        for suspicions in {result.suspicions for result in results.values() if result.suspicions}:
-            self._place[0].warn(suspicions())
-        return {prefix + key: result.value(zero_division) for key, result in results.items()}
+        values = {}
+        for key, result in self._chosen(self._state(), keys, False if per_class is None else per_class):
+            if result.suspicions:
+                self._place[0].warn(result.suspicions())
+            values[prefix + key] = result.value(zero_division)
+        return values
 
     def _all_results(self) -> Results:
         return self._spec.results(self._state())
 
-    def _chosen(self, state: Any, keys: Iterable[str] | None, per_class: Any) -> Results:
+    def _chosen(self, state: Any, keys: Iterable[str] | None, per_class: Any) -> ResultItems:
         if keys is None:
-            return self._spec.results(state, None, per_class)
+            return self._spec.each_result(state, None, per_class)
         keys = dict.fromkeys([keys] if isinstance(keys, str) else keys).keys()
         if not all(isinstance(key, str) for key in keys):
             raise InputError(f'is {listed(list(keys))}, but keys of compute() are strings, such as "accuracy".', "key")
@@ -280,10 +282,10 @@ class Accumulator(Showable, ABC):
             if key not in results:
                 known = list(self._spec.results(state, None, per_class))
                 raise InputError(f"{key!r} is not a key of compute(). Choose from {listed(known, 30)}.")
-        return {key: results[key] for key in keys}
+        return [(key, results[key]) for key in keys]
 
     def _result_for(self, key: str) -> Result:
-        return self._chosen(self._state(), [key], False)[key]
+        return dict(self._chosen(self._state(), [key], False))[key]
 
     def higher_is_better(self, key: str) -> bool | None:
         """For a key of `compute()`. None where neither holds, or the metric does not say."""

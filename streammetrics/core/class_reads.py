@@ -27,11 +27,18 @@ from ..stats.per_class import (
     precision,
     recall,
 )
-from .result import Result, Results
+from .result import SHARE, Result, Results
 
 
-def averaged(counts: Callable[[], ClassCounts], formula: Formula, average: str, **more: Any) -> Result:
-    return Result.ratio(lambda zero: counts().average(formula, average, checked_zero_division(zero)), **more)
+def averaged(
+    counts: Callable[[], ClassCounts], formula: Formula, average: str, doubt: Callable[[], str] | None = None
+) -> Result:
+    filled = partial(_average, counts, formula, average)
+    return Result(partial(filled, math.nan), "higher", SHARE, filled=filled, doubt=doubt)
+
+
+def _average(counts: Callable[[], ClassCounts], formula: Formula, average: str, zero_division: float) -> float:
+    return counts().average(formula, average, checked_zero_division(zero_division))
 
 
 def checked_zero_division(value: Any) -> float:
@@ -72,7 +79,7 @@ class MatchReads(ABC):
         elif average is None:
             counts = counts.of(self._listed_labels(counts))
         if average is None:
-            return dict(zip(counts.labels, counts.ratios(formula, zero_division).tolist(), strict=True))
+            return dict(zip(counts.labels, counts.ratios(formula, zero_division), strict=True))
         return counts.average(formula, average, zero_division)
 
     def _checked_labels(self, labels: Iterable[Any]) -> list[Label]:

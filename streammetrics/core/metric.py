@@ -16,7 +16,7 @@ from ..threads import cached, in_parts
 from . import undeclared
 from .accumulator import Accumulator
 from .conflicts import Conflict, agreed, check_countable
-from .result import Results, class_names
+from .result import ResultItems, Results, class_names
 from .saving import read_form
 from .spec import Leaf, Spec, described
 
@@ -38,7 +38,7 @@ class Sums:
 
     @property
     def nbytes(self) -> int:
-        return sum(part.nbytes for part in self.parts)
+        return sum([part.nbytes for part in self.parts])
 
 
 @dataclass(slots=True, eq=False)
@@ -205,9 +205,13 @@ class MetricSpec(Spec):
         return self.metric._tally_at_once(batch) if self._counts_at_once else None
 
     def add(self, states: Sequence[Sums]) -> Sums:
-        form = agreed(*(state.form for state in states))
-        parts = _total([state.parts for state in states if state.count] or [self.metric._empty])
-        return self._sums(parts, sum(state.count for state in states), sum(state.omitted for state in states), form)
+        form, count, omitted, filled = states[0].form, 0, 0, []
+        for state in states:
+            form = form if state.form == form else agreed(form, state.form)
+            count, omitted = count + state.count, omitted + state.omitted
+            if state.count:
+                filled.append(state.parts)
+        return self._sums(_total(filled or [self.metric._empty]), count, omitted, form)
 
     def write(self, state: Sums, out: Writer) -> None:
         out.integers(state.count, state.omitted)
@@ -222,14 +226,14 @@ class MetricSpec(Spec):
         check(not count or self.metric._is_consistent(state), "sums")
         return self._sums(state.parts, count, omitted, form)
 
-    def results(self, state: Sums, keys: Collection[str] | None = None, per_class: Any = False) -> Results:
+    def each_result(self, state: Sums, keys: Collection[str] | None, per_class: Any) -> ResultItems:
         metric = self.metric._of(state)
         results = metric._results() if type(metric)._compute is Metric._compute else undeclared.results(metric)
         if per_class is not False and (by_class := metric._class_results()):
             names = class_names(list(by_class), per_class, metric._reading.labels())
             for name, own in zip(names, by_class.values(), strict=True):
                 results |= {f"{key}/{name}": result for key, result in own.items()}
-        return results
+        return results.items()
 
     def safe(self, rows: Sequence[Rows]) -> Iterator[tuple[str, Safe | None]]:
         (leaf,) = self.leaves
@@ -238,7 +242,7 @@ class MetricSpec(Spec):
 
 
 def _total(many: list[Parts]) -> Parts:
-    return tuple(many[0]) if len(many) == 1 else tuple(same[0].total(same) for same in zip(*many, strict=True))
+    return tuple(many[0]) if len(many) == 1 else tuple([same[0].total(same) for same in zip(*many, strict=True)])
 
 
 def _is_declared(kind: type, name: str, method: str = "_prepare") -> bool:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, TypeVar
@@ -82,6 +82,7 @@ def _mean_interval(moments: Callable[[], Moments], limits: tuple[float, float], 
 
 
 Results = dict[str, Result]
+ResultItems = Iterable[tuple[str, Result]]
 
 
 def explained(results: Results, meanings: Mapping[str, str]) -> Results:

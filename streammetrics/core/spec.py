@@ -8,7 +8,7 @@ from ..inputs.batch import Batch, Form, Rows
 from ..inputs.roles import Role, Safe
 from ..inputs.settings import Reading
 from ..state.format import Reader, Writer
-from .result import Results
+from .result import ResultItems, Results
 
 Path = tuple[Any, ...]  # from a container to a member: a position or a key for each step
 
@@ -70,12 +70,15 @@ class Spec(ABC):
     def read(self, source: Reader) -> Any: ...
 
     @abstractmethod
-    def results(self, state: Any, keys: Collection[str] | None = None, per_class: Any = False) -> Results:
-        """By key. Where `keys` are given, any others may be left out."""
+    def each_result(self, state: Any, keys: Collection[str] | None, per_class: Any) -> ResultItems:
+        """In turn, so that those of many groups need not all be held. If `keys` are given, others may be left out."""
 
     @abstractmethod
     def safe(self, rows: Sequence[Rows]) -> Iterator[tuple[str, Safe | None]]:
         """For each use of an argument, what cannot be refused in a batch like the one that gave `rows`."""
+
+    def results(self, state: Any, keys: Collection[str] | None = None, per_class: Any = False) -> Results:
+        return dict(self.each_result(state, keys, per_class))
 
     def tally_at_once(self, batch: Batch) -> Any:
         """The batch's state, where one pass can both check and count it. Otherwise None."""

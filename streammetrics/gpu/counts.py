@@ -44,7 +44,7 @@ class ClassTable:
 
     def cells(self, ignored: int) -> Cells:
         """The confusion matrix. `ignored` is the column that stands for the ignored value, or -1."""
-        sums = Table.of_counts(np.arange(self.pairs.size), self.pairs.ravel())
+        sums = Table.of_counts(None, self.pairs.ravel())
         true, predicted = np.divmod(sums.keys, len(self.pairs))
         return Cells.of(np.arange(len(self.pairs)), true, np.where(predicted == ignored, -1, predicted), sums)
 

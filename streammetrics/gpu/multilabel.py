@@ -81,7 +81,7 @@ def _table(by_row: Array, by_label: Array, kept: Array) -> LabelTable:
     found, called, true, known = by_label
     outcomes = np.stack([known - called - true + found, called - found, true - found, found], 1).ravel()
     found, called, true, known = by_row[:VERDICT].compress(kept, 1).astype(np.int64)
-    return LabelTable(Table.of_counts(np.arange(len(outcomes)), outcomes), found, called - found, true - found, known)
+    return LabelTable(Table.of_counts(None, outcomes), found, called - found, true - found, known)
 
 
 def queue(leaves: Sequence[Declared], truth: Any, pred: Any, may_count: bool) -> Queued | None:

@@ -42,9 +42,11 @@ class Rows:
 
     @property
     def nbytes(self) -> int:
-        return sum(column.nbytes for column in self.columns.values()) + self.object_bytes
+        return sum([column.nbytes for column in self.columns.values()]) + self.object_bytes
 
     def part(self, start: int, stop: int) -> "Rows":
+        if stop - start == self.size:
+            return self
         columns = {name: column[start:stop] for name, column in self.columns.items()}
         route = tuple((codes[start:stop], keys) for codes, keys in self.route)
         return Rows(stop - start, columns, self.form, self.names, route)

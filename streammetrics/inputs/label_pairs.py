@@ -6,10 +6,9 @@ import numpy as np
 
 from .. import kernels
 from ..state.cells import Cells
-from ..state.table import Table, weight_digits
+from ..state.table import Table, extremes, weight_digits
 from ..threads import in_parts
 from .batch import Form, Rows
-from .column import Array
 from .convert import unwrapped
 from .labels import LABEL_TYPE
 from .settings import Reading
@@ -21,37 +20,30 @@ _DENSE_SPAN = 256
 def cells_of(rows: Rows) -> Cells:
     """From the rows of `Classified.labels`. Each counts once, or by its weight."""
     true, predicted = rows["true"], rows["predicted"]
-    least, most = int(min(true.min(), predicted.min())), int(max(true.max(), predicted.max()))
-    dense = 0 <= least <= most < _DENSE_SPAN and max(most * most, _LARGE // 4) <= rows.size
-    if dense and rows.weight is None:
-        labels, counts = np.arange(most + 1), np.zeros((most + 1) ** 2 + 1, np.int64)
-        kernels.counts.count_pairs(true, predicted, most + 1, False, 0, np.empty(512, np.uint32), counts)
-        return _named_cells(rows, labels, Table.of_counts(np.arange(len(counts)), counts))
+    ends = *extremes(true), *extremes(predicted)
+    least, most = min(ends), max(ends)
+    least = 0 if 0 <= least < 16 else least  # a few unused labels cost less than moving every row's
     if most - least < max(1 << 16, rows.size):
         labels = np.arange(most - least + 1) + least
-        true, predicted = (
-            true.astype(np.int64) - least,
-            predicted.astype(np.int64) - least if least else predicted,
-        )
     else:
-        labels, both = np.unique(np.concatenate([true, predicted]), return_inverse=True)
-        true, predicted = both[: rows.size], both[rows.size :]
-    true *= len(labels)
-    true += predicted
-    sums = Table.of_weights(true, rows.weight, len(labels) ** 2)
-    return _named_cells(rows, labels, sums)
+        labels, both = np.unique(np.concatenate([true, predicted], dtype=np.int64), return_inverse=True)
+        true, predicted, least = both[: rows.size], both[rows.size :], 0
+    span = len(labels)
+    if least:
+        true, predicted = true.astype(np.int64) - least, predicted.astype(np.int64) - least
+    if rows.weight is None and span <= _DENSE_SPAN and max(span * span, _LARGE // 4) <= rows.size:
+        counts = np.zeros(span * span + 1, np.int64)
+        kernels.counts.count_pairs(true, predicted, span, False, 0, np.empty(512, np.uint32), counts)
+        sums = Table.of_counts(None, counts)
+    else:
+        sums = Table.of_weights(true.astype(np.int64, copy=False) * span + predicted, rows.weight, span * span)
 
-
-def _named_cells(rows: Rows, labels: Array, sums: Table) -> Cells:
-    """From sums under `true * len(labels) + predicted`, both being places in `labels`."""
-    true, predicted = np.divmod(sums.keys, len(labels))
-    if rows.names is not None:
+    true, predicted = np.divmod(sums.keys, span)
+    if rows.names is not None and labels[0] < 0:
         predicted[labels[predicted] < 0] = -1
     if rows.names:
-        labels = np.array(
-            [rows.names[place] for place in labels], object if isinstance(rows.names[0], str) else np.int64
-        )
-    return Cells.of(labels.astype(np.result_type(labels, np.int64)), true, predicted, sums)
+        labels = np.array([rows.names[at] for at in labels], object if isinstance(rows.names[0], str) else np.int64)
+    return Cells.of(labels, true, predicted, sums)
 
 
 def counted_at_once(y_true: Any, y_pred: Any, weights: Any, reading: Reading) -> tuple[int, Form, Cells] | None:

@@ -36,14 +36,15 @@ def _class_axis(reading: Reading, shape: Shape) -> int:
 
 def layout_of(truth: Shape, pred: Shape, reading: Reading, elementwise: bool) -> Layout:
     """The contract's four rules for one label a row. A threshold, or strings, make equal shapes `elementwise`."""
-    mismatch = shapes_differ(truth, pred, "Give a label, a score or a row of class scores for each true label.")
+    given, fix = (truth, pred), "Give a label, a score or a row of class scores for each true label."
     while True:
         if len(pred) == len(truth) + 1 and pred[axis := _class_axis(reading, pred)] > 1:
             if _without(pred, axis) == truth:
                 return Layout("class scores", truth, pred, axis)
             if truth[-1:] != (1,):
-                mismatch.problem += " If the classes lie on another axis, pass class_axis=." * (len(pred) > 1)
-                raise mismatch
+                if len(pred) > 1:
+                    fix += " If the classes lie on another axis, pass class_axis=."
+                raise shapes_differ(*given, fix)
         if truth[-1:] == (1,) or pred[-1:] == (1,):
             truth, pred = (shape[:-1] if shape[-1:] == (1,) else shape for shape in (truth, pred))
         elif truth == pred:
@@ -53,7 +54,7 @@ def layout_of(truth: Shape, pred: Shape, reading: Reading, elementwise: bool) ->
         elif len(pred) == len(truth) + 1 > 2 and pred[axis := _class_axis(reading, pred)] == 1:
             pred = _without(pred, axis)
         else:
-            raise mismatch
+            raise shapes_differ(*given, fix)
     if reading.one_hot and pred:
         return Layout("one-hot", truth, pred, _class_axis(reading, pred))
     if len(pred) <= 1 or elementwise or reading.one_hot is False:

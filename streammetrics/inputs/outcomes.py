@@ -27,7 +27,7 @@ class Outcomes(NamedTuple):
 
 def _cells(tp: Array, positives: Array, called: Array, rows: Array | int) -> Table:
     counts = np.stack([rows - positives - called + tp, called - tp, positives - tp, tp], 1).ravel()
-    return Table.of_counts(np.arange(len(counts)), counts)
+    return Table.of_counts(None, counts)
 
 
 def count_at_once(y_true: Any, y_pred: Any, threshold: Threshold, reading: Reading) -> Outcomes | None:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .batch import Batch, Sieve, rows_key
-from .column import Array
+from .column import Array, Column
 from .convert import Ragged
 from .layout import shapes_differ
 from .sequences import numbers_end_to_end
@@ -37,3 +37,10 @@ def read_numbers(batch: Batch, reading: Reading, *arguments: str) -> tuple[Sieve
         sieve.drop_missing(column.missing(), argument)
     numbers = [sieve.floats(column, argument) for argument, column in zip(arguments, columns, strict=True)]
     return sieve, [values.astype(np.float64, copy=False) for values in numbers]
+
+
+def refuse_infinite(sieve: Sieve, truth: Array, pred: Array, overflows: Array, term: str) -> None:
+    """Refuse an infinite truth, and then a prediction whose `term` overflows."""
+    sieve.refuse(np.isinf(truth), "y_true", Column(truth), "but a true value must be finite.")
+    problem = f"so its {term} overflows float64. Remove the row, or scale the values down."
+    sieve.refuse(overflows, "y_pred", Column(pred), problem)

@@ -4,6 +4,7 @@ The submodules load on first use. Importing numba takes most of a second, which 
 loads, merges and reads should never pay.
 """
 
+import sys
 from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING
@@ -11,9 +12,14 @@ from typing import TYPE_CHECKING
 from ..threads import LOADING
 
 if TYPE_CHECKING:
-    from . import bins, buckets, counts, pairs, ranking, residuals, scan, softmax, sums
+    from . import bins, buckets, counts, pairs, ranking, scan, slices, softmax, sums, tables
 
-__all__ = ["bins", "buckets", "counts", "pairs", "ranking", "residuals", "scan", "softmax", "sums"]
+__all__ = ["bins", "buckets", "counts", "pairs", "ranking", "scan", "slices", "softmax", "sums", "tables"]
+
+
+def are_loaded() -> bool:
+    """Whether this process has paid for numba already."""
+    return f"{__name__}.jit" in sys.modules
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -26,7 +26,7 @@ def _parts(x: float) -> tuple[Any, Any]:
 
 
 @helper
-def _add(digits: Array, start: int, whole: Any, position: int) -> None:
+def add_whole(digits: Array, start: int, whole: Any, position: int) -> None:
     """Add `whole * 2**position` to the sum whose digit 0 is `digits[start]`."""
     at, shift = np.uint64(start + (position >> 5)), position & 31
     upper = whole >> (32 - shift)
@@ -40,8 +40,8 @@ def _add_product(digits: Array, start: int, a: int, b: int, position: int) -> tu
     """Add `a * b * 2**position`, and return the product as `high * 2**54 + low`. Factors have 53 bits."""
     high = np.int64(np.float64(a) * np.float64(b) * 2.0**-54)
     low = a * b - (high << 54)  # both wrap round, and their difference is small, so it is right
-    _add(digits, start, high, position + 54)
-    _add(digits, start, low, position)
+    add_whole(digits, start, high, position + 54)
+    add_whole(digits, start, low, position)
     return high, low
 
 
@@ -55,7 +55,7 @@ def _square(whole: int, power: int) -> tuple[Any, Any]:
 @helper
 def _add_powers(digits: Array, start: int, stride: int, w: int, w_power: int, x: int, x_power: int) -> None:
     """Add w, w*x and w*x*x to three sums that lie `stride` apart."""
-    _add(digits, start, w, w_power)
+    add_whole(digits, start, w, w_power)
     high, low = _add_product(digits, start + stride, w, x, w_power + x_power)
     _add_product(digits, start + 2 * stride, high, x, w_power + 2 * x_power + 54)
     _add_product(digits, start + 2 * stride, low, x, w_power + 2 * x_power)
@@ -83,7 +83,7 @@ def add_moments(values: Array, weights: Array | None, zero: int, out: Array) -> 
             x, x_power = _parts(value)
             x = -x if value < 0 else x
             if weights is None:
-                _add(digits, stride + zero, x, x_power)
+                add_whole(digits, stride + zero, x, x_power)
                 _add_product(digits, 2 * stride + zero, x, x, 2 * x_power)
             else:
                 w, w_power = _parts(weights[row])
@@ -101,10 +101,10 @@ def add_weights(slots: Array, weights: Array, zero: int, out: Array) -> None:
     for row in range(len(slots)):
         start = slots[row] * sums * stride + zero
         w, power = _parts(weights[row])
-        _add(digits, start, w, power)
+        add_whole(digits, start, w, power)
         if sums == 2:
             w, power = _square(w, power)
-            _add(digits, start + stride, w, power)
+            add_whole(digits, start + stride, w, power)
 
 
 @kernel
@@ -129,4 +129,5 @@ def add_weights_by_power(slots: Array, weights: Array, least: int, buckets: Arra
         for power in range(powers):
             for half in range(2 * out.shape[1]):
                 position = (half // 2 + 1) * (least + power) - 52 + half % 2 * 32
-                _add(digits, (slot * out.shape[1] + half // 2) * stride + zero, buckets[slot, power, half], position)
+                start = (slot * out.shape[1] + half // 2) * stride + zero
+                add_whole(digits, start, buckets[slot, power, half], position)

@@ -86,11 +86,11 @@ class Calibration(Metric):
     def _exact_bins(self) -> tuple[Array, Array, Array, Table]:
         """Each bin's weight, the part that came true and the part that was stated, in units of the table."""
         outcomes, stated, _ = self._parts()
-        false, true = outcomes.sums_by(outcomes.keys, 2 * self._bins)[:, 0].reshape(-1, 2).T
+        false, true = outcomes.sum_by(outcomes.keys, 2 * self._bins).reshape(-1, 2).T
         return (
             false + true,
             true,
-            stated.sums_by(stated.keys, self._bins)[:, 0] * (stated.unit / outcomes.unit),
+            stated.sum_by(stated.keys, self._bins) * (stated.unit / outcomes.unit),
             outcomes,
         )
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Literal, NamedTuple, Unpack
 
 import numpy as np
@@ -115,7 +116,7 @@ class ConfusionMatrix(PerClassReads, Metric):
         return Margins(cells, [declared[place] for place in seen] if declared else seen)
 
     def _class_counts(self) -> ClassCounts:
-        return self._margins().class_counts()
+        return self._margins().class_counts
 
     def _listed_labels(self, seen: ClassCounts) -> Sequence[Label]:
         return [label for label in self._reading.labels() or seen.labels if label != self._reading.ignore]
@@ -206,41 +207,43 @@ class ConfusionMatrix(PerClassReads, Metric):
 
     def _results(self) -> Results:
         margins = once(self._margins)
-        counts, slopes = once(lambda: margins().class_counts()), once(lambda: Slopes(margins()))
+        slopes = once(lambda: Slopes(margins()))
+
+        def counts() -> ClassCounts:
+            return margins().class_counts
 
         def one_class() -> str:
             """With one true class, most of these tell of the mix of classes and not of the model."""
             return "cannot be judged on rows of one class" if np.count_nonzero(margins().rows) == 1 else ""
 
-        agreement = (-1.0, 1.0)
+        def overall(read: Callable[[Margins], float], limits: tuple[float, float], *interval: Any) -> Result:
+            return _with_interval(Result(lambda: read(margins()), "higher", limits, doubt=one_class), slopes, *interval)
+
         results = {
-            "accuracy": Result(lambda: margins().accuracy(), "higher", SHARE, moments=lambda: margins().hit_moments()),
-            "balanced_accuracy": Result(lambda: margins().balanced_accuracy(), "higher", SHARE, doubt=one_class),
-            "mcc": Result(lambda: margins().mcc(), "higher", agreement, doubt=one_class),
-            "kappa": Result(lambda: margins().kappa(), "higher", agreement, doubt=one_class),
+            "accuracy": overall(Margins.accuracy, SHARE, Slopes.of_accuracy),
+            "balanced_accuracy": overall(Margins.balanced_accuracy, SHARE, Slopes.of_balanced_accuracy),
+            "mcc": overall(Margins.mcc, (-1.0, 1.0), Slopes.of_agreement, False),
+            "kappa": overall(Margins.kappa, (-1.0, 1.0), Slopes.of_agreement, True),
         }
+        results["accuracy"].doubt, results["accuracy"].moments = None, lambda: margins().hit_moments()
         if self._state().form.get(LABEL_TYPE) == "strings":  # two spellings need not have met in one batch
             results["accuracy"].suspicions = lambda: suspicions.of_labels(self._parts()[0].labels)
-        _give_interval(results["accuracy"], slopes, Slopes.of_accuracy)
-        _give_interval(results["balanced_accuracy"], slopes, Slopes.of_balanced_accuracy)
-        _give_interval(results["mcc"], slopes, Slopes.of_agreement, False)
-        _give_interval(results["kappa"], slopes, Slopes.of_agreement, True)
         for key, (formula, average) in _AVERAGED.items():
-            needs_two = average == "macro" or (formula, average) == (f1, "weighted")
-            results[key] = averaged(counts, formula, average, doubt=one_class if needs_two else None)
-            _give_interval(results[key], slopes, Slopes.of_average, formula, average)
+            needs_two = average == "macro" or (formula is f1 and average == "weighted")
+            result = averaged(counts, formula, average, one_class if needs_two else None)
+            results[key] = _with_interval(result, slopes, Slopes.of_average, formula, average)
         if (positive := self._positive) is not None:
             own = once(lambda: counts().of([positive]))
             for key, formula in HEADLINE.items():
-                results[key] = averaged(own, formula, "micro", doubt=None if formula is recall else one_class)
-                _give_interval(results[key], slopes, Slopes.of_class, formula, positive)
+                result = averaged(own, formula, "micro", None if formula is recall else one_class)
+                results[key] = _with_interval(result, slopes, Slopes.of_class, formula, positive)
         return explained(results, _MEANINGS if positive is None else _BINARY_MEANINGS)
 
     def _class_results(self) -> dict[Label, Results]:
         by_class, slopes = super()._class_results(), once(lambda: Slopes(self._margins()))
         for label, results in by_class.items():
             for key, formula in BY_CLASS.items():
-                _give_interval(results[key], slopes, Slopes.of_class, formula, label)
+                _with_interval(results[key], slopes, Slopes.of_class, formula, label)
         return by_class
 
     def _main_keys(self) -> list[str]:
@@ -254,11 +257,11 @@ class ConfusionMatrix(PerClassReads, Metric):
         return [confusion_picture(margins, *self._axis(margins))]
 
 
-def _give_interval(result: Result, slopes: Callable[[], Slopes], method: Callable[..., Interval], *more: Any) -> None:
-    read, filled = result.read, result.filled
+def _with_interval(result: Result, slopes: Callable[[], Slopes], method: Callable[..., Interval], *more: Any) -> Result:
+    result.interval = partial(_interval, result.read, result.filled, slopes, method, more)
+    return result
 
-    def interval(level: float) -> Interval:
-        estimate = read() if filled is None else filled(0.0)
-        return UNKNOWN if math.isnan(estimate) else method(slopes(), estimate, level, *more)
 
-    result.interval = interval
+def _interval(read: Any, filled: Any, slopes: Any, method: Callable[..., Interval], more: Any, level: float) -> Any:
+    estimate = read() if filled is None else filled(0.0)
+    return UNKNOWN if math.isnan(estimate) else method(slopes(), estimate, level, *more)

@@ -124,7 +124,7 @@ class Multilabel(PerClassReads, Metric):
     def _class_counts(self) -> ClassCounts:
         state = self._state()
         labels, cells = self._reading.labels(state.form.get(LABEL_COLUMNS, 0)), state.parts[0]
-        tn, fp, fn, tp = cells.sums_by(cells.keys, 4 * len(labels))[:, 0].reshape(-1, 4).T
+        tn, fp, fn, tp = cells.sum_by(cells.keys, 4 * len(labels)).reshape(-1, 4).T
         return ClassCounts(labels, Counts(tp, fp, fn, tn), max(tp + fp + fn + tn, default=0), cells.unit)
 
     @property
@@ -159,14 +159,14 @@ class Multilabel(PerClassReads, Metric):
         if not self._has_masked_entries():
             return self._row_mean("hamming_loss").mean()
         cells = self._parts()[0]
-        tn, fp, fn, tp = cells.sums_by(cells.keys % 4, 4)[:, 0]
+        tn, fp, fn, tp = cells.sum_by(cells.keys % 4, 4)
         return float((fp + fn) / (tn + fp + fn + tp))
 
     def _has_masked_entries(self) -> bool:
         if not masks_entries(self._reading) or not self.count:
             return False
         cells, labels = self._parts()[0], self._state().form[LABEL_COLUMNS]
-        weight = cells.sums_by(np.zeros_like(cells.keys), 1)[0, 0] * cells.unit
+        weight = cells.sum_by(np.zeros_like(cells.keys), 1)[0] * cells.unit
         return bool(weight != labels * self._moments().w)
 
     def _results(self) -> Results:

@@ -6,20 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from .. import kernels
 from ..core.metric import Metric, Parts
 from ..core.result import NOT_NEGATIVE, Result, Results, explained
 from ..inputs.batch import Batch, Rows
-from ..inputs.column import Column
 from ..inputs.roles import Inputs, Role
 from ..inputs.settings import NanPolicy
-from ..inputs.values import read_numbers
+from ..inputs.values import read_numbers, refuse_infinite
 from ..state.moments import Moments, moments_of, square_root, to_float
-from ..state.table import PLANES, ZERO_PLANE, Table
 from ..stats import intervals
 
 _TRUTH, _ERROR, _ABSOLUTE, _SQUARED = range(4)
-_MANY = 1 << 15  # rows, which repay the buckets of the quicker kernel
 _MEANINGS = {
     "mae": "is how far a prediction is from the truth, on average",
     "rmse": "is the typical error, with large ones counting for more",
@@ -49,21 +45,12 @@ class Regression(Metric):
                 return sieve.rows(truth=truth, error=error)
             squared = error * error
         if not np.isfinite(squared).all():
-            sieve.refuse(np.isinf(truth), "y_true", Column(truth), "but a true value must be finite.")
-            problem = "so its squared error overflows float64. Remove the row, or scale the values down."
-            sieve.refuse(~np.isfinite(squared), "y_pred", Column(pred), problem)
+            refuse_infinite(sieve, truth, pred, ~np.isfinite(squared), "squared error")
         sieve.refuse_overflow(squared, "y_pred")
         return sieve.rows(truth=truth, error=error)
 
     def _tally(self, rows: Rows) -> Parts:
         error = rows["error"]
-        if rows.weight is None and rows.size >= _MANY:
-            digits, buckets = np.zeros((4, 9, PLANES), np.int64), np.zeros(4 * 4096 * 4, np.int64)
-            truth = np.require(rows["truth"], requirements=["C", "W"])  # one form, so one compilation
-            kernels.residuals.add_residuals(truth, error, buckets, ZERO_PLANE, digits)
-            digits[:, [0, 6], ZERO_PLANE] = rows.size
-            digits[:, 3:6] = digits[:, :3]
-            return (Table.of(np.arange(4), digits, -ZERO_PLANE),)
         return (moments_of(np.stack([rows["truth"], error, np.abs(error), error * error]).T, rows.weight),)
 
     def mae(self) -> float:

@@ -9,10 +9,9 @@ import numpy as np
 from ..core.metric import Metric, Parts
 from ..core.result import NOT_NEGATIVE, Result, Results, explained
 from ..inputs.batch import Batch, Rows
-from ..inputs.column import Column
 from ..inputs.roles import Inputs, Role
 from ..inputs.settings import NanPolicy
-from ..inputs.values import read_numbers
+from ..inputs.values import read_numbers, refuse_infinite
 from ..kernels.limits import EPSILON
 from ..state.moments import Moments, moments_of, to_float
 
@@ -38,9 +37,7 @@ class RelativeError(Metric):
             error, size = np.abs(pred - truth), np.abs(truth)
             relative, both = error / np.maximum(size, EPSILON), size + np.abs(pred)
             symmetric = np.where(error > 0, error / both * 2, 0)
-        sieve.refuse(np.isinf(truth), "y_true", Column(truth), "but a true value must be finite.")
-        problem = "so its relative error overflows float64. Remove the row, or scale the values down."
-        sieve.refuse(~np.isfinite(relative) | np.isinf(both), "y_pred", Column(pred), problem)
+        refuse_infinite(sieve, truth, pred, ~np.isfinite(relative) | np.isinf(both), "relative error")
         if sieve.first((size == 0) & (error > 0)) is not None:
             batch.suspicions["true zeros"] = (
                 "y_true holds 0, where an error has no share, so mape is huge. Read wape, or pass ignore=0."

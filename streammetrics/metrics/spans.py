@@ -1,6 +1,7 @@
 """Entities in tagged sentences."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -114,9 +115,9 @@ class Spans(MatchReads, Metric):
 
     def _class_counts(self) -> ClassCounts:
         state = self._state()
-        counts = Margins(state.parts[0], state.parts[0].labels.tolist()).class_counts()
+        counts = Margins(state.parts[0], state.parts[0].labels.tolist()).class_counts
         counts = counts.of([kind for kind in counts.labels if kind != _NO_SPAN])
-        return counts._replace(total=counts.total or state.count)  # sentences with no span are rows all the same
+        return replace(counts, total=counts.total or state.count)  # sentences with no span are rows all the same
 
     def _listed_labels(self, seen: ClassCounts) -> Sequence[Label]:
         return seen.labels

@@ -47,9 +47,8 @@ class TopK(Metric):
 
     def _tally(self, rows: Rows) -> Parts:
         if rows.weight is None and len(self._cutoffs) <= _FEW_CUTOFFS:
-            edges = [0, *(int(np.count_nonzero(rows["rank"] < k)) for k in self._cutoffs), rows.size]
-            counts = np.array([high - low for low, high in pairwise(edges)])
-            return (Table.of_counts(np.arange(len(counts)), counts),)
+            edges = [0, *[np.count_nonzero(rows["rank"] < k) for k in self._cutoffs], rows.size]
+            return (Table.of_counts(None, np.array([high - low for low, high in pairwise(edges)])),)
         missed = np.searchsorted(self._cutoffs, np.arange(int(rows["rank"].max()) + 1), "right")[rows["rank"]]
         return (Table.of_weights(missed, rows.weight, len(self._cutoffs) + 1),)
 
@@ -63,7 +62,9 @@ class TopK(Metric):
     def _hits(self) -> Callable[[int], Moments]:
         """By the place of a cutoff."""
         (table,) = self._parts()
-        within = table.sums_by(table.keys, len(self._cutoffs) + 1).cumsum(0)
+        within = np.zeros((len(self._cutoffs) + 1, 2), object)
+        within[table.keys] = table.integers()
+        within = within.cumsum(0)
         return lambda place: Moments.of_hits(within[place], within[-1], table.unit)
 
     def accuracy(self, k: int = ABSENT) -> float:

@@ -31,7 +31,7 @@ def per_class(seen: ClassCounts, noun: str) -> list[Block]:
     """A table with the averages at its foot, and a warning of classes that are never predicted."""
     listed, title = _listed(seen, noun)
     support = amounts(listed.counts.tp + listed.counts.fn, seen.unit).tolist()
-    ratios = [listed.ratios(formula, 0.0).tolist() for formula in HEADLINE.values()]
+    ratios = [listed.ratios(formula, 0.0) for formula in HEADLINE.values()]
     rows = [[*row] for row in zip(map(label, listed.labels), *ratios, support, strict=True)]
     rows += [
         [f"({average})", *(seen.average(formula, average, 0.0) for formula in HEADLINE.values()), None]
@@ -48,14 +48,14 @@ def per_class(seen: ClassCounts, noun: str) -> list[Block]:
 
 def per_class_picture(seen: ClassCounts, noun: str) -> Dots:
     listed, title = _listed(seen, noun)
-    series = [Series(name, listed.ratios(formula, math.nan)) for name, formula in HEADLINE.items()]
+    series = [Series(name, np.array(listed.ratios(formula, math.nan))) for name, formula in HEADLINE.items()]
     return Dots(title, "score", [*map(label, listed.labels)], series, limits=(0, 1))
 
 
 def confusion_details(
     margins: Margins, labels: Sequence[Any], matrix: Callable[[], Array], most_confused: Callable[[], Sequence[Any]]
 ) -> list[Block]:
-    blocks = per_class(margins.class_counts(), "class")
+    blocks = per_class(margins.class_counts, "class")
     commonest = int(margins.rows.argmax())
     if sum(margins.hits) <= margins.rows[commonest]:
         warning = (

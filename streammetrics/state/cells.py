@@ -32,13 +32,15 @@ class Cells:
         """Where row i of `sums` is the cell of `labels[true[i]]` and `labels[predicted[i]]`."""
         used = np.zeros(len(labels) + 1, bool)
         used[true] = used[predicted] = True
-        distinct = labels[used[:-1]]
-        places: Array = np.arange(len(distinct))
-        if not ascending(distinct):
-            distinct, places = np.unique(distinct, return_inverse=True)
-        moved = np.full(len(used), -1)
-        moved[:-1][used[:-1]] = places
-        return cls(distinct, sums.rekeyed((moved[true] << 32) + moved[predicted] + 1))
+        if np.count_nonzero(used[:-1]) < len(labels) or not ascending(labels):
+            kept = used[:-1].nonzero()[0]
+            labels, places = labels[kept], np.arange(len(kept))
+            if not ascending(labels):
+                labels, places = np.unique(labels, return_inverse=True)
+            moved = np.empty(len(used), np.int64)
+            moved[kept], moved[-1] = places, -1
+            true, predicted = moved[true], moved[predicted]
+        return cls(labels, sums.rekeyed(_keys(true, predicted)))
 
     @classmethod
     def total(cls, parts: Sequence[Self]) -> Self:
@@ -54,9 +56,9 @@ class Cells:
     def _table_for(self, labels: Array) -> Table:
         if len(labels) == len(self.labels):
             return self.table
-        moved = np.append(labels.searchsorted(self.labels), -1)
+        moved = np.concatenate((labels.searchsorted(self.labels), [-1]))
         true, predicted = self.places()
-        return self.table.rekeyed((moved[true] << 32) + moved[predicted] + 1)
+        return Table(_keys(moved[true], moved[predicted]), self.table.digits, self.table.low)  # their order is kept
 
     def places(self) -> tuple[Array, Array]:
         """Each cell's true and predicted place in `labels`."""
@@ -80,3 +82,7 @@ class Cells:
         check(cells.table.within(0, 2**63) and np.array_equal(used[used >= 0], np.arange(len(listed))), "cells")
         check((cells.labels[1:] > cells.labels[:-1]).all() and cells.table.never_negative(), "cells")
         return cells
+
+
+def _keys(true: Array, predicted: Array) -> Array:
+    return (true.astype(np.int64, copy=False) << 32) + predicted + 1

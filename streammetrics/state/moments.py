@@ -14,16 +14,29 @@ from .table import PLANES, ZERO_PLANE, Table
 
 NO_MOMENTS = Table.empty(9)
 
+_MANY = 1 << 11  # rows, which repay the fixed cost of the quicker kernel
+
 
 def moments_of(terms: NDArray[Any], weights: NDArray[Any] | None) -> Table:
     """Sum `terms`, (rows,) or (rows, terms), under the keys 0, 1, ... A NaN is a term that its row lacks."""
     by_term = np.ascontiguousarray(terms.reshape(len(terms), -1).T, np.float64)
     digits = np.zeros((len(by_term), 9, PLANES), np.int64)
-    kernels.sums.add_moments(by_term, weights, ZERO_PLANE, digits)
+    add = kernels.sums.add_moments if len(terms) < _MANY else _add_many
+    add(by_term, weights, ZERO_PLANE, digits)
     if weights is None:
         digits[:, 0] = digits[:, 6]
         digits[:, 3:6] = digits[:, :3]
     return Table.of(np.arange(len(by_term)), digits, -ZERO_PLANE)
+
+
+def _add_many(by_term: NDArray[Any], weights: NDArray[Any] | None, zero: int, digits: NDArray[Any]) -> None:
+    size = kernels.slices.BLOCK
+    scratch, left = np.empty(7 * size), np.empty(-(-by_term.shape[1] // size), bool)
+    for values, own in zip(by_term, digits, strict=True):
+        kernels.slices.add_moments(values, weights, scratch, zero, own, left)
+        if left.any():
+            rows = left.repeat(size)[: len(values)]
+            kernels.sums.add_moments(values[rows][None], None if weights is None else weights[rows], zero, own[None])
 
 
 def to_float(value: Fraction) -> float:
@@ -34,10 +47,23 @@ def to_float(value: Fraction) -> float:
         return math.inf if value > 0 else -math.inf
 
 
+def quotient(top: Any, bottom: Any) -> float:
+    """`to_float(Fraction(top, bottom))`, without the cost of reducing it."""
+    try:
+        return float(top / bottom)
+    except OverflowError:
+        return to_float(Fraction(top, bottom))
+
+
 def square_root(value: Fraction) -> float:
     """Right even where `value` itself is beyond the range of a float."""
-    scale = Fraction(2) ** ((value.numerator.bit_length() - value.denominator.bit_length()) // 2)
-    return to_float(Fraction(math.sqrt(max(value, Fraction()) / scale**2)) * scale)
+    top, bottom = max(value.numerator, 0), value.denominator
+    half = (top.bit_length() - bottom.bit_length()) // 2
+    root = math.sqrt(top / (bottom << 2 * half) if half >= 0 else (top << -2 * half) / bottom)
+    try:
+        return math.ldexp(root, half)
+    except OverflowError:
+        return math.inf
 
 
 def _sum(place: int) -> Any:
@@ -89,7 +115,7 @@ class Moments:
         return to_float(self.wx) if self.is_finite else self._otherwise()
 
     def mean(self) -> float:
-        return to_float(Fraction(self.sums[1], self.sums[0])) if self.is_finite else self._otherwise()
+        return quotient(self.sums[1], self.sums[0]) if self.is_finite else self._otherwise()
 
     def variance(self) -> Fraction:
         return Fraction(self.wxx / self.w - (self.wx / self.w) ** 2)

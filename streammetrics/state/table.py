@@ -1,8 +1,10 @@
 """The one data structure: exact sums under sorted integer keys."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
@@ -42,6 +44,8 @@ class Table:
             keys = keys[order]
             firsts = np.flatnonzero(np.concatenate(([True], keys[1:] != keys[:-1])))
             keys, digits = keys[firsts], _run_totals(digits.take(order, 0), firsts)
+        if kernels.are_loaded():
+            return cls._carried(np.ascontiguousarray(keys, np.int64), np.ascontiguousarray(digits, np.int64), low)
         digits, low = _trimmed(digits, low)
         while digits.size and not (digits.item(digits.argmin()) >= -(2**31) and digits.item(digits.argmax()) < 2**31):
             carry = (digits + 2**31) >> 32
@@ -54,25 +58,32 @@ class Table:
         return cls(keys.astype(np.int64), digits.astype(np.int32), low)
 
     @classmethod
-    def of_counts(cls, keys: Array, counts: Array) -> Self:
-        """As `of_weights`, where `counts[i]` rows of weight 1 have `keys[i]`."""
+    def _carried(cls, keys: Array, digits: Array, low: int) -> Self:
+        size, sums, planes = digits.shape
+        kept_keys, kept = np.empty(size, np.int64), np.empty((size, sums, planes + 2), np.int32)
+        used, first, stop = kernels.tables.carry(keys, digits, kept_keys, kept)
+        if not used:
+            return cls.empty(sums)
+        keys = kept_keys if used == size else kept_keys[:used].copy()
+        return cls(keys, kept[:used, :, first:stop].copy(), low + first)
+
+    @classmethod
+    def of_counts(cls, keys: Array | None, counts: Array) -> Self:
+        """As `of_weights`, where `counts[i]` rows of weight 1 have `keys[i]`. With no `keys`, they have i."""
         used = counts.nonzero()[0]
-        keys, digits = keys[used].astype(np.int64, copy=False), counts[used].repeat(2).reshape(-1, 2, 1)
-        if len(used) and ascending(keys) and counts.item(counts.argmax()) < 2**31:  # as nearly always: nothing to carry
-            return cls(keys, digits.astype(np.int32))
-        return cls.of(keys, digits)
+        counts, kept = counts[used], used if keys is None else keys[used].astype(np.int64, copy=False)
+        digits = counts.repeat(2).reshape(-1, 2, 1)
+        if len(used) and counts.item(counts.argmax()) < 2**31 and (keys is None or ascending(kept)):
+            return cls(kept, digits.astype(np.int32))  # as nearly always: nothing to sort or to carry
+        return cls.of(kept, digits)
 
     @classmethod
     def of_weights(cls, keys: Array, weights: Array | None, span: int) -> Self:
         """The sums of w and of w*w under each row's key, which is in `range(span)`."""
-        if span <= min(len(keys) + 256, 1 << 16):
-            distinct, slots = np.arange(span), keys
-            if weights is None:
-                return cls.of_counts(distinct, np.bincount(slots, minlength=span))
-        elif weights is None:
-            return cls.of_counts(*np.unique(keys, return_counts=True))
-        else:
-            distinct, slots = np.unique(keys, return_inverse=True)
+        is_dense = span <= min(len(keys) + 256, 1 << 16)
+        if weights is None:
+            return cls.of_counts(*(None, np.bincount(keys)) if is_dense else np.unique(keys, return_counts=True))
+        distinct, slots = (np.arange(span), keys) if is_dense else np.unique(keys, return_inverse=True)
         return cls.of(distinct, *weight_digits(slots, weights, len(distinct), 2))
 
     @classmethod
@@ -80,6 +91,8 @@ class Table:
         filled = [table for table in tables if len(table.keys)]
         if len(filled) < 2:
             return (filled or tables)[0]
+        if len(filled) == 2 and kernels.are_loaded() and filled[0].digits.shape[1] == filled[1].digits.shape[1]:
+            return filled[0]._plus(filled[1])
         first, low = filled[0], min(table.low for table in filled)
         high = max(table.low + table.digits.shape[2] for table in filled)
         aligned = all(same(table.keys, first.keys) for table in filled[1:])
@@ -91,6 +104,15 @@ class Table:
             digits[at : at + size, :, table.low - low : table.low - low + planes] += table.digits
             at += 0 if aligned else size
         return cls.of(keys, digits, low)
+
+    def _plus(self, other: Self) -> Self:
+        if other.low < self.low:
+            return other._plus(self)
+        (size, sums, planes), shift = self.digits.shape, other.low - self.low
+        keys = np.empty(size + len(other.keys), np.int64)
+        digits = np.zeros((len(keys), sums, max(planes, shift + other.digits.shape[2])), np.int64)
+        used = kernels.tables.add_two(self.keys, self.digits, other.keys, other.digits, shift, keys, digits)
+        return self._carried(keys[:used], digits[:used], self.low)
 
     def rekeyed(self, keys: Array) -> Self:
         """The same sums under other keys. Those that fall together are added."""
@@ -105,7 +127,7 @@ class Table:
     @property
     def unit(self) -> Fraction:
         """What 1 in `integers()` is worth."""
-        return Fraction(1 << 32 * self.low) if self.low >= 0 else Fraction(1, 1 << -32 * self.low)
+        return _unit(self.low)
 
     def integers(self) -> Array:
         """The sums, (keys, sums), as Python integers that count `unit`s."""
@@ -116,9 +138,7 @@ class Table:
         at = int(self.keys.searchsorted(key))
         if at == len(self.keys) or self.keys[at] != key:
             return [0] * self.digits.shape[1]
-        return [
-            sum(digit << (32 * plane) for plane, digit in enumerate(row) if digit) for row in self.digits[at].tolist()
-        ]
+        return [*map(_integer, self.digits[at].tolist())]
 
     def shares(self) -> Array:
         """The sums, (keys, sums), as floats that are all scaled by one power of two, so that they fit."""
@@ -127,15 +147,16 @@ class Table:
             sums = sums * 2.0**-32 + self.digits[..., plane] * 2.0**600
         return sums
 
-    def sums_by(self, groups: Array, size: int) -> Array:
-        """As `integers()`, added up by each key's group in `range(size)`."""
-        digits = np.zeros((size, *self.digits.shape[1:]), np.int64)
-        if self.digits.size <= _SMALL:
-            np.add.at(digits, groups, self.digits.astype(np.int64))
-        else:  # many times quicker for each sum, since NumPy has a special loop for flat arrays
-            for index in np.ndindex(self.digits.shape[1:]):
-                np.add.at(digits[:, *index], groups, self.digits[:, *index].astype(np.int64))
+    def sum_by(self, groups: Array, size: int, which: int = 0) -> Array:
+        """One column of `integers()`, added up by each key's group in `range(size)`."""
+        digits = np.zeros((size, self.digits.shape[2]), np.int64)
+        for plane in range(self.digits.shape[2]):  # NumPy has a quick loop only for flat arrays of one dtype
+            np.add.at(digits[:, plane], groups, self.digits[:, which, plane].astype(np.int64))
         return _integers(digits)
+
+    def sums_by(self, groups: Array, size: int) -> Array:
+        """`sum_by` of every column, as (size, sums)."""
+        return np.array([self.sum_by(groups, size, which) for which in range(self.digits.shape[1])]).T
 
     def write(self, out: Writer) -> None:
         out.integers(len(self.keys), self.low, self.digits.shape[2])
@@ -160,13 +181,23 @@ class Table:
         return not np.signbit(self.shares()).any()
 
 
+@cache
+def _unit(low: int) -> Fraction:
+    return Fraction(2) ** (32 * low)
+
+
 def ascending(values: Array) -> bool:
     return len(values) < 2 or not np.count_nonzero(values[1:] <= values[:-1])
 
 
+def extremes(values: Array) -> tuple[Any, Any]:
+    """The least and the greatest, at a fraction of the fixed cost of `min` and `max`. A NaN wins both."""
+    return values.item(values.argmin()), values.item(values.argmax())
+
+
 def same(first: Array, second: Array) -> bool:
     """`np.array_equal` of flat arrays, at a fraction of its fixed cost."""
-    return len(first) == len(second) and not np.count_nonzero(first != second)
+    return first is second or (len(first) == len(second) and not np.count_nonzero(first != second))
 
 
 def weight_digits(slots: Array, weights: Array, size: int, sums: int, ends: Any = None) -> tuple[Array, int]:
@@ -174,7 +205,7 @@ def weight_digits(slots: Array, weights: Array, size: int, sums: int, ends: Any 
 
     `ends` are the least and the greatest weight, where the caller knows them.
     """
-    least, most = (int(np.frexp(end)[1]) for end in ends or (weights.min(), weights.max()))
+    least, most = (math.frexp(end)[1] for end in ends or extremes(weights))
     low = (min(least, sums * least) - 56 * sums) // 32 - 1
     high = (max(most, sums * most, -1020) - 16) // 32 + 3
     digits = np.zeros((size, sums, high - low), np.int64)
@@ -187,9 +218,16 @@ def weight_digits(slots: Array, weights: Array, size: int, sums: int, ends: Any 
     return digits, low
 
 
+def _integer(digits: list[int]) -> int:
+    total = 0
+    for digit in reversed(digits):
+        total = (total << 32) + digit
+    return total
+
+
 def _integers(digits: Array) -> Array:
-    sums = digits[..., 0].astype(object) if digits.shape[2] else np.zeros(digits.shape[:2], object)
-    for plane in range(1, digits.shape[2]):
+    sums = digits[..., 0].astype(object) if digits.shape[-1] else np.zeros(digits.shape[:-1], object)
+    for plane in range(1, digits.shape[-1]):
         sums += digits[..., plane].astype(object) << (32 * plane)
     return sums
 

@@ -31,9 +31,8 @@ class Slopes:
         self.cells, self.cell_squares = np.asarray(cells / total, float), square_shares(cell_squares)
         # Each class's tp, fp and fn.
         self.counts = (np.array([m.hits, m.columns - m.hits, m.rows - m.hits]) / total).astype(float)
-        self.squares = square_shares(
-            np.array([m.hit_squares, m.column_squares - m.hit_squares, m.row_squares - m.hit_squares])
-        )
+        hits = m.diagonal(1)
+        self.squares = square_shares(np.array([hits, m.column_sums(1) - hits, m.row_sums(1) - hits]))
         self.columns, self.rows = self.counts[0] + self.counts[1:]
 
     def of_accuracy(self, estimate: float, level: float) -> Interval:

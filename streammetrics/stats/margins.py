@@ -9,7 +9,8 @@ import numpy as np
 from ..inputs.column import Array
 from ..inputs.settings import Label
 from ..state.cells import Cells
-from ..state.moments import Moments, square_root, to_float
+from ..state.moments import Moments, quotient, square_root
+from ..threads import cached
 from .per_class import ClassCounts, Counts, recall
 
 
@@ -17,20 +18,32 @@ class Margins:
     """Exact integers for each label in use, and in the last place for a predicted `ignore`."""
 
     def __init__(self, cells: Cells, labels: Sequence[Label]) -> None:
-        self.table, self.labels, size = cells.table, labels, len(labels) + 1
-        self.true, predicted = cells.places()
-        self.predicted = predicted % size
-        # Sums of w, then of w*w.
-        self.rows, self.row_squares = self.table.sums_by(self.true, size).T
-        self.columns, self.column_squares = self.table.sums_by(self.predicted, size).T
-        diagonal = np.where(self.true == self.predicted, self.true, size)
-        self.hits, self.hit_squares = self.table.sums_by(diagonal, size + 1)[:-1].T
-        self.total: int = sum(self.rows)
+        self.table, self.labels = cells.table, labels
+        self.true, self.predicted = cells.places()  # a predicted -1 indexes the last place
+        self.rows, self.hits = self.row_sums(), self.diagonal()
+        self.total: int = sum(self.rows.tolist())
 
+    # Sums of w, or with `which` = 1 of w*w.
+
+    def row_sums(self, which: int = 0) -> Array:
+        return self.table.sum_by(self.true, len(self.labels) + 1, which)
+
+    def column_sums(self, which: int = 0) -> Array:
+        return self.table.sum_by(self.predicted, len(self.labels) + 1, which)
+
+    def diagonal(self, which: int = 0) -> Array:
+        places = np.where(self.true == self.predicted, self.true, -1)
+        return self.table.sum_by(places, len(self.labels) + 2, which)[:-1]
+
+    @cached
+    def columns(self) -> Array:
+        return self.column_sums()
+
+    @cached
     def class_counts(self) -> ClassCounts:
         tp, rows, columns = self.hits[:-1], self.rows[:-1], self.columns[:-1]
-        counts = Counts(tp, columns - tp, rows - tp, self.total - rows - columns + tp)
-        return ClassCounts(self.labels, counts, self.total, self.table.unit)
+        fp = columns - tp
+        return ClassCounts(self.labels, Counts(tp, fp, rows - tp, self.total - rows - fp), self.total, self.table.unit)
 
     def accuracy(self) -> float:
         return sum(self.hits) / self.total if self.total else math.nan
@@ -40,17 +53,17 @@ class Margins:
         return Moments.of_share(self.table, self.true == self.predicted)
 
     def balanced_accuracy(self) -> float:
-        return self.class_counts().average(recall, "macro", math.nan)
+        return self.class_counts.average(recall, "macro", math.nan)
 
     def mcc(self) -> float:
-        covariance = sum(self.hits) * self.total - sum(self.rows * self.columns)
-        spread = (self.total**2 - sum(self.rows**2)) * (self.total**2 - sum(self.columns**2))
+        covariance = sum(self.hits) * self.total - self.rows @ self.columns
+        spread = (self.total**2 - self.rows @ self.rows) * (self.total**2 - self.columns @ self.columns)
         if spread <= 0:
             return 0.0 if self.total else math.nan
         return square_root(Fraction(covariance**2, spread)) * (1 if covariance >= 0 else -1)
 
     def kappa(self) -> float:
-        return self._kappa(self.total - sum(self.hits), self.total**2 - sum(self.rows * self.columns))
+        return self._kappa(self.total - sum(self.hits), self.total**2 - self.rows @ self.columns)
 
     def weighted_kappa(self, positions: Array, power: int) -> float:
         """A disagreement costs the distance between the two labels' `positions`, to the `power` 1 or 2."""
@@ -66,4 +79,4 @@ class Margins:
         return self._kappa(observed, expected)
 
     def _kappa(self, observed: int, expected: int) -> float:
-        return to_float(1 - Fraction(observed * self.total, expected)) if expected else math.nan
+        return quotient(expected - observed * self.total, expected) if expected else math.nan

@@ -1,8 +1,10 @@
 """Values that are a ratio of one class's counts, and their averages."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
 from fractions import Fraction
+from operator import mul
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -49,44 +51,54 @@ BY_CLASS: dict[str, Formula] = HEADLINE | {"jaccard": jaccard}
 AVERAGES = ("macro", "micro", "weighted")
 
 
-class ClassCounts(NamedTuple):
+@dataclass(slots=True, eq=False)
+class ClassCounts:
     """The counts of some classes, as arrays of exact integers that are each worth `unit`."""
 
     labels: Sequence[Label]
     counts: Counts
     total: int
     unit: Fraction
+    _known: dict[Hashable, Any] = field(default_factory=dict, init=False)  # what several averages share
 
     def of(self, labels: Sequence[Any]) -> "ClassCounts":
         """The counts of other labels. One that is not here has only true negatives."""
         place = {label: at for at, label in enumerate(self.labels)}
-        chosen = np.array([place.get(label, -1) for label in labels], int)
-        unseen = np.array([[0], [0], [0], [self.total]], object)
-        return self._replace(labels=labels, counts=Counts(*np.hstack([np.array(self.counts), unseen])[:, chosen]))
+        chosen = [place.get(label, -1) for label in labels]
+        padded = np.zeros((4, len(self.labels) + 1), object)
+        padded[:, :-1], padded[3, -1] = self.counts, self.total
+        return ClassCounts(labels, Counts(*padded.take(chosen, 1)), self.total, self.unit)
 
     def at(self, place: int) -> "ClassCounts":
         """The counts of one class."""
         one = slice(place, place + 1)
-        return self._replace(labels=self.labels[one], counts=Counts(*(column[one] for column in self.counts)))
+        return ClassCounts(self.labels[one], Counts(*(column[one] for column in self.counts)), self.total, self.unit)
 
-    def ratios(self, formula: Formula, zero_division: float) -> Array:
+    def ratios(self, formula: Formula, zero_division: float) -> list[float]:
         if not self.total:
-            return np.full(len(self.labels), math.nan)
-        return np.array([a / b if b else zero_division for a, b in zip(*formula(self.counts), strict=True)], float)
+            return [math.nan] * len(self.labels)
+        if (key := (formula, zero_division)) not in self._known:
+            found, possible = (column.tolist() for column in formula(self.counts))
+            self._known[key] = [a / b if b else zero_division for a, b in zip(found, possible, strict=True)]
+        return self._known[key]  # type: ignore[no-any-return]
 
     def average(self, formula: Formula, average: str, zero_division: float) -> float:
         if not self.total:
             return math.nan
         if average == "micro":
-            found, possible = formula(Counts(*(sum(column) for column in self.counts)))
+            if "sums" not in self._known:
+                self._known["sums"] = Counts(*[sum(column.tolist()) for column in self.counts])
+            found, possible = formula(self._known["sums"])
             return float(found / possible if possible else zero_division)
         ratios = self.ratios(formula, zero_division)
-        defined = ~np.isnan(ratios)
-        support = (self.counts.tp + self.counts.fn)[defined]
-        if average == "weighted" and (whole := sum(support)):
-            shares = (support / whole).astype(float)
-            return math.fsum(ratios[defined] * shares) / math.fsum(shares)
-        return math.fsum(ratios[defined]) / len(support) if len(support) else math.nan
+        support = (self.counts.tp + self.counts.fn).tolist() if average == "weighted" else []
+        if math.isnan(zero_division):
+            support = [rows for rows, ratio in zip(support, ratios, strict=False) if ratio == ratio]
+            ratios = [ratio for ratio in ratios if ratio == ratio]
+        if whole := sum(support):
+            shares = [rows / whole for rows in support]
+            return math.fsum(map(mul, ratios, shares)) / math.fsum(shares)
+        return math.fsum(ratios) / len(ratios) if ratios else math.nan
 
 
 def amounts(integers: Array, unit: Fraction) -> Array:
