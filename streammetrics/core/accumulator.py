@@ -20,7 +20,8 @@ from . import buffer, saving
 from .batches import Call, batch_of, is_on_device
 from .conflicts import Conflict, refuse_difference
 from .device_lane import DeviceLane
-from .holder import Holder, Lane
+from .holder import Holder
+from .lane import Lane
 from .result import Result, ResultItems, Results, caveat_text
 from .showing import Showable, checked_level
 from .spec import Path, Spec
@@ -108,9 +109,14 @@ class Accumulator(Showable, ABC):
             outside(Accumulator.update, self, y_true, y_pred, sample_weight, non_blocking=non_blocking, **more)
             return self
         holder, path = self._place
-        for lane in holder.held.waiting:
-            if lane.path == path and (piece := lane.take(y_true, y_pred, sample_weight, more)):
-                if holder.wait(lane, piece):
+        held = (journal := holder.journal)[0]
+        for lane_path, take in held.takers:
+            if lane_path == path and (record := take(y_true, y_pred, sample_weight, more)):
+                held.budget -= record[1]
+                if held.budget >= 0:  # what Holder.wait would do, at half the cost for an event
+                    journal += record
+                    return self
+                if holder.wait(record):
                     return self
                 break
         self._check_and_add(Call(y_true, y_pred, sample_weight, more), non_blocking)
@@ -121,7 +127,7 @@ class Accumulator(Showable, ABC):
         (holder, path), spec = self._place, self._spec
         arguments = call.named(spec)
         if non_blocking and is_on_device(arguments):
-            return holder.send(DeviceLane(path, spec), Shipment(arguments, spec.leaves, may_count=True, late=True))
+            return holder.send(DeviceLane(spec, path), Shipment(arguments, spec.leaves, may_count=True, late=True))
         batch = batch_of(spec, arguments, may_count=True)
         try:
             if (state := spec.tally_at_once(batch)) is not None:
@@ -129,8 +135,8 @@ class Accumulator(Showable, ABC):
             rows = spec.prepare(batch)
             holder.warn(batch.suspicions)
             is_on_host = batch.arguments is arguments
-            if is_on_host and (lane := buffer.batch_lane(spec, path, call, rows, holder.held.waiting)):
-                self._add_batch(batch, spec.tally(rows), [lane, buffer.rows_lane(spec, path, rows)])
+            if is_on_host and (lane := buffer.batch_lane(spec, path, call, rows, holder.held.lanes)):
+                self._add_batch(batch, spec.tally(rows), [lane, buffer.RowsLane(spec, path, rows)])
             else:
                 self._add_rows(batch, rows)
         except Conflict as conflict:
@@ -142,9 +148,9 @@ class Accumulator(Showable, ABC):
         if COUNTED in batch.reduced:  # a device has counted them, so there are none to keep
             return self._add_batch(batch, state or spec.tally(rows))
         holder.warn(batch.suspicions)
-        lane = buffer.rows_lane(spec, path, rows)
-        piece = buffer.rows_piece(rows, holder.held.budget) if lane in holder.held.waiting else None
-        if piece is None or not holder.wait(lane, piece):
+        lane = buffer.RowsLane(spec, path, rows)
+        record = lane.record(rows, holder.patience()) if lane.kind in holder.held.lanes else None
+        if record is None or not holder.wait(record):
             self._add_batch(batch, state or spec.tally(rows), [lane])
 
     def _add_batch(self, batch: Batch, state: Any, opening: Sequence[Lane] = ()) -> None:

@@ -1,15 +1,14 @@
-"""The lanes in which small batches wait. Law 1 makes the delay invisible.
+"""The lanes in which small batches wait.
 
 The first batch of a kind takes the general path, and opens a lane. Where the spec's roles give a cheap test, later
 batches that pass it wait as they came. Any others are checked at once, and their rows wait.
 """
 
 import time
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import reduce
-from operator import and_, call, itemgetter
+from operator import and_, call
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,7 @@ from ..inputs.batch import Rows
 from ..inputs.copies import Copier, Doubtful, copier_for
 from ..inputs.roles import SAFE_WEIGHTS, Safe
 from .batches import Call, batch_of
-from .holder import BYTES_PER_ROW, PATIENCE, Lane, Piece
+from .lane import BYTES_PER_ROW, Lane, Record, Take
 from .spec import Path, Spec
 
 _MOST_LANES = 16  # input whose shape keeps changing would not repay more
@@ -28,114 +27,96 @@ _LIFETIME = 3600  # seconds, after which a lane may be renewed: what is a safe t
 _ARGUMENT_COST, _ROWS_COST = 2, 32  # of the Python objects around a waiting argument, and around a leaf's rows
 
 
-class BatchLane:
+class BatchLane(Lane):
     """Copies of the arguments of calls, to be joined into one call."""
 
     def __init__(self, spec: Spec, path: Path, keywords: tuple[str, ...], copiers: list[Copier], length: int) -> None:
-        self._spec, self.path, self._keywords, self._copiers = spec, path, keywords, copiers
-        self._true, self._pred, self._weight, *self._more = (copier.copy for copier in copiers)
-        self._arrays = [(at + 1, copier.length) for at, copier in enumerate(copiers) if copier.length]
-        self._other_arrays = self._arrays[1:]
-        self._row_cost = max(
-            sum(copier.row_bytes for copier in copiers) / BYTES_PER_ROW, *(copier.most_rows for copier in copiers)
-        )
         # The arrays of a call may be of any length, but 1 is read by other rules and so is a kind apart.
-        self._length, self._any_length, self._cost = length, length > 1, self._cost_of(length)
-        self.kind: Hashable = (path, keywords, length == 1, *(copier.kind for copier in copiers))
-        self._stacks, self._joins = False, self._cost <= _LARGEST_BATCH
-        is_bare = copiers[2].kind is None and not keywords
-        self._bare_event = (*copiers[0].plain, *copiers[1].plain) if is_bare else (None, 0, 0) * 2
-        self.opened = time.monotonic()
+        super().__init__(spec, path, keywords, length == 1, *[copier.kind for copier in copiers])
+        self._keywords, self._copiers, self._length = keywords, copiers, length
+        self._arrays = [(at, copier.length) for at, copier in enumerate(copiers, 2) if copier.length]
+        self._stacks, self.width, self.opened = False, 2 + len(copiers), time.monotonic()
+        row_bytes = sum(copier.row_bytes for copier in copiers)
+        self._row_cost = max(row_bytes / BYTES_PER_ROW, *[copier.most_rows for copier in copiers])
+        self._call_cost = _ARGUMENT_COST * sum(copier.kind not in (None, ABSENT) for copier in copiers)
 
-    def take(self, y_true: Any, y_pred: Any, sample_weight: Any, more: dict[str, Any]) -> Piece | None:
-        # For a bare event, calling the copiers would take longer than all the rest.
-        true_type, true_low, true_high, pred_type, pred_low, pred_high = self._bare_event
-        if type(y_true) is true_type and type(y_pred) is pred_type and sample_weight is None and not more:
-            fits = true_low <= y_true <= true_high and pred_low <= y_pred <= pred_high
-            if fits and self._joins:
-                return self._cost, y_true, y_pred, None
-        try:
-            piece: Piece = (self._cost, self._true(y_true), self._pred(y_pred), self._weight(sample_weight))
-            if more or self._keywords:
-                if tuple(more) != self._keywords:
-                    return None
-                piece += tuple(map(call, self._more, more.values()))
-        except Doubtful:
-            return None
-        if not self._arrays:
-            return piece if self._joins else None
-        first, length_of = self._arrays[0]
-        length = length_of(piece[first])
-        for at, length_of in self._other_arrays:
-            if length_of(piece[at]) != length:
+    def taker(self) -> Take:
+        """A closure, since this runs for each event and looking attributes up would be a third of its time."""
+        true, pred, weight, *others = (copier.copy for copier in self._copiers)
+        keywords, arrays, usual = self._keywords, self._arrays, self._length
+        cost, resized = self._call_cost + int(usual * self._row_cost), self._resized
+
+        def take(y_true: Any, y_pred: Any, sample_weight: Any, more: dict[str, Any]) -> Record | None:
+            try:
+                record: Record = (self, cost, true(y_true), pred(y_pred), weight(sample_weight))
+                if more or keywords:
+                    if tuple(more) != keywords:
+                        return None
+                    record = (*record, *map(call, others, more.values()))
+            except Doubtful:
                 return None
-        if length == self._length:
-            return piece if self._joins else None
-        cost = self._cost_of(length)
-        return (
-            (cost, *piece[1:]) if self._joins and self._any_length and length > 1 and cost <= _LARGEST_BATCH else None
-        )
+            if arrays:
+                for at, length_of in arrays:
+                    if length_of(record[at]) != usual:
+                        return resized(record)
+            return record
 
-    def _cost_of(self, length: int) -> int:
-        given = sum(copier.kind not in (None, ABSENT) for copier in self._copiers)
-        return _ARGUMENT_COST * given + int(length * self._row_cost)
+        return take
 
-    def _prepared(self, pieces: Sequence[Piece], suspicions: dict[str, str]) -> list[Rows]:
+    def _resized(self, record: Record) -> Record | None:
+        """The record of a batch that is longer or shorter than the first."""
+        length, *others = {length_of(record[at]) for at, length_of in self._arrays}
+        cost = self._call_cost + int(length * self._row_cost)
+        fits = not others and not self._stacks and min(length, self._length) > 1 and cost <= _LARGEST_BATCH
+        return (self, cost, *record[2:]) if fits else None
+
+    def _prepared(self, records: Sequence[Any], suspicions: dict[str, str]) -> list[Rows]:
         lengths = None
         if self._arrays and not self._stacks:
             at, length_of = self._arrays[0]
-            lengths = np.array([length_of(piece[at]) for piece in pieces])
-        # By itemgetter, since zip(*pieces) would wake the garbage collector.
-        y_true, y_pred, weight, *more = (
-            copier.join(() if copier.kind in (None, ABSENT) else [*map(itemgetter(at), pieces)], lengths)
-            for at, copier in enumerate(self._copiers, 1)
-        )
+            lengths = np.array([*map(length_of, records[at :: self.width])])
+        y_true, y_pred, weight, *more = [
+            copier.join(records[at :: self.width], lengths) for at, copier in enumerate(self._copiers, 2)
+        ]
         joined = Call(y_true, y_pred, weight, dict(zip(self._keywords, more, strict=True)))
-        batch = batch_of(self._spec, joined.named(self._spec))
+        batch = batch_of(self.spec, joined.named(self.spec))
         batch.has_waited, batch.suspicions = True, suspicions
-        return self._spec.prepare(batch)
+        return self.spec.prepare(batch)
 
-    def states(self, pieces: Sequence[Piece], suspicions: dict[str, str]) -> list[Any]:
-        return [self._spec.tally(self._prepared(pieces, suspicions))]
+    def states(self, records: Sequence[Any], suspicions: dict[str, str]) -> list[Any]:
+        return [self.spec.tally(self._prepared(records, suspicions))]
 
-    def learn_to_join(self, given: Call, rows: Sequence[Rows]) -> None:
-        """Find the way of joining in which two of these batches give twice the rows. With none, the lane takes nothing.
+    def learn_to_join(self, record: Record, rows: Sequence[Rows]) -> bool:
+        """Whether there is a way of joining in which two of these batches give twice the rows.
 
         A vector may be many rows, which go end to end, or one row of scores, and then batches are stacked.
         """
-        pieces, wanted = [self.take(*given) or ()] * 2, [(2 * part.size, part.form) for part in rows]
+        wanted = [(2 * part.size, part.form) for part in rows]
         may_stack = bool(self._arrays) and all(copier.is_flat for copier in self._copiers)
-        may_stack &= all(leaf.reading.class_axis in (-1, 1) for leaf in self._spec.leaves)
+        may_stack &= all(leaf.reading.class_axis in (-1, 1) for leaf in self.spec.leaves)
         for stacks in (False, True) if may_stack else (False,):
             self._stacks = stacks
             with suppress(ValueError):
-                if [(part.size, part.form) for part in self._prepared(pieces, {})] == wanted:
-                    self._any_length &= not stacks
-                    return
-        self._joins = False
+                if [(part.size, part.form) for part in self._prepared(record * 2, {})] == wanted:
+                    return True
+        return False
 
 
-@dataclass(frozen=True)
-class RowsLane:
+class RowsLane(Lane):
     """Rows that are checked already."""
 
-    path: Path
-    forms: Hashable
-    spec: Spec = field(compare=False)
+    def __init__(self, spec: Spec, path: Path, rows: Sequence[Rows]) -> None:
+        forms = [(*part.form.items(), *[_types(keys) for _, keys in part.route]) for part in rows]
+        super().__init__(spec, path, *forms)
 
-    @property
-    def kind(self) -> Hashable:
-        return self
+    def record(self, rows: Sequence[Rows], patience: int) -> Record | None:
+        """None for rows that are enough to repay a tally of their own."""
+        cost = max(sum(part.nbytes for part in rows) // BYTES_PER_ROW, *(part.size for part in rows))
+        cost += sum(_ROWS_COST + sum(len(keys) for _, keys in part.route) for part in rows)
+        return (self, cost, [part.copy() for part in rows]) if 4 * cost <= patience else None
 
-    def take(self, y_true: Any, y_pred: Any, sample_weight: Any, more: dict[str, Any]) -> None:
-        return None
-
-    def states(self, pieces: Sequence[Piece], suspicions: dict[str, str]) -> list[Any]:
-        return [self.spec.tally(rows) for rows in Rows.joined_batches([rows for _, rows in pieces])]
-
-
-def rows_lane(spec: Spec, path: Path, rows: Sequence[Rows]) -> RowsLane:
-    return RowsLane(path, tuple((*part.form.items(), *(_types(keys) for _, keys in part.route)) for part in rows), spec)
+    def states(self, records: Sequence[Any], suspicions: dict[str, str]) -> list[Any]:
+        return [self.spec.tally(rows) for rows in Rows.joined_batches(records[2 :: self.width])]
 
 
 def _types(keys: list[Any]) -> Hashable:
@@ -145,14 +126,7 @@ def _types(keys: list[Any]) -> Hashable:
     return frozenset(map(type, keys))
 
 
-def rows_piece(rows: Sequence[Rows], budget: int) -> Piece | None:
-    """None for rows that are enough to repay a tally of their own."""
-    cost = max(sum(part.nbytes for part in rows) // BYTES_PER_ROW, *(part.size for part in rows))
-    cost += sum(_ROWS_COST + sum(len(keys) for _, keys in part.route) for part in rows)
-    return (cost, [part.copy() for part in rows]) if 4 * cost <= max(budget, PATIENCE // BYTES_PER_ROW) else None
-
-
-def batch_lane(spec: Spec, path: Path, given: Call, rows: Sequence[Rows], lanes: Iterable[Lane]) -> BatchLane | None:
+def batch_lane(spec: Spec, path: Path, given: Call, rows: Sequence[Rows], lanes: Mapping[Any, Lane]) -> Lane | None:
     """A lane for more calls like one that gave `rows`, unless there can be none or `lanes` have a good one."""
     if not all(0 < part.size <= _LARGEST_BATCH for part in rows):
         return None
@@ -167,14 +141,16 @@ def batch_lane(spec: Spec, path: Path, given: Call, rows: Sequence[Rows], lanes:
     except Doubtful:
         return None
     lane = BatchLane(spec, path, tuple(given.more), copiers, length)
-    if lane.take(*given) is None:  # what the batch fixed for later ones is known only if it passes the test itself
+    take = lane.taker()
+    if (record := take(*given)) is None:  # what the batch fixed for later ones is known only if it passes the test
         return None
-    known = {other.kind: other for other in lanes if isinstance(other, BatchLane)}
-    if lane.kind in known and lane.opened - known[lane.kind].opened < _LIFETIME:
+    known = {kind: other.opened for kind, other in lanes.items() if isinstance(other, BatchLane)}
+    if lane.kind in known and lane.opened - known[lane.kind] < _LIFETIME:
         return None
     if lane.kind not in known and len(known) >= _MOST_LANES:
         return None
-    lane.learn_to_join(given, rows)
+    if record[1] <= _LARGEST_BATCH and lane.learn_to_join(record, rows):  # or it stays, so that nobody tries again
+        lane.take = take
     return lane
 
 

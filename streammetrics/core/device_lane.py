@@ -1,34 +1,26 @@
 """The lane of non-blocking updates. Nothing is known of such a batch until it arrives, so it may yet be refused."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 from ..gpu.reduction import COUNTED
 from ..gpu.shipment import Shipment
 from ..inputs.batch import Batch, Rows
 from .batches import loss_readings
-from .holder import Piece
-from .spec import Path, Spec
+from .lane import Lane
 
 
-@dataclass(frozen=True)
-class DeviceLane:
-    """Its pieces hold the number of the update, and its `Shipment`."""
+class DeviceLane(Lane):
+    """In the place of a cost, its records have the number of the update. Then comes the `Shipment`."""
 
-    path: Path
-    spec: Spec = field(compare=False)
+    faults = (Exception,)  # a metric sees these rows for the first time, and might fail on them for ever
 
-    @property
-    def kind(self) -> Hashable:
-        return self
+    def name_of(self, record: Sequence[Any]) -> str:
+        return f"Non-blocking update {record[1]}"
 
-    def take(self, y_true: Any, y_pred: Any, sample_weight: Any, more: dict[str, Any]) -> None:
-        return None
-
-    def states(self, pieces: Sequence[Piece], suspicions: dict[str, str]) -> list[Any]:
+    def states(self, records: Sequence[Any], suspicions: dict[str, str]) -> list[Any]:
         states, prepared = [], []
-        for batch in self._batches([piece[1] for piece in pieces]):
+        for batch in self._batches(records[2 :: self.width]):
             if (state := self.spec.tally_at_once(batch)) is not None:
                 states.append(state)
             elif COUNTED in batch.reduced:
@@ -38,7 +30,7 @@ class DeviceLane:
             suspicions |= batch.suspicions
         return states + [self.spec.tally(rows) for rows in Rows.joined_batches(prepared)]
 
-    def _batches(self, shipments: list[Shipment]) -> Iterator[Batch]:
+    def _batches(self, shipments: Sequence[Shipment]) -> Iterator[Batch]:
         """As few as can be, since the checks have a fixed cost too."""
         alike: dict[Hashable, list[Shipment]] = {}
         for shipment in shipments:

@@ -34,7 +34,6 @@ class Copier(NamedTuple):
     most_rows: int = 0  # likewise
     is_flat: bool = True
     trailing: tuple[int, ...] | None = None  # the shape of an array after that axis
-    plain: tuple[Any, float, float] = (None, 0, 0)  # a scalar of this type, between these two, is its own copy
 
 
 def copier_for(first: Any, safe: Safe, is_for_rows: bool) -> Copier | None:
@@ -66,8 +65,11 @@ def _scalars(first: Any, safe: Safe, is_for_rows: bool) -> Copier | None:
     dtype = np.dtype(object if isinstance(first, str | dt.datetime) else kind)
     if dtype.kind not in "biufO" or dtype.itemsize > 8:
         return None
-    # Most events need no more than these two comparisons.
+    if kind is float:  # numbers of one type compare quickest
+        low, high = float(low), float(high)
+    # Most events need no more than two comparisons, and most strings none.
     is_plain = safe.among is None and (kind in (int, bool) or (kind in (float, np.float64) and not safe.whole))
+    is_free = safe.among is None and kind is str and safe.strings
 
     def holds(value: Any) -> bool:
         if isinstance(value, str):
@@ -77,7 +79,7 @@ def _scalars(first: Any, safe: Safe, is_for_rows: bool) -> Copier | None:
         return safe.holds_number(value.item() if isinstance(value, np.generic) else value)
 
     def copy(value: Any) -> Any:
-        if type(value) is kind and ((is_plain and low <= value <= high) or holds(value)):
+        if type(value) is kind and ((is_plain and low <= value <= high) or is_free or holds(value)):
             return value
         raise Doubtful
 
@@ -85,7 +87,7 @@ def _scalars(first: Any, safe: Safe, is_for_rows: bool) -> Copier | None:
         joined = np.fromiter(values, dtype, len(values))
         return joined.repeat(lengths) if is_for_rows and lengths is not None else joined
 
-    return Copier(kind, copy, join, plain=(kind if is_plain else None, low, high))
+    return Copier(kind, copy, join)
 
 
 def _from_list(value: list[Any]) -> Array:

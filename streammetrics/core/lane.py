@@ -1,0 +1,43 @@
+"""A lane is a kind of batch, of which many can wait and be added together. Law 1 makes the delay invisible."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+from .conflicts import Conflict
+from .spec import Path, Spec
+
+BYTES_PER_ROW = 32  # a waiting batch costs its rows, or its bytes over this, whichever is more
+
+Record = tuple[Any, ...]  # one waiting batch: its lane, its cost, then whatever the lane keeps
+# From the arguments of `update` to their record, if they are of the lane's kind and cannot be refused.
+Take = Callable[[Any, Any, Any, dict[str, Any]], Record | None]
+
+
+class Lane(ABC):
+    width = 3  # of a record
+    take: Take | None = None
+    faults: tuple[type[Exception], ...] = (ValueError, Conflict)  # the errors that a batch is to blame for
+
+    def __init__(self, spec: Spec, path: Path, *traits: Hashable) -> None:
+        self.spec, self.path, self.kind = spec, path, (type(self), path, *traits)
+
+    @abstractmethod
+    def states(self, records: Sequence[Any], suspicions: dict[str, str]) -> list[Any]:
+        """Of the batches whose records lie end to end."""
+
+    def name_of(self, record: Sequence[Any]) -> str:
+        return "An earlier batch"
+
+
+def by_lane(records: list[Any]) -> list[list[Any]]:
+    """Records that lie end to end, sorted by the kind of their lane."""
+    if records and records[:: records[0].width].count(records[0]) * records[0].width == len(records):
+        return [records]
+    found: dict[Hashable, list[Any]] = {}
+    at = 0
+    while at < len(records):
+        lane = records[at]
+        found.setdefault(lane.kind, []).extend(records[at : at + lane.width])
+        at += lane.width
+    return [*found.values()]
