@@ -1,11 +1,13 @@
 """The threads that large batches run on, and locks that survive a fork."""
 
+import math
 import operator
 import os
 import threading
 import weakref
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import ContextVar, copy_context
 from itertools import pairwise
 from typing import Any, Generic, TypeVar
 
@@ -19,6 +21,7 @@ LOADING = threading.RLock()
 FORK_LOCKS: list[Any] = [LOADING]
 
 _chosen: int | None = None
+_allowance = ContextVar("threads", default=0)  # inside a part, the threads that are left for it
 _pool: ThreadPoolExecutor | None = None
 
 
@@ -67,17 +70,24 @@ def get_num_threads() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def in_parts(work: Callable[[int, int], Result], length: int, least: int, most: int = 1 << 28) -> list[Result]:
-    """Run `work(start, stop)` over `range(length)`, in parts of at least `least` and at most `most`."""
-    least = max(least, 1)
-    if length < 2 * least and length <= most:
+def in_parts(work: Callable[[int, int], Result], length: int, least: float, most: int = 1 << 28) -> list[Result]:
+    """Run `work(start, stop)` over `range(length)`, in parts of at most `most`.
+
+    A thread is taken to cost as much as `least` items, so the nth pays only from `n * (n - 1) * least` on.
+    """
+    if length < max(2 * least, 2) and length <= most:
         return [work(0, length)]
-    threads = max(1, min(get_num_threads(), length // least))
+    allowed = _allowance.get() or get_num_threads()
+    threads = min(allowed, length, int(0.5 + math.sqrt(0.25 + length / least)) if least else length)
     each = -(-length // (threads * most))
     edges = [length * part // (threads * each) for part in range(threads * each + 1)]
 
-    def share(thread: int) -> list[Result]:
+    def parts_of(thread: int) -> list[Result]:
+        _allowance.set(allowed // threads)
         return [work(*span) for span in pairwise(edges[thread * each : (thread + 1) * each + 1])]
+
+    def share(thread: int) -> list[Result]:
+        return copy_context().run(parts_of, thread)
 
     futures = [_start(share, thread) for thread in range(1, threads)]
     results = share(0)

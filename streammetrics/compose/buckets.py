@@ -3,18 +3,16 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any, NamedTuple
 
 from ..core.conflicts import Conflict, agreed, check_countable
+from ..core.shards import tally_each
 from ..core.spec import Spec, State
 from ..errors import MergeError
 from ..inputs.batch import Form, Rows
 from ..inputs.units import Placement
-from ..threads import in_parts
 
 SEED = "seed of the unit"  # the column of `Rows` that brings the units
-_ROWS_PER_THREAD = 1 << 17
 
 
 class Bucket(NamedTuple):
@@ -66,15 +64,14 @@ def tallied(template: Spec, rows: Sequence[Rows], buckets: int) -> Buckets:
     by_leaf = [_split(part, placements[id(part[SEED])]) if part.size else {} for part in rows]
     numbers = sorted(set().union(*by_leaf))
 
-    def bucket(number: int) -> Bucket:
-        state = template.tally([split.get(number) or Rows() for split in by_leaf])
+    states = tally_each(template, [[split.get(number) or Rows() for split in by_leaf] for number in numbers])
+
+    def bucket(number: int, state: State) -> Bucket:
         hash_sum = placements[id(rows[0][SEED])].sums[number] if rows[0].size else 0
         least = min(placement.least[number] for placement in placements.values())
         return Bucket(state, hash_sum, least, max(placement.greatest[number] for placement in placements.values()))
 
-    least = buckets * _ROWS_PER_THREAD // max(rows[0].size, 1)
-    parts = in_parts(lambda start, stop: [*map(bucket, numbers[start:stop])], len(numbers), least)
-    in_use = dict(zip(numbers, chain(*parts), strict=True))
+    in_use = dict(zip(numbers, map(bucket, numbers, states), strict=True))
     return Buckets.of(in_use, template.tally([Rows(omitted=part.omitted) for part in rows]))
 
 

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 from ..core.accumulator import Accumulator
 from ..core.conflicts import Conflict, agreed, check_countable
 from ..core.saving import read_form
+from ..core.shards import tally_each
 from ..core.spec import Spec, State, described
 from ..errors import MergeError
 from ..inputs.batch import Batch, Form, Router, Rows
@@ -84,7 +85,8 @@ class KeyedSpec(Spec):
         if any(part.size and len(part.route[0][1]) > MAX_MEMBERS for part in rows):  # refuse before the slow part
             keys = keys_in_use(rows)
             self._check_size(len(keys) - len(self.expiry(self.empty, keys)[1]))
-        members = {key: self.template.tally(parts) for key, parts in split_by_key(rows)}
+        split = split_by_key(rows)
+        members = dict(zip(split, tally_each(self.template, [*split.values()]), strict=True))
         return self.of_members(members, tuple(part.omitted for part in rows))
 
     def of_members(self, members: Mapping[Any, State], omitted: tuple[int, ...]) -> KeyedState:

@@ -23,6 +23,7 @@ from .device_lane import DeviceLane
 from .holder import Holder
 from .lane import Lane
 from .result import Result, ResultItems, Results, caveat_text
+from .shards import tally_large
 from .showing import Showable, checked_level
 from .spec import Path, Spec
 
@@ -130,7 +131,7 @@ class Accumulator(Showable, ABC):
             return holder.send(DeviceLane(spec, path), Shipment(arguments, spec.leaves, may_count=True, late=True))
         batch = batch_of(spec, arguments, may_count=True)
         try:
-            if (state := spec.tally_at_once(batch)) is not None:
+            if (state := tally_large(spec, batch)) is not None:
                 return self._add_batch(batch, state)
             rows = spec.prepare(batch)
             holder.warn(batch.suspicions)
@@ -172,7 +173,7 @@ class Accumulator(Showable, ABC):
         spec = self._spec
         batch = batch_of(spec, Call(y_true, y_pred, sample_weight, more).named(spec), may_count=True)
         try:
-            rows = None if (state := spec.tally_at_once(batch)) else spec.prepare(batch)
+            rows = None if (state := tally_large(spec, batch)) else spec.prepare(batch)
             state = state or spec.tally(rows or ())
             values = {key: result.value() for key, result in self._chosen(state, keys, False)}
             if rows is None:

@@ -105,6 +105,9 @@ class Metric(Accumulator):
         """Fewer would cost a thread more than it saves."""
         return _BYTES_PER_THREAD * rows.size // max(rows.nbytes, 1)
 
+    def _shard_rows(self, rows: Rows) -> tuple[int, int]:
+        return self._rows_per_thread(rows), self._block
+
     def _room(self, parts: Parts) -> int:
         """How many more rows are sure to fit a stated limit."""
         return NO_LIMIT
@@ -169,7 +172,8 @@ class MetricSpec(Spec):
         counts = kind._tally_counts is not Metric._tally_counts
         counts &= _is_declared(kind, "_tally_counts") and _is_declared(kind, "_tally_counts", "_tally")
         declared = metric._settings, metric._reading, roles, needs, reads_loss
-        self.leaves = (Leaf(kind, *declared, self.metric._prepare, counts),)
+        shard_rows = self.metric._shard_rows if self._has_roles else None
+        self.leaves = (Leaf(kind, *declared, self.metric._prepare, counts, shard_rows),)
         self.empty = self._sums(metric._empty, 0, 0, {})
 
     def _sums(self, parts: Parts, count: int, omitted: int, form: Form) -> Sums:
@@ -197,8 +201,7 @@ class MetricSpec(Spec):
             return self._sums(metric._empty, 0, mine.omitted, {}) if mine.omitted else self.empty
         if isinstance(mine, _CountedRows):
             return self._sums(metric._tally_counts(mine.counts), mine.size, mine.omitted, mine.form)
-        least = metric._rows_per_thread(mine)
-        tallies = in_parts(lambda start, stop: metric._tally(mine.part(start, stop)), mine.size, least, metric._block)
+        tallies = in_parts(lambda *span: metric._tally(mine.part(*span)), mine.size, *metric._shard_rows(mine))
         return self._sums(_total(tallies), mine.size, mine.omitted, mine.form)
 
     def tally_at_once(self, batch: Batch) -> Sums | None:

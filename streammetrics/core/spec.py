@@ -42,6 +42,8 @@ class Leaf(NamedTuple):
     reads_loss: bool  # so that the scan of class scores checks probabilities and sums them
     prepare: Callable[[Batch], Rows]
     takes_counts: bool = False  # whether a device's counts can stand for its rows
+    # For rows like these, the least and the most that a thread should take at a time. None if it declares no roles.
+    shard_rows: Callable[[Rows], tuple[int, int]] | None = None
 
 
 class Spec(ABC):

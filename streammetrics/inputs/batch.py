@@ -10,6 +10,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from ..errors import InputError
+from ..state.table import extremes
 from . import suspicions
 from .column import NOT_A_NUMBER, Array, Column
 from .convert import to_column, to_row_column
@@ -103,6 +104,7 @@ class Batch:
         self.has_waited = False  # whether it was checked when it came, so that the clock has no more say
         self.suspicions: dict[str, str] = {}  # by topic, warnings of input that is accepted but probably a slip
         self.read_as_numbers: set[str] = set()
+        self.row_shapes: list[tuple[int, ...]] = []  # as each reader has found them
         self.ignore: Any = None  # that of the collection around
         self.ignored: dict[tuple[int, ...], Array | None] = {}  # by `rows_key`, where the truth is that value
         self._columns: dict[str, Column] = {}
@@ -181,6 +183,7 @@ class Sieve:
         of_truth: bool = True,
     ) -> None:
         self.shape, self.size, self.omit = shape, math.prod(shape), reading.nan_policy == "omit"
+        batch.row_shapes.append(shape)
         self.keep: Array | None = None
         self.omitted = 0
         self.weight: Array | None = None
@@ -202,7 +205,7 @@ class Sieve:
 
     def _read_weights(self, column: Column) -> None:
         self.weight = np.ascontiguousarray(self.floats(column, "sample_weight"), np.float64)
-        if self.size and not 0 < self.weight.min() <= self.weight.max() < math.inf:
+        if self.size and not 0 < (ends := extremes(self.weight))[0] <= ends[1] < math.inf:
             self._weights_are_plain = False
             self.drop(self.weight == 0)
             self.drop_missing(np.isnan(self.weight), "sample_weight")

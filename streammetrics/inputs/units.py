@@ -12,10 +12,10 @@ from ..errors import InputError
 from ..threads import in_parts
 from .batch import Batch, Sieve
 from .column import Array, Column, widened
+from .dealing import ROWS_PER_THREAD, Dealer
 from .routers import group_key
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,19}")
-_ROWS_PER_THREAD = 1 << 17
 
 
 def _text_of(name: Any) -> str | None:
@@ -81,35 +81,19 @@ def _is_odd(name: Any) -> bool:
     return type(name) is not str and name is not None and _text_of(name) is None
 
 
-class Placement:
+class Placement(Dealer):
     """The bucket of each row, and what the hashes in each bucket come to."""
 
     def __init__(self, seeds: Array, buckets: int) -> None:
-        seeds, self._places = np.ascontiguousarray(seeds), np.empty(len(seeds), np.uint16)
+        seeds, places = np.ascontiguousarray(seeds), np.empty(len(seeds), np.uint16)
 
         def place(start: int, stop: int) -> tuple[slice, Array]:
             summary = np.zeros((buckets, 4), np.uint64)
             summary[:, 2] = 2**64 - 1
-            kernels.buckets.place_units(seeds[start:stop], np.empty(256, np.uint64), self._places[start:stop], summary)
+            kernels.buckets.place_units(seeds[start:stop], np.empty(256, np.uint64), places[start:stop], summary)
             return slice(start, stop), summary
 
-        self._parts, summaries = zip(*in_parts(place, len(seeds), _ROWS_PER_THREAD), strict=True)
+        parts, summaries = zip(*in_parts(place, len(seeds), ROWS_PER_THREAD), strict=True)
         rows, sums, least, greatest = np.array(summaries).T  # each by bucket, then by part
-        self._slots = (rows.cumsum().reshape(rows.shape) - rows).T
-        starts, counts = self._slots[0].tolist(), rows.sum(1).tolist()
-        self.spans = {at: slice(starts[at], starts[at] + count) for at, count in enumerate(counts) if count}
+        super().__init__(places, parts, rows)
         self.sums, self.least, self.greatest = sums.sum(1).tolist(), least.min(1).tolist(), greatest.max(1).tolist()
-
-    def dealt(self, column: Array) -> Array:
-        """The column with its rows in the order of `spans`."""
-        if (width := column.nbytes // len(column)) not in (1, 2, 4, 8) or column.dtype.hasobject:
-            return column.take(self.dealt(np.arange(len(column))), 0)
-        out = np.empty(column.shape, column.dtype)
-        source, target = (array.reshape(-1).view(f"u{width}") for array in (np.ascontiguousarray(column), out))
-
-        def deal(start: int, stop: int) -> None:
-            for part, slots in zip(self._parts[start:stop], self._slots[start:stop], strict=True):
-                kernels.buckets.deal(source[part], self._places[part], slots.copy(), target)
-
-        in_parts(deal, len(self._parts), 1)
-        return out

@@ -1,4 +1,4 @@
-"""Hashing units, and dealing their rows out to buckets."""
+"""Hashing units, and dealing rows out to their buckets or groups."""
 
 from typing import Any
 
@@ -41,6 +41,14 @@ def place_units(seeds: Array, hashes: Array, places: Array, summary: Array) -> N
             summary[bucket, 1] += bits
             summary[bucket, 2] = min(summary[bucket, 2], bits)
             summary[bucket, 3] = max(summary[bucket, 3], bits)
+
+
+@kernel
+def count_codes(codes: Array, narrow: Array, counts: Array) -> None:
+    """Count each code, and copy it to `narrow`, which is less to read for each column that is dealt."""
+    for row in range(len(codes)):
+        narrow[row] = code = np.uint64(codes[row])
+        counts[code] += np.uint64(1)
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""Counting and grouping of small integers."""
+"""Counting of small integers."""
 
 from typing import Any
 
@@ -33,19 +33,6 @@ def count_pairs(truth: Array, pred: Array, span: int, skip: bool, ignore: int, a
         for i in range(len(true)):
             out[cells[i]] += 1
     return True
-
-
-@kernel
-def order_by(codes: Array, edges: Array, out: Array) -> None:
-    """A counting sort: list the rows of each code in `out[edges[code]:edges[code + 1]]`. `edges` starts at zero."""
-    for row in range(len(codes)):
-        edges[np.uint64(codes[row])] += 1
-    for code in range(1, len(edges)):
-        edges[code] += edges[code - 1]
-    for row in range(len(codes) - 1, -1, -1):
-        slot = np.uint64(codes[row])
-        edges[slot] -= 1
-        out[np.uint64(edges[slot])] = row
 
 
 @kernel

@@ -1,0 +1,83 @@
+"""A large batch of arrays is cut into shards of rows, each checked and tallied on one thread. Law 1 hides the cuts.
+
+The checks then use all cores, and what they allocate is small enough to stay in the cache.
+"""
+
+import math
+from collections.abc import Sequence
+from itertools import chain
+from typing import Any
+
+from ..inputs.batch import Batch, Rows
+from ..inputs.column import Array
+from ..inputs.convert import unwrapped
+from ..threads import in_parts
+from .batches import loss_readings
+from .conflicts import Conflict
+from .spec import Spec
+
+_PROBE = 256  # steps along the first axis, which show how a batch is read
+_LEAST = 1 << 17  # true values, whose work repays the fixed cost of a shard
+_BYTES_PER_GROUP = 1 << 19
+
+
+def tally_large(spec: Spec, batch: Batch) -> Any:
+    """The batch's state. None for any other batch, and for a refused one: the general path then words the error."""
+    if (state := spec.tally_at_once(batch)) is not None or batch.reduced:
+        return state
+    if not (arrays := _long_arrays(batch.arguments)) or not _may_be_cut(spec):
+        return None
+    try:
+        return _tally_in_shards(spec, batch, arrays)
+    except (ValueError, Conflict):
+        return None
+
+
+def _long_arrays(arguments: dict[str, Any]) -> dict[str, Array]:
+    """The arguments that are not scalars, if all are arrays of numbers with one long first axis, the truth first."""
+    arrays = {}
+    for name, value in arguments.items():
+        if value is not None and type(value) not in (int, float):
+            array = unwrapped(value)
+            if array is None or array.dtype.kind not in "biufV" or array.shape[:1] < (4 * _PROBE,):
+                return {}
+            arrays[name] = array
+    return arrays if len({*map(len, arrays.values())}) == 1 else {}
+
+
+def _may_be_cut(spec: Spec) -> bool:
+    """In a container that routes rows, each shard would pay again for every group."""
+    has_no_keys = spec.arguments <= {argument for leaf in spec.leaves for argument in leaf.roles}
+    return has_no_keys and all(leaf.shard_rows for leaf in spec.leaves)
+
+
+def _tally_in_shards(spec: Spec, batch: Batch, arrays: dict[str, Array]) -> Any:
+    truth, suspicions = next(iter(arrays.values())), dict[str, str]()
+    if truth.size < 2 * _LEAST:
+        return None
+
+    def shard(start: int, stop: int) -> Batch:
+        part = Batch(batch.arguments | {name: array[start:stop] for name, array in arrays.items()}, loss_readings(spec))
+        part.suspicions = suspicions
+        return part
+
+    rows = spec.prepare(probe := shard(0, _PROBE))
+    if {shape[:1] for shape in probe.row_shapes} != {(_PROBE,)} or not all(own.size for own in rows):
+        return None  # the first axis does not hold rows, or these show nothing
+    rows_a_step = max(map(math.prod, probe.row_shapes)) // _PROBE
+    wanted = [leaf.shard_rows(own) for leaf, own in zip(spec.leaves, rows, strict=True) if leaf.shard_rows]
+    least, most = (max(rows) // rows_a_step for rows in zip(*wanted, strict=True))
+    least = max(least, _LEAST * len(truth) // truth.size, _PROBE)
+    if len(truth) < 2 * least:
+        return None
+    states = in_parts(lambda *span: spec.tally(spec.prepare(shard(*span))), len(truth), least, max(most, 2 * least))
+    state = spec.add(states)
+    batch.suspicions |= suspicions
+    return state
+
+
+def tally_each(spec: Spec, many: Sequence[Sequence[Rows]]) -> list[Any]:
+    """The state of each group's rows. Threads share the groups only where the arrays' work outweighs Python's."""
+    each = sum([rows.nbytes for own in many for rows in own]) / max(len(many), 1)
+    least = _BYTES_PER_GROUP / each if each >= _BYTES_PER_GROUP else len(many)
+    return [*chain(*in_parts(lambda start, stop: [*map(spec.tally, many[start:stop])], len(many), least))]
