@@ -19,6 +19,7 @@ SUITES = (
     "sequences",
     "startup",
     "scaling",
+    "threads",
     "files",
     "clusters",
     "monitor",

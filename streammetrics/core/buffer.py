@@ -4,6 +4,7 @@ The first batch of a kind takes the general path, and opens a lane. Where the sp
 batches that pass it wait as they came. Any others are checked at once, and their rows wait.
 """
 
+import math
 import time
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
@@ -15,7 +16,7 @@ import numpy as np
 
 from ..inputs.arguments import ABSENT
 from ..inputs.batch import Rows
-from ..inputs.copies import Copier, Doubtful, copier_for
+from ..inputs.copies import LONGEST, Copier, Doubtful, copier_for
 from ..inputs.roles import SAFE_WEIGHTS, Safe
 from .batches import Call, batch_of
 from .lane import BYTES_PER_ROW, Lane, Record, Take
@@ -129,6 +130,8 @@ def _types(keys: list[Any]) -> Hashable:
 def batch_lane(spec: Spec, path: Path, given: Call, rows: Sequence[Rows], lanes: Mapping[Any, Lane]) -> Lane | None:
     """A lane for more calls like one that gave `rows`, unless there can be none or `lanes` have a good one."""
     if not all(0 < part.size <= _LARGEST_BATCH for part in rows):
+        return None
+    if isinstance(shape := getattr(given.y_pred, "shape", None), tuple) and math.prod(shape) > LONGEST:
         return None
     copiers = _copiers(spec, given, rows)
     if copiers is None:

@@ -20,7 +20,8 @@ class Lane(ABC):
     faults: tuple[type[Exception], ...] = (ValueError, Conflict)  # the errors that a batch is to blame for
 
     def __init__(self, spec: Spec, path: Path, *traits: Hashable) -> None:
-        self.spec, self.path, self.kind = spec, path, (type(self), path, *traits)
+        self.spec, self.path = spec, path
+        self.kind: Hashable = (type(self), path, *traits)
 
     @abstractmethod
     def states(self, records: Sequence[Any], suspicions: dict[str, str]) -> list[Any]:

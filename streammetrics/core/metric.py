@@ -22,7 +22,7 @@ from .spec import Leaf, Spec, described
 
 Parts = tuple[Any, ...]  # Tables, Cells or Sketches: each can total, write and read itself
 
-_BYTES_PER_THREAD = 1 << 18  # of rows; fewer do not repay waking one
+_BYTES_PER_THREAD = 1 << 20  # of rows; fewer do not repay waking one
 NO_LIMIT = 2**62
 
 

@@ -35,7 +35,10 @@ def tally_large(spec: Spec, batch: Batch) -> Any:
 
 def _long_arrays(arguments: dict[str, Any]) -> dict[str, Array]:
     """The arguments that are not scalars, if all are arrays of numbers with one long first axis, the truth first."""
-    arrays = {}
+    arrays: dict[str, Array] = {}
+    shape = getattr(next(iter(arguments.values())), "shape", None)
+    if not isinstance(shape, tuple) or math.prod(shape) < 2 * _LEAST:
+        return arrays
     for name, value in arguments.items():
         if value is not None and type(value) not in (int, float):
             array = unwrapped(value)
@@ -53,8 +56,6 @@ def _may_be_cut(spec: Spec) -> bool:
 
 def _tally_in_shards(spec: Spec, batch: Batch, arrays: dict[str, Array]) -> Any:
     truth, suspicions = next(iter(arrays.values())), dict[str, str]()
-    if truth.size < 2 * _LEAST:
-        return None
 
     def shard(start: int, stop: int) -> Batch:
         part = Batch(batch.arguments | {name: array[start:stop] for name, array in arrays.items()}, loss_readings(spec))

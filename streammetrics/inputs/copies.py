@@ -16,7 +16,7 @@ from .convert import unwrapped
 from .roles import Safe
 from .routers import seconds_of
 
-_LONGEST = 1 << 16  # values; a longer argument is not worth a look
+LONGEST = 1 << 16  # values; a longer argument is not worth a look
 _UNREADABLE = (TypeError, ValueError, RuntimeError)  # a ragged list, or a tensor that is sparse or on a device
 
 
@@ -91,7 +91,7 @@ def _scalars(first: Any, safe: Safe, is_for_rows: bool) -> Copier | None:
 
 
 def _from_list(value: list[Any]) -> Array:
-    item = value[0] if 0 < len(value) <= _LONGEST else None
+    item = value[0] if 0 < len(value) <= LONGEST else None
     if type(item := item[0] if type(item) is list and item else item) not in (int, float, bool, str):
         raise Doubtful
     array = np.array(value, object if type(item) is str else None)
@@ -124,10 +124,7 @@ def _arrays(given: Any, safe: Safe, is_for_rows: bool) -> Copier | None:
     first, is_bfloat = read(given), str(getattr(given, "dtype", "")) == "torch.bfloat16"
     dtype, shape, axes, trailing = first.dtype, first.shape, first.ndim, first.shape[1:]
     is_text, is_time = dtype.kind in "OU", dtype.kind == "M" and safe.times
-    if (
-        not (is_text or is_time or (dtype.char in "?bBhHiIlLqQefd" and dtype.isnative))
-        or not 0 < first.size <= _LONGEST
-    ):
+    if not (is_text or is_time or (dtype.char in "?bBhHiIlLqQefd" and dtype.isnative)) or not 0 < first.size <= LONGEST:
         return None
     # Most batches need no more than a look at their least and greatest value.
     is_plain = dtype.kind in ("biu" if safe.whole else "biuf") and not is_bfloat
@@ -135,7 +132,7 @@ def _arrays(given: Any, safe: Safe, is_for_rows: bool) -> Copier | None:
 
     def is_alike(array: Array) -> bool:
         same_type = array.dtype.kind in "OU" if is_text else array.dtype == dtype
-        return same_type and array.ndim == axes and array.shape[1:] == trailing and 0 < array.size <= _LONGEST
+        return same_type and array.ndim == axes and array.shape[1:] == trailing and 0 < array.size <= LONGEST
 
     def holds(array: Array) -> bool:
         if is_text:

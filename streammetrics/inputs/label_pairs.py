@@ -93,7 +93,7 @@ def counted_at_once(y_true: Any, y_pred: Any, weights: Any, reading: Reading) ->
         digits, low = weight_digits(cells, weight[start:stop], len(counts), 2, (least, most))
         return int(counts[used].sum()), Table.of(used, digits[used], low)
 
-    results = in_parts(count, len(truth), 1 << 17, 1 << 28 if weight is None else 1 << 19)
+    results = in_parts(count, len(truth), *(1 << 19, 1 << 28) if weight is None else (1 << 17, 1 << 19))
     parts = [result for result in results if result is not None]
     if len(parts) < len(results) or not (rows := sum(rows for rows, _ in parts)):
         return None

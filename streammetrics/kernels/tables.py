@@ -21,7 +21,7 @@ def carry(keys: Array, digits: Array, kept_keys: Array, kept: Array) -> tuple[in
     for row in range(size):
         used = False
         for place in range(sums):
-            rest = 0
+            rest: Any = 0
             for plane in range(planes + 2):
                 whole = digits[row, place, plane] if plane < planes else 0
                 rest += whole & 0xFFFFFFFF  # in halves, so that nothing overflows

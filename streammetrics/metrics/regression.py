@@ -12,7 +12,7 @@ from ..inputs.batch import Batch, Rows
 from ..inputs.roles import Inputs, Role
 from ..inputs.settings import NanPolicy
 from ..inputs.values import read_numbers, refuse_infinite
-from ..state.moments import Moments, moments_of, square_root, to_float
+from ..state.moments import Moments, moments_of_columns, square_root, to_float
 from ..stats import intervals
 
 _TRUTH, _ERROR, _ABSOLUTE, _SQUARED = range(4)
@@ -51,7 +51,7 @@ class Regression(Metric):
 
     def _tally(self, rows: Rows) -> Parts:
         error = rows["error"]
-        return (moments_of(np.stack([rows["truth"], error, np.abs(error), error * error]).T, rows.weight),)
+        return (moments_of_columns([rows["truth"], error, np.abs(error), error * error], rows.weight),)
 
     def mae(self) -> float:
         return self._moments(_ABSOLUTE).mean()

@@ -47,7 +47,7 @@ class TopK(Metric):
 
     def _tally(self, rows: Rows) -> Parts:
         if rows.weight is None and len(self._cutoffs) <= _FEW_CUTOFFS:
-            edges = [0, *[np.count_nonzero(rows["rank"] < k) for k in self._cutoffs], rows.size]
+            edges = [0, *[int(np.count_nonzero(rows["rank"] < k)) for k in self._cutoffs], rows.size]
             return (Table.of_counts(None, np.array([high - low for low, high in pairwise(edges)])),)
         missed = np.searchsorted(self._cutoffs, np.arange(int(rows["rank"].max()) + 1), "right")[rows["rank"]]
         return (Table.of_weights(missed, rows.weight, len(self._cutoffs) + 1),)

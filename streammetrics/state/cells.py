@@ -84,5 +84,5 @@ class Cells:
         return cells
 
 
-def _keys(true: Array, predicted: Array) -> Array:
+def _keys(true: Array, predicted: Array) -> Any:
     return (true.astype(np.int64, copy=False) << 32) + predicted + 1

@@ -19,24 +19,31 @@ _MANY = 1 << 11  # rows, which repay the fixed cost of the quicker kernel
 
 def moments_of(terms: NDArray[Any], weights: NDArray[Any] | None) -> Table:
     """Sum `terms`, (rows,) or (rows, terms), under the keys 0, 1, ... A NaN is a term that its row lacks."""
-    by_term = np.ascontiguousarray(terms.reshape(len(terms), -1).T, np.float64)
-    digits = np.zeros((len(by_term), 9, PLANES), np.int64)
-    add = kernels.sums.add_moments if len(terms) < _MANY else _add_many
-    add(by_term, weights, ZERO_PLANE, digits)
+    return moments_of_columns(np.ascontiguousarray(terms.reshape(len(terms), -1).T), weights)
+
+
+def moments_of_columns(columns: Sequence[NDArray[Any]] | NDArray[Any], weights: NDArray[Any] | None) -> Table:
+    """Likewise, from a column for each term."""
+    digits = np.zeros((len(columns), 9, PLANES), np.int64)
+    if not len(columns) or len(columns[0]) < _MANY:
+        kernels.sums.add_moments(np.ascontiguousarray(columns, np.float64), weights, ZERO_PLANE, digits)
+    else:
+        for column, own in zip(columns, digits, strict=True):
+            _add_many(np.ascontiguousarray(column, np.float64), weights, own)
     if weights is None:
         digits[:, 0] = digits[:, 6]
         digits[:, 3:6] = digits[:, :3]
-    return Table.of(np.arange(len(by_term)), digits, -ZERO_PLANE)
+    return Table.of(np.arange(len(columns)), digits, -ZERO_PLANE)
 
 
-def _add_many(by_term: NDArray[Any], weights: NDArray[Any] | None, zero: int, digits: NDArray[Any]) -> None:
-    size = kernels.slices.BLOCK
-    scratch, left = np.empty(7 * size), np.empty(-(-by_term.shape[1] // size), bool)
-    for values, own in zip(by_term, digits, strict=True):
-        kernels.slices.add_moments(values, weights, scratch, zero, own, left)
-        if left.any():
-            rows = left.repeat(size)[: len(values)]
-            kernels.sums.add_moments(values[rows][None], None if weights is None else weights[rows], zero, own[None])
+def _add_many(values: NDArray[Any], weights: NDArray[Any] | None, digits: NDArray[Any]) -> None:
+    block = kernels.slices.BLOCK
+    left = np.empty(-(-len(values) // block), bool)
+    kernels.slices.add_moments(values, weights, np.empty(7 * block), ZERO_PLANE, digits, left)
+    if np.count_nonzero(left):
+        rows = left.repeat(block)[: len(values)]
+        own_weights = None if weights is None else weights[rows]
+        kernels.sums.add_moments(values[rows][None], own_weights, ZERO_PLANE, digits[None])
 
 
 def to_float(value: Fraction) -> float:

@@ -2,8 +2,10 @@
 
 import datetime as dt
 import math
+import sys
 import time
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -180,7 +182,8 @@ def test_a_time_is_judged_by_the_clock_of_its_call(monkeypatch):
     assert window.count == 2
 
 
-def test_memory_follows_what_waits_and_is_bounded():
+def test_memory_follows_what_waits_and_is_bounded(monkeypatch):
+    monkeypatch.setattr(holder, "PATIENCE", 1 << 18)  # a fifteenth of all the batches
     truth, scores = np.zeros(8, int), np.ones((8, 3))
     sm.TopK(1).update(truth, scores).update(truth, scores).compute()
     tracemalloc.start()
@@ -193,6 +196,30 @@ def test_memory_follows_what_waits_and_is_bounded():
         assert tracemalloc.get_traced_memory()[1] < 4 * holder.PATIENCE
     finally:
         tracemalloc.stop()
+
+
+def test_batches_of_several_kinds_and_members_wait_side_by_side(calls):
+    both, steps = sm.Collection(sm.Regression(), sm.Mean()), range(STEPS)
+    for step in steps:
+        if step == 3:
+            calls.update(prepare=0, tally=0)
+        both.update(step, 0, values=step)
+        both.update([step, step], [0, 0], 2.0, values=[step, step])
+        both[sm.Mean].update(float(step))
+    assert calls == {"prepare": 0, "tally": 0}
+    assert (both[sm.Regression].count, both[sm.Mean].count, both[sm.Mean].total()) == (90, 120, 6 * sum(steps))
+
+
+def test_events_of_many_threads_all_count_while_others_read_and_merge():
+    subject, one, interval = sm.Mean(), sm.Mean().update(1.0), sys.getswitchinterval()
+    jobs = [lambda: subject.update(1.0)] * 3 + [lambda: subject.merge(one), lambda: subject.count]
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(len(jobs)) as pool:
+            list(pool.map(lambda job, times: [job() for _ in range(times)], jobs, [20_000] * 3 + [300] * 2))
+    finally:
+        sys.setswitchinterval(interval)
+    assert subject.count == subject.total() == 60_300
 
 
 def test_an_update_that_runs_out_of_memory_adds_nothing(monkeypatch):

@@ -46,7 +46,8 @@ def test_training_steps(logits, nan_policy, steps):
         true[2] = {"label": 4, "ignored": -100}.get(step, true[2])
         scores[1, 1] = {"nan": math.nan, "inf": math.inf, "improbable": 1.2}.get(step, scores[1, 1])
         scores, weight = scores.astype("f8" if step == "dtype" else "f4"), 2 if step == "weights" else None
-        assert outcome(fast, true, scores, weight) == outcome(general, true, scores, weight or 1)
+        general = general.copy()  # has no lanes
+        assert outcome(fast, true, scores, weight) == outcome(general, true, scores, weight)
         scores.fill(math.nan), true.fill(-1)
     assert fast == general
 
@@ -82,7 +83,8 @@ scalars = st.sampled_from([0, 1, 1, 1.0, True, np.int64(2), -100, 0.5, math.nan,
 def test_scalar_pairs(settings, pairs):
     fast, general = sm.ConfusionMatrix(**settings), sm.ConfusionMatrix(**settings)
     for true, pred, read in pairs * 3:
-        assert (outcome(fast, true, pred) is None) == (outcome(general, true, pred, 1) is None)
+        general = general.copy()  # has no lanes
+        assert (outcome(fast, true, pred) is None) == (outcome(general, true, pred) is None)
         assert not read or fast.count == general.count
     assert fast == general
     assert fast.reset().update(1, 1, 0) == general.empty()
