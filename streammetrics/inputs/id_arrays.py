@@ -65,6 +65,15 @@ class IdArrays(NamedTuple):
         return Sieve(batch, (len(self.pred),), reading, ignored)
 
 
+def counted(patterns: Array) -> tuple[Array, Array]:
+    """The distinct patterns, in any order, and how often each comes."""
+    keys, counts = np.zeros((2, 4096), np.int64)
+    if not kernels.ranking.count_patterns(patterns, keys, counts):
+        return np.unique(patterns, return_counts=True)
+    used = counts > 0
+    return keys[used], counts[used]
+
+
 def _documents(retrieved: Array, query: Array, ranks: Array, grade: Array | float) -> tuple[Array, Array, Array]:
     """Each query's retrieved ids with falling scores, then its other true ids, whose `query` must ascend."""
     missed = query[ranks < 0]

@@ -240,6 +240,22 @@ def find_patterns(
 
 
 @kernel
+def count_patterns(patterns: Array, keys: Array, counts: Array) -> bool:
+    """Count them in a hash table that starts at zero. Returns False, at once, if they would fill over a quarter."""
+    mask, room = np.uint64(len(keys) - 1), len(keys) // 4
+    for row in range(len(patterns)):
+        slot = np.uint64(patterns[row]) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(52) & mask
+        while counts[slot] and keys[slot] != patterns[row]:
+            slot = (slot + np.uint64(1)) & mask
+        if not counts[slot]:
+            if not room:
+                return False
+            keys[slot], room = patterns[row], room - 1
+        counts[slot] += 1
+    return True
+
+
+@kernel
 def find_ranks(
     truth: Array, edges: Array | None, pred: Array, padding: int | None, may_repeat: bool, start: int, stop: int,
     ranks: Array, retrieved: Array,

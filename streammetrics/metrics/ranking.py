@@ -17,7 +17,7 @@ from ..inputs.batch import Batch, Form, Rows, Sieve
 from ..inputs.classified import SCORE_COLUMNS, Classified, ManyScores
 from ..inputs.column import Array
 from ..inputs.cutoffs import cutoffs, place_of
-from ..inputs.id_arrays import read_id_arrays
+from ..inputs.id_arrays import counted, read_id_arrays
 from ..inputs.ids import read_ids
 from ..inputs.named import with_class_order
 from ..inputs.queries import Queries, has_label_per_row, read_graded
@@ -190,7 +190,7 @@ class Ranking(Metric):
     def _tally(self, rows: Rows) -> Parts:
         if "terms" in rows.columns:
             return (moments_of(rows["terms"], rows.weight),)
-        patterns, repeats = np.unique(rows["pattern"], return_counts=True)
+        patterns, repeats = counted(rows["pattern"])
         return (_repeated_moments(self._pattern_terms(patterns), repeats),)
 
     def _term(self, name: str, k: int | None) -> int:

@@ -1,11 +1,14 @@
 """Ids in arrays go through kernels, and must give the bytes that the same ids give in lists."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 from scipy import sparse
 
 import streammetrics as sm
 from streammetrics import kernels
+from streammetrics.inputs.id_arrays import counted
 
 pytestmark = pytest.mark.filterwarnings("ignore::streammetrics.InputWarning")
 
@@ -70,3 +73,12 @@ def test_a_query_with_more_true_ids_than_a_pattern_can_count(scored):
     mask[0] = 1
     assert sm.Ranking(1, input="ids", no_relevant="skip").update(mask.tocsr(), np.ones((64, 1), int)).recall() == 2**-17
     assert not scored
+
+
+@pytest.mark.parametrize("distinct", [1, 1024, 1025])
+def test_patterns_are_sorted_only_when_there_are_too_many_to_hash(distinct, monkeypatch):
+    patterns = np.random.default_rng(0).integers(distinct, size=20_000) << 37
+    expected, sorts, unique = Counter(patterns.tolist()), [], np.unique
+    monkeypatch.setattr(np, "unique", lambda *given, **more: sorts.append(1) or unique(*given, **more))
+    assert sorted(zip(*counted(patterns), strict=True)) == sorted(expected.items())
+    assert bool(sorts) == (distinct > 1024)
