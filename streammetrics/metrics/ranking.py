@@ -193,6 +193,10 @@ class Ranking(Metric):
         patterns, repeats = counted(rows["pattern"])
         return (_repeated_moments(self._pattern_terms(patterns), repeats),)
 
+    def _rows_per_thread(self, rows: Rows) -> int:
+        # Patterns are counted in no time, and every thread would go on to score the same few.
+        return self._block if "pattern" in rows.columns else super()._rows_per_thread(rows)
+
     def _term(self, name: str, k: int | None) -> int:
         return place_of(k, self._cutoffs) * len(_TERMS) + _TERMS.index(name)
 

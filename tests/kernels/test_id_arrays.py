@@ -51,15 +51,16 @@ def test_patterns_give_the_bytes_of_lists(settings, k, width, scored):
 def test_each_pattern_is_scored_once_whatever_the_dtypes_and_threads(dtypes, scored):
     rng, template = np.random.default_rng(0), sm.Ranking(10, input="ids")
     truth, top = rng.integers(50, size=100), rng.integers(50, size=(100, 10))
-    expected = sum([template.empty().update(truth.tolist(), top.tolist())] * 600)
+    expected = sum([template.empty().update(truth.tolist(), top.tolist())] * 700)
     sm.set_num_threads(2)
     try:
         assert (
-            template.update(np.tile(truth, 600).astype(dtypes[0]), np.tile(top, (600, 1)).astype(dtypes[1])) == expected
+            template.update(np.tile(truth, 700).astype(dtypes[0]), np.tile(top, (700, 1)).astype(dtypes[1])) == expected
         )
     finally:
         sm.set_num_threads(None)
-    assert 0 < max(scored) <= 11
+    assert len(scored) == 1
+    assert scored[0] <= 11
 
 
 def test_ids_that_agree_in_their_low_bits_do_not_match():
