@@ -9,7 +9,7 @@ import time
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from functools import reduce
-from operator import and_, call
+from operator import and_
 from typing import Any
 
 import numpy as np
@@ -44,17 +44,18 @@ class BatchLane(Lane):
     def taker(self) -> Take:
         """A closure, since this runs for each event and looking attributes up would be a third of its time."""
         true, pred, weight, *others = (copier.copy for copier in self._copiers)
-        keywords, arrays, usual = self._keywords, self._arrays, self._length
+        keywords, arrays, usual = [*zip(self._keywords, others, strict=True)], self._arrays, self._length
         cost, resized = self._call_cost + int(usual * self._row_cost), self._resized
 
         def take(y_true: Any, y_pred: Any, sample_weight: Any, more: dict[str, Any]) -> Record | None:
             try:
                 record: Record = (self, cost, true(y_true), pred(y_pred), weight(sample_weight))
                 if more or keywords:
-                    if tuple(more) != keywords:
+                    if len(more) != len(keywords):
                         return None
-                    record = (*record, *map(call, others, more.values()))
-            except Doubtful:
+                    for name, copy in keywords:
+                        record += (copy(more[name]),)
+            except (Doubtful, KeyError):
                 return None
             if arrays:
                 for at, length_of in arrays:

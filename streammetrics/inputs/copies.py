@@ -17,6 +17,7 @@ from .roles import Safe
 from .routers import seconds_of
 
 LONGEST = 1 << 16  # values; a longer argument is not worth a look
+_SIXTEEN = np.array(16, np.int32)  # NumPy would convert a Python int anew for each batch
 _UNREADABLE = (TypeError, ValueError, RuntimeError)  # a ragged list, or a tensor that is sparse or on a device
 
 
@@ -127,7 +128,7 @@ def _arrays(given: Any, safe: Safe, is_for_rows: bool) -> Copier | None:
     if not (is_text or is_time or (dtype.char in "?bBhHiIlLqQefd" and dtype.isnative)) or not 0 < first.size <= LONGEST:
         return None
     # Most batches need no more than a look at their least and greatest value.
-    is_plain = dtype.kind in ("biu" if safe.whole else "biuf") and not is_bfloat
+    is_plain = ("f" if is_bfloat else dtype.kind) in ("biu" if safe.whole else "biuf")
     is_plain &= safe.among is None and safe.shares_axis is None
 
     def is_alike(array: Array) -> bool:
@@ -137,8 +138,6 @@ def _arrays(given: Any, safe: Safe, is_for_rows: bool) -> Copier | None:
     def holds(array: Array) -> bool:
         if is_text:
             return all(map(safe.holds_string, _distinct(array)))
-        if is_bfloat:
-            return safe.holds_array((array.astype(np.int32) << 16).view(np.float32))
         return safe.holds_array(seconds_of(array) if is_time else array)
 
     def copy(value: Any) -> Any:
@@ -151,7 +150,8 @@ def _arrays(given: Any, safe: Safe, is_for_rows: bool) -> Copier | None:
             raise Doubtful from None
         if not ((array.dtype is dtype and array.shape == shape) or is_alike(array)):
             raise Doubtful
-        if (is_plain and low <= array.item(array.argmin()) and array.item(array.argmax()) <= high) or holds(array):
+        values = (array.astype(np.int32) << _SIXTEEN).view(np.float32) if is_bfloat else array
+        if (is_plain and low <= values.item(values.argmin()) and values.item(values.argmax()) <= high) or holds(values):
             return array.ravel().tolist() if is_text else array.tobytes()
         raise Doubtful
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
+from ..state.table import extremes
 from . import suspicions
 from .batch import Rows, Sieve
 from .column import Array, Column, widened
@@ -20,7 +21,7 @@ def kind_of(label: Any) -> str:
 def factorized(values: Array) -> tuple[Array, Array]:
     """A code for each value, and the sorted values that the codes stand for. Some may not occur."""
     if values.dtype.kind in "biu" and len(values):
-        least, most = int(values.min()), int(values.max())
+        least, most = map(int, extremes(values))
         if most - least <= len(values) // 8 + 64 and most < 2**63 - 1:
             codes = values.astype(np.int64, copy=False)
             return codes - least if least else codes, np.arange(least, most + 1)

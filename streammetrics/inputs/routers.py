@@ -173,7 +173,7 @@ def microseconds(column: Column, sieve: Sieve, argument: str) -> Array:
 
 
 def _from_seconds(seconds: Array) -> Array:
-    seconds = np.clip(np.nan_to_num(seconds), -FURTHEST / SECOND, FURTHEST / SECOND)
+    seconds = np.fmin(np.fmax(seconds, -FURTHEST / SECOND), FURTHEST / SECOND)  # a NaN's row is dropped already
     whole = np.floor(seconds)
     # To the nearest microsecond, as datetime does it, but never into the next second.
     fraction = np.minimum(np.rint((seconds - whole) * SECOND), SECOND - 1)
