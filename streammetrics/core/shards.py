@@ -1,11 +1,13 @@
-"""A large batch of arrays is cut into shards of rows, each checked and tallied on one thread. Law 1 hides the cuts.
+"""A large batch is cut into shards of rows, each checked and tallied on one thread. Law 1 hides the cuts.
 
 The checks then use all cores, and what they allocate is small enough to stay in the cache.
 """
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import chain
+from types import NoneType
 from typing import Any
 
 from ..inputs.batch import Batch, Rows
@@ -18,34 +20,30 @@ from .spec import Spec
 
 _PROBE = 256  # steps along the first axis, which show how a batch is read
 _LEAST = 1 << 17  # true values, whose work repays the fixed cost of a shard
-_BYTES_PER_GROUP = 1 << 19
+_BYTES_PER_GROUP = 1 << 19  # of rows, below which a group's tally is mostly Python and so holds the GIL
 
 
 def tally_large(spec: Spec, batch: Batch) -> Any:
     """The batch's state. None for any other batch, and for a refused one: the general path then words the error."""
     if (state := spec.tally_at_once(batch)) is not None or batch.reduced:
         return state
-    if not (arrays := _long_arrays(batch.arguments)) or not _may_be_cut(spec):
+    shape = getattr(next(iter(batch.arguments.values())), "shape", None)
+    if not isinstance(shape, tuple) or math.prod(shape) < 2 * _LEAST or shape[0] < 4 * _PROBE or not _may_be_cut(spec):
         return None
-    try:
-        return _tally_in_shards(spec, batch, arrays)
-    except (ValueError, Conflict):
-        return None
+    with suppress(ValueError, Conflict):
+        columns = [name for name, value in batch.arguments.items() if type(value) not in (NoneType, int, float)]
+        arrays = {name: array for name in columns if (array := _numbers(batch, name, shape[0])) is not None}
+        return _tally_in_shards(spec, batch, arrays) if len(arrays) == len(columns) else None
+    return None
 
 
-def _long_arrays(arguments: dict[str, Any]) -> dict[str, Array]:
-    """The arguments that are not scalars, if all are arrays of numbers with one long first axis, the truth first."""
-    arrays: dict[str, Array] = {}
-    shape = getattr(next(iter(arguments.values())), "shape", None)
-    if not isinstance(shape, tuple) or math.prod(shape) < 2 * _LEAST:
-        return arrays
-    for name, value in arguments.items():
-        if value is not None and type(value) not in (int, float):
-            array = unwrapped(value)
-            if array is None or array.dtype.kind not in "biufV" or array.shape[:1] < (4 * _PROBE,):
-                return {}
-            arrays[name] = array
-    return arrays if len({*map(len, arrays.values())}) == 1 else {}
+def _numbers(batch: Batch, argument: str, length: int) -> Array | None:
+    """An argument as an array, if it is one or is a plain column, and holds numbers for so many rows."""
+    value = batch.arguments[argument]
+    if (array := unwrapped(value)) is None and getattr(value, "shape", None) == (length,):
+        column = batch.column(argument)
+        array = column.values if column.names is None and column.masked is None and column.values.ndim == 1 else None
+    return array if array is not None and array.dtype.kind in "biufV" and array.shape[:1] == (length,) else None
 
 
 def _may_be_cut(spec: Spec) -> bool:

@@ -82,7 +82,10 @@ class Table:
         """The sums of w and of w*w under each row's key, which is in `range(span)`."""
         is_dense = span <= min(len(keys) + 256, 1 << 16)
         if weights is None:
-            return cls.of_counts(*(None, np.bincount(keys)) if is_dense else np.unique(keys, return_counts=True))
+            if is_dense:
+                return cls.of_counts(None, np.bincount(keys))
+            narrow = keys.astype(np.uint32) if span <= 1 << 32 else keys  # it sorts twice as fast
+            return cls.of_counts(*np.unique(narrow, return_counts=True))
         distinct, slots = (np.arange(span), keys) if is_dense else np.unique(keys, return_inverse=True)
         return cls.of(distinct, *weight_digits(slots, weights, len(distinct), 2))
 

@@ -131,3 +131,13 @@ def test_large_groups_are_tallied_on_threads(sixteen_threads, monkeypatch):
     monkeypatch.setattr(MetricSpec, "tally", lambda *own: (meeting.wait(), tally(*own))[1])
     groups = sm.GroupBy(sm.Mean()).update(np.arange(400_000.0), by=np.arange(400_000) % 2)
     assert (groups[0].mean(), groups[1].mean()) == (199_999, 200_000)
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_columns_of_data_frames_are_cut(library, cut):
+    series, values = pytest.importorskip(library).Series, np.arange(ROWS)
+    assert sm.Regression().update(series(values), series(values + 0.5), series(values % 3)).mae() == 0.5
+    gaps = series([None, *range(ROWS)], dtype="Int64" if library == "pandas" else None)
+    assert cut == [True]
+    mean = sm.Mean(nan_policy="omit").update(gaps)
+    assert (mean.count, mean.omitted, mean.total()) == (ROWS, 1, values.sum())
