@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import polars as pl
 
-from .harness import Row, race
+from .harness import Row, median_time, race
 
 ROWS = 10_000_000
 KEYS = ("accuracy", "f1_macro", "mcc", "log_loss", "roc_auc", "average_precision", "brier")
@@ -78,8 +78,20 @@ def repeat_rows(path, longer, times):
             shutil.copyfileobj(source, target)
 
 
+def wide_report(folder, rows=20_000, classes=1000, groups=200):
+    rng, path = np.random.default_rng(0), Path(folder, "wide.parquet")
+    truth, logits = rng.integers(classes, size=rows), rng.normal(size=(rows, classes)).astype(np.float32)
+    logits[np.arange(rows), truth] += 3
+    pl.DataFrame({"label": truth, "logits": logits, "group": rng.integers(groups, size=rows)}).write_parquet(path)
+    options = ["--true", "label", "--logits", "logits", "--by", "group", "--html", Path(folder, "wide.html")]
+    arguments = [sys.executable, "-m", "streammetrics", "eval", path, *options]
+    work = f"`eval --logits --by --html`, {rows:,} rows, {classes:,} classes, {groups} groups"
+    return Row(work, median_time(lambda: subprocess.check_output(arguments))[0], note="aim: under 30 s")
+
+
 def run():
     with TemporaryDirectory() as folder:
+        yield wide_report(folder)
         path, longer = Path(folder, "rows.csv"), Path(folder, "longer.csv")
         write_rows(path)
         ours, peer = command(path), Program("-c", PEER, path)

@@ -38,7 +38,7 @@ def integers(rng):
         "10M int64 labels, 10 classes",
         lambda: sm.ConfusionMatrix(10).update(truth, pred).matrix(),
         {"np.bincount": bincount, "torchmetrics": torchmetrics},
-        6,
+        4,
         read=plain_read(truth, pred),
     )
     yield race(

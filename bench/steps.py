@@ -159,6 +159,10 @@ def growth():
     few, many = (median_time(lambda n=n: sum(shards[:n]).count)[0] for n in (1000, 10_000))
     yield Row("`sum()` of 10,000 `GroupBy` states, each with 5 new groups", many, note=f"{many / few:.1f} times 1,000")
 
+    truth, logits = logits_for((20_000, CLASSES))
+    groups = sm.GroupBy(sm.ConfusionMatrix()).update(truth, logits, by=np.arange(len(truth)) % 200)
+    yield Row("`GroupBy(ConfusionMatrix).compute()` a group, 14 keys", median_time(groups.compute)[0] / 200)
+
     def read(days):
         window, panes = sm.Window(template, "1h", step="5m"), np.arange(days * 288).repeat(50)
         window.update(rng.random(len(panes)), by=np.tile(np.arange(50), days * 288), time=panes * 300)
@@ -178,5 +182,6 @@ def run():
     yield events("one scalar event into those three", 8, sliced=False)
     yield events("the same inside `Window(GroupBy(...))`", 3, sliced=True)
     yield events("the three again, 100,000 events", None, sliced=False, count=100_000)
+    yield events("the window again, 100,000 events", None, sliced=True, count=100_000)
     yield from reading_every_step()
     yield from growth()

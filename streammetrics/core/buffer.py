@@ -42,14 +42,22 @@ class BatchLane(Lane):
         self._call_cost = _ARGUMENT_COST * sum(copier.kind not in (None, ABSENT) for copier in copiers)
 
     def taker(self) -> Take:
-        """A closure, since this runs for each event and looking attributes up would be a third of its time."""
+        """It runs for each event, so it is a closure, and calls no copier where a comparison or two will do."""
         true, pred, weight, *others = (copier.copy for copier in self._copiers)
+        (true_type, true_low, true_high), (pred_type, pred_low, pred_high) = (own.plain for own in self._copiers[:2])
+        is_weighted = self._copiers[2].kind is not None
         keywords, arrays, usual = [*zip(self._keywords, others, strict=True)], self._arrays, self._length
         cost, resized = self._call_cost + int(usual * self._row_cost), self._resized
 
         def take(y_true: Any, y_pred: Any, sample_weight: Any, more: dict[str, Any]) -> Record | None:
             try:
-                record: Record = (self, cost, true(y_true), pred(y_pred), weight(sample_weight))
+                if not (type(y_true) is true_type and true_low <= y_true <= true_high):
+                    y_true = true(y_true)
+                if not (type(y_pred) is pred_type and pred_low <= y_pred <= pred_high):
+                    y_pred = pred(y_pred)
+                if sample_weight is not None or is_weighted:
+                    sample_weight = weight(sample_weight)
+                record: Record = (self, cost, y_true, y_pred, sample_weight)
                 if more or keywords:
                     if len(more) != len(keywords):
                         return None

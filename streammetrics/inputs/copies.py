@@ -35,6 +35,7 @@ class Copier(NamedTuple):
     most_rows: int = 0  # likewise
     is_flat: bool = True
     trailing: tuple[int, ...] | None = None  # the shape of an array after that axis
+    plain: tuple[Any, Any, Any] = (None, 0, 0)  # a scalar of this type, between these two, is its own copy
 
 
 def copier_for(first: Any, safe: Safe, is_for_rows: bool) -> Copier | None:
@@ -88,7 +89,7 @@ def _scalars(first: Any, safe: Safe, is_for_rows: bool) -> Copier | None:
         joined = np.fromiter(values, dtype, len(values))
         return joined.repeat(lengths) if is_for_rows and lengths is not None else joined
 
-    return Copier(kind, copy, join)
+    return Copier(kind, copy, join, plain=(kind if is_plain else None, low, high))
 
 
 def _from_list(value: list[Any]) -> Array:
