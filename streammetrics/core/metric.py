@@ -102,8 +102,8 @@ class Metric(Accumulator):
         return {key: result.value(zero_division) for key, result in undeclared.inherited(self).items()}
 
     def _rows_per_thread(self, rows: Rows) -> int:
-        """Fewer would cost a thread more than it saves."""
-        return _BYTES_PER_THREAD * rows.size // max(rows.nbytes, 1)
+        """Where a tally has a large fixed cost, the rows that cost as much."""
+        return 0
 
     def _shard_rows(self, rows: Rows) -> tuple[int, int]:
         return self._rows_per_thread(rows), self._block
@@ -201,7 +201,8 @@ class MetricSpec(Spec):
             return self._sums(metric._empty, 0, mine.omitted, {}) if mine.omitted else self.empty
         if isinstance(mine, _CountedRows):
             return self._sums(metric._tally_counts(mine.counts), mine.size, mine.omitted, mine.form)
-        tallies = in_parts(lambda *span: metric._tally(mine.part(*span)), mine.size, *metric._shard_rows(mine))
+        least = max(metric._rows_per_thread(mine), _BYTES_PER_THREAD * mine.size / max(mine.nbytes, 1))
+        tallies = in_parts(lambda start, stop: metric._tally(mine.part(start, stop)), mine.size, least, metric._block)
         return self._sums(_total(tallies), mine.size, mine.omitted, mine.form)
 
     def tally_at_once(self, batch: Batch) -> Sums | None:

@@ -20,7 +20,7 @@ from ..inputs.settings import Classes, Label, ReadingSettings, choice, listed, r
 from ..present import Block, Picture, draw
 from ..present.score_views import curve_details, curve_pictures
 from ..state.sketch import NO_SCORES, Sketch
-from ..state.sketches import SORTED_ROWS, RawScores, Sketches
+from ..state.sketches import RawScores, Sketches, rows_per_thread
 from ..state.table import Table
 from ..stats import intervals
 from ..stats.areas import AREAS, areas_of
@@ -113,10 +113,8 @@ class Curves(Metric):
         return Sketches.of(raw, max_bins), weights
 
     def _rows_per_thread(self, rows: Rows) -> int:
-        # Making each thread's sketches and adding them up has a cost that goes by the bins: that of about 20 rows each,
-        # or 4 with weights.
-        rows_per_bin = 64 if rows.weight is None else 16
-        return max(rows_per_bin * (self._max_bins or default_bins(rows["score"].shape[1])), SORTED_ROWS)
+        max_bins = self._max_bins or default_bins(rows["score"].shape[1])
+        return rows_per_thread(max_bins, rows.weight is not None)
 
     def _is_consistent(self, state: Sums) -> bool:
         sketches, columns = state.parts[0], state.form[LABEL_COLUMNS if self._multilabel else SCORE_COLUMNS]

@@ -16,7 +16,7 @@ from ..inputs.settings import NanPolicy, real, whole
 from ..inputs.values import read_numbers
 from ..present import Lines, Picture, Series
 from ..state.sketch import NO_SCORES, Sketch
-from ..state.sketches import Sketches
+from ..state.sketches import Sketches, rows_per_thread
 from ..stats.quantiles import Quantiles, drift
 from .curves import Curves, default_bins
 
@@ -51,7 +51,7 @@ class Distribution(Metric):
         return (Sketches(self._max_bins, (sketch,)),)
 
     def _rows_per_thread(self, rows: Rows) -> int:
-        return 16 * self._max_bins  # adding the threads' sketches up has a cost that goes by the bins
+        return rows_per_thread(self._max_bins, rows.weight is not None)
 
     def _is_consistent(self, state: Sums) -> bool:
         return len(state.parts[0].columns) == 1 and state.parts[0].max_bins == self._max_bins

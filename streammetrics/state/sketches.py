@@ -18,6 +18,11 @@ _SCORES_PER_THREAD = 1 << 16
 SORTED_ROWS = 1 << 16  # up to so many, sorting all columns at once beats hashing each
 
 
+def rows_per_thread(max_bins: int, weighted: bool) -> int:
+    """Making a thread's sketches and adding them up costs as much as about 20 rows a bin, or 4 with weights."""
+    return max((16 if weighted else 64) * max_bins, SORTED_ROWS)
+
+
 class RawScores(NamedTuple):
     """Rows that are not binned yet. The first two have a column for each curve."""
 

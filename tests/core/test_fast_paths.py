@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import streammetrics as sm
+from streammetrics.core.metric import MetricSpec
 
 from .subjects import classifiers, softmax
 
@@ -106,16 +107,31 @@ def test_large_batches_of_labels(settings, dtype, weight):
 
 
 @pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("settings", [{}, {"classes": 3}, {"ignore": 1}], ids=str)
+def test_large_batches_of_labels_are_counted_with_no_rows_prepared(settings, weighted, monkeypatch):
+    labels, subject = np.arange(33_000) % 3, sm.ConfusionMatrix(**settings)
+    monkeypatch.setattr(MetricSpec, "prepare", None)
+    subject.update(labels, labels, np.full(len(labels), 0.5) if weighted else None)
+    assert (subject.count, subject.accuracy()) == (22_000 if "ignore" in settings else 33_000, 1)
+
+
+def test_large_batches_of_many_labels_a_row_are_counted_with_no_rows_prepared(monkeypatch):
+    truth, subject = np.eye(400, dtype=np.int64), sm.Multilabel(threshold=0.5)
+    monkeypatch.setattr(MetricSpec, "prepare", None)
+    assert subject.update(truth, truth * 0.9).f1("macro") == 1
+
+
+@pytest.mark.parametrize("weighted", [False, True])
 def test_large_batches_of_labels_on_threads(weighted):
     rng = np.random.default_rng(0)
-    labels, weights = rng.integers(0, 10, (2, 600_000)), rng.random(600_000) if weighted else None
+    labels, weights = rng.integers(0, 10, (2, 1_100_000)), rng.random(1_100_000) if weighted else None
     sm.set_num_threads(3)
     try:
         fast = sm.ConfusionMatrix(10).update(*labels, weights)
         assert fast == sm.ConfusionMatrix(10).update(*labels[..., None], weights)
         labels[1, -1] = 10
-        assert "y_pred row 599999 is 10" in outcome(fast, *labels, weights)
-        assert fast.count == 600_000
+        assert "y_pred row 1099999 is 10" in outcome(fast, *labels, weights)
+        assert fast.count == 1_100_000
     finally:
         sm.set_num_threads(None)
 
