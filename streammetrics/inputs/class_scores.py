@@ -7,13 +7,12 @@ import numpy as np
 
 from .. import kernels
 from ..errors import InputError
-from ..kernels.limits import IMPROBABLE, LANES, MISSING, SLACK
+from ..kernels.limits import CHUNK, IMPROBABLE, MISSING, ORDER_ONLY, SLACK
 from ..threads import in_parts
 from .batch import Sieve
 from .column import NOT_A_NUMBER, Array, Column
 
-_LONG_ROW = 64  # from here on, lanes along a row beat lanes across rows
-_MOST_ACROSS = 512  # classes whose terms fit in a lane's sum
+_MOST_ACROSS = 512  # classes. A tile of more would not stay in the cache
 _PER_THREAD = 1 << 17  # scores; fewer do not repay waking a thread
 _BLOCK = 1 << 18  # scores that are converted at a time
 
@@ -37,8 +36,9 @@ class ClassScores:
         self.values = column.values if column.names is None and column.masked is None else column.floats()
 
     def scan(self, truth: Array, mode: int) -> Scan:
-        """`truth` is a column per row, or -1 to skip the row."""
-        order, loss = np.zeros((2, self.size), np.int32), np.zeros(self.size)
+        """`truth` is a column per row, or -1 if the row's results do not matter."""
+        order = np.empty((2, self.size), np.int32)
+        loss = np.zeros(self.size) if mode == ORDER_ONLY else np.empty(self.size)
         least = _PER_THREAD // self.classes
         if (layout := self._layout()) is not None:
             flat, inner = layout
@@ -89,11 +89,11 @@ class ClassScores:
     ) -> None:
         bits = flat.view(np.uint16 if flat.dtype == np.float16 else f"i{flat.itemsize}")
         common = (bits, self.classes, mode, truth, order, loss, start, stop)
-        if inner == 1 and self.classes >= _LONG_ROW:
-            kernels.scan.along_rows(*common, np.zeros(LANES, f"f{max(flat.itemsize, 4)}"))
+        if inner == 1 and self.classes >= CHUNK:
+            kernels.scan.along_rows(*common)
         else:
-            tile = np.empty(self.classes * LANES if inner == 1 else 0, bits.dtype)
-            kernels.scan.across_rows(*common, inner, tile, np.empty(8 * LANES, f"i{max(flat.itemsize, 4)}"))
+            # Few rows at a time stay in the nearest cache, but columns that lie apart are best read in long runs.
+            kernels.scan.across_rows(*common, inner, np.zeros(64 if inner == 1 else 256, np.int32))
 
     def block(self, start: int, stop: int) -> Array:
         """Some rows as contiguous float64."""

@@ -8,10 +8,11 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.compiler_lock import global_compiler_lock
-from numba.extending import intrinsic
 
 from ..threads import FORK_LOCKS
 from .cache import keep_on_disk
+from .limits import LANES
+from .vectors import Vector, lane_type, operation, shaped
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -39,52 +40,54 @@ def helper(function: Function) -> Function:
     return cast(Function, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
 
 
-def _operation(typer: Callable[..., Any]) -> Callable[..., Any]:
-    return cast(Callable[..., Any], intrinsic(typer))
-
-
 def _bit_cast(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.bitcast(args[0], context.get_value_type(signature.return_type))
 
 
-@_operation
+@operation
 def bits_of(_: Any, x: Any) -> Any:
     """A float's bits as a signed integer of the same width."""
-    return {types.float32: types.int32, types.float64: types.int64}[x](x), _bit_cast
+    return shaped({types.float32: types.int32, types.float64: types.int64}[lane_type(x)], x)(x), _bit_cast
 
 
-@_operation
+@operation
 def float_of(_: Any, bits: Any) -> Any:
     """The float that has these bits."""
-    return {types.int32: types.float32, types.int64: types.float64}[bits](bits), _bit_cast
+    return shaped({types.int32: types.float32, types.int64: types.float64}[lane_type(bits)], bits)(bits), _bit_cast
 
 
-def _call(name: str) -> Callable[..., Any]:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        kind = args[0].type
-        function = builder.module.declare_intrinsic(name, [kind], ir.FunctionType(kind, [kind] * len(args)))
-        return builder.call(function, args)
-
-    return generate
-
-
-@_operation
+@operation
 def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
     """a * b + c with one rounding, in vector and scalar code alike."""
-    return a(a, a, a), _call("llvm.fma")
-
-
-@_operation
-def like(_: Any, value: Any, model: Any) -> Any:
-    """`value` in the type of `model`."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return context.cast(builder, args[0], value, model)
+        name = f"llvm.fma.{f'v{LANES}' if isinstance(kind, Vector) else ''}f{lane_type(kind).bitwidth}"
+        function = ir.FunctionType(args[0].type, [args[0].type] * 3)
+        return builder.call(cgutils.get_or_insert_function(builder.module, function, name), args)
 
-    return model(value, model), generate
+    kind = next((each for each in (a, b, c) if isinstance(each, Vector)), a)
+    return kind(kind, kind, kind), generate
 
 
-@_operation
+@operation
+def like(_: Any, value: Any, model: Any) -> Any:
+    """`value` in the type of `model`, and as a vector if either is one."""
+    kind = shaped(lane_type(model), value, model)
+    return kind(kind, model), lambda context, builder, signature, args: args[0]
+
+
+@operation
+def _address(_: Any, array: Any, at: Any) -> Any:
+    """Where an item lies. Unlike `array.itemsize`, this tells LLVM the size of an item."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = context.make_array(array)(context, builder, args[0]).data
+        return builder.ptrtoint(builder.gep(data, [args[1]]), args[1].type)
+
+    return types.intp(array, types.intp), generate
+
+
+@operation
 def _prefetch(_: Any, address: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         pointer, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
@@ -98,6 +101,5 @@ def _prefetch(_: Any, address: Any) -> Any:
 @helper
 def prefetch(array: Any, start: int, count: int) -> None:
     """Ask for part of an array, so that it arrives during other work. It may lie past the end."""
-    first = numba.int64(array.ctypes.data) + start * array.itemsize
-    for address in range(first, first + count * array.itemsize, 64):
+    for address in range(_address(array, start), _address(array, start + count), 64):
         _prefetch(address)

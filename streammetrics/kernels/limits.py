@@ -3,8 +3,8 @@
 # What a pass over scores must do besides finding the top class and the truth's rank.
 ORDER_ONLY, LOGITS, PROBABILITIES = 0, 1, 2
 
-# Rows that are scanned side by side, and 16 to spare, which keeps their columns in different cache sets.
-LANES = 512 + 16
+LANES = 16  # of a vector. It is the same on every CPU, since it fixes the order in which a row is summed
+CHUNK = 16 * LANES  # columns. If a lane added more than 16 terms in float32, it would show in the loss
 
 # Why a row was refused.
 MISSING, IMPROBABLE = -1, -2

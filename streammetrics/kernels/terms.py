@@ -1,8 +1,6 @@
-"""Scores as the scan sees them: as their bits, and as terms of a row's sum.
+"""Scores as the scan sees them: as their bits, and as terms of a row's sum. All take scalars and vectors alike.
 
-float64, float32 and bfloat16 come as int64, int32 and int16, and float16 as uint16. Terms are rounded to a
-fixed grid and added as integers. A row's sum then has the same bits in any order, so kernels that walk memory
-differently always agree, and the compiler is free to vectorise it.
+float64, float32 and bfloat16 come as int64, int32 and int16, and float16 as uint16.
 """
 
 from collections.abc import Callable
@@ -13,8 +11,11 @@ import numpy as np
 from numba import types
 from numba.extending import overload
 
-from .elementary import exp32, exp64
-from .jit import Function, bits_of, float_of, helper, like
+from .elementary import exp64, plus_exp32
+from .jit import Function, float_of, like
+from .vectors import lane_type, where
+
+_INT32 = np.int32(0)
 
 # Each function under this is a stub for kernels to call, followed by the choice of its code by type.
 _chooses_for: Callable[[Any], Callable[[Function], Function]] = partial(
@@ -28,60 +29,24 @@ def value(bits: Any) -> Any:
 
 @_chooses_for(value)
 def _value(bits: Any) -> Any:
+    def from_bfloat16(bits: Any) -> Any:
+        return float_of(like(like(bits, _INT32) << 16, _INT32))
+
     def from_float16(bits: Any) -> Any:
-        moved = np.int32((np.int32(np.int16(bits)) << 13) & ~0x70000000)
-        special = bits & 0x7C00 == 0x7C00
-        return float_of(np.int32(moved | 0x7F800000)) if special else float_of(moved) * np.float32(2.0**112)
+        wide = like(bits, _INT32)
+        moved = like((wide & 0x8000) << 16 | (wide & 0x7FFF) << 13, _INT32)
+        special = float_of(like(moved | 0x7F800000, _INT32))
+        return where(wide & 0x7C00 == 0x7C00, special, float_of(moved) * np.float32(2.0**112))
 
-    if bits == types.int16:
-        return lambda bits: float_of(np.int32(np.int32(bits) << 16))
-    return from_float16 if bits == types.uint16 else lambda bits: float_of(bits)
-
-
-def ordered(bits: Any) -> Any:
-    """An integer in the order of the scores, with NaN beyond the infinities. Applied again, it gives the bits.
-
-    The maximum of integers vectorises, and that of floats does not.
-    """
+    return {types.int16: from_bfloat16, types.uint16: from_float16}.get(lane_type(bits), lambda bits: float_of(bits))
 
 
-@_chooses_for(ordered)
-def _ordered(bits: Any) -> Any:
-    signed, sign = getattr(np, f"int{bits.bitwidth}"), -(2 ** (bits.bitwidth - 1))
-    return lambda bits: signed(sign - signed(bits)) if signed(bits) < 0 else signed(bits)
+def plus_exp(total: Any, x: Any) -> Any:
+    """total + e**x in the precision of x. NaN gives NaN."""
 
 
-def exp(x: Any) -> Any:
-    """e**x in the precision of x."""
-
-
-@_chooses_for(exp)
-def _exp(x: Any) -> Any:
-    chosen = exp32 if x == types.float32 else exp64
-    return lambda x: chosen(x)
-
-
-def _steps(term: Any) -> Any:
-    """The coarse and the fine step of the grid, and 1.5 times the float whose last bit is worth 1."""
-
-
-@_chooses_for(_steps)
-def _steps_for(term: Any) -> Any:
-    steps = (2.0**-19, 2.0**-41, 1.5 * 2**23) if term == types.float32 else (2.0**-30, 2.0**-70, 1.5 * 2**52)
-    return lambda term: steps
-
-
-@helper
-def on_grid(term: Any) -> tuple[Any, Any]:
-    """A term of about 0 to 4 as counts of the two steps, plus `on_grid(0)`. An int32 can hold 512 of them."""
-    coarse_step, fine_step, shift = _steps(term)
-    coarse = term + like(shift * coarse_step, term)
-    fine = (term - (coarse - like(shift * coarse_step, term))) + like(shift * fine_step, term)
-    return bits_of(coarse), bits_of(fine)
-
-
-@helper
-def less_one(coarse: Any, fine: Any, model: Any) -> Any:
-    """A sum of steps, less 1, as a float64."""
-    coarse_step, fine_step, _ = _steps(model)
-    return (np.float64(coarse) * coarse_step - 1) + np.float64(fine) * fine_step
+@_chooses_for(plus_exp)
+def _plus_exp(total: Any, x: Any) -> Any:
+    if lane_type(x) == types.float32:
+        return lambda total, x: plus_exp32(total, x)
+    return lambda total, x: total + where(x == x, exp64(x), x)

@@ -12,6 +12,11 @@ from streammetrics.inputs.column import BFLOAT16, Column
 from streammetrics.kernels import elementary, limits
 
 
+@numba.njit
+def exp32(x):
+    return elementary.plus_exp32(np.float32(0), x)
+
+
 def mapped(function, values):
     @numba.njit
     def each(values, out):
@@ -25,8 +30,8 @@ def mapped(function, values):
 @pytest.mark.parametrize(
     ("function", "reference", "values", "tolerance"),
     [
-        (elementary.exp32, math.exp, np.linspace(-20, 0, 5001, dtype="f4"), 6e-7),
-        (elementary.exp64, math.exp, np.linspace(-700, 0, 5001), 1e-15),
+        (exp32, math.exp, np.linspace(-20, 20, 5001, dtype="f4"), 6e-7),
+        (elementary.exp64, math.exp, np.linspace(-700, 700, 5001), 1e-15),
         (elementary.log, math.log, np.append(np.geomspace(1e-300, 1e300, 5001), np.linspace(0.5, 2, 5001)), 1e-15),
         (elementary.log1p, math.log1p, np.geomspace(1e-30, 1e6, 5001), 1e-15),
     ],
@@ -42,7 +47,7 @@ def stored_as(scores, dtype):
 
 
 @pytest.mark.parametrize("dtype", ["f8", "f4", "f2", "bf16"])
-@pytest.mark.parametrize("classes", [2, 10, 63, 64, 512, 513, 1500])
+@pytest.mark.parametrize("classes", [2, 10, 17, 255, 256, 257, 300, 512, 513, 1500])
 def test_both_scans_agree_with_numpy_and_with_each_other(dtype, classes):
     rng = np.random.default_rng(classes)
     raw = rng.normal(0, 4, (600, classes))
@@ -81,6 +86,77 @@ def test_a_missing_logit_is_found_in_any_column(dtype, classes, bad):
     np.fill_diagonal(scores, bad)
     scan = ClassScores(Column(stored_as(scores, dtype)), "y_pred").scan(np.ones(classes, np.int64), limits.LOGITS)
     assert (scan.top == limits.MISSING).all()
+
+
+def scanned(scores, truth, mode=limits.LOGITS):
+    """The scan of `scores`, which must have the same bits by rows, by columns, and for a row that is alone."""
+    truth = np.asarray(truth)
+    scan = ClassScores(Column(scores), "y_pred").scan(truth, mode)
+    by_columns = ClassScores(Column(np.asfortranarray(scores)), "y_pred").scan(truth, mode)
+    last = ClassScores(Column(scores[-1:]), "y_pred").scan(truth[-1:], mode)
+    taken = scan.top >= 0
+    np.testing.assert_array_equal(scan.top, by_columns.top)
+    for one, other, alone in zip(scan, by_columns, last, strict=True):
+        assert one[taken].tobytes() == other[taken].tobytes()
+        assert not taken[-1] or one[-1:].tobytes() == alone.tobytes()
+    return scan
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [("f4", 2e-6), ("f8", 1e-14)])
+@pytest.mark.parametrize("classes", [2, 40, 300])
+def test_a_loss_keeps_its_digits_however_far_the_truth_is_from_the_rest(dtype, tolerance, classes):
+    gaps = np.append(np.arange(-100, 80.0), [-64.5, -63.5, -709, -1e4, -1e30])
+    scores = np.full((len(gaps), classes), 3, dtype)
+    scores[:, 1] += gaps
+    expected = np.logaddexp(0, math.log(classes - 1) - (scores[:, 1].astype(float) - 3))
+    np.testing.assert_allclose(scanned(scores, np.ones(len(gaps), int)).loss, expected, rtol=tolerance)
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", "f2"])
+@pytest.mark.parametrize("classes", [3, 300])
+def test_masked_logits_count_for_nothing(dtype, classes):
+    scores = np.full((4, classes), -np.inf, dtype)
+    scores[:3, -1] = 5, 5, np.finfo(dtype).min
+    scan = scanned(scores, [classes - 1, 1, classes - 1, 2])
+    assert scan.loss.tolist() == [0, np.inf, 0, np.inf]
+    assert scan.top.tolist() == [classes - 1] * 3 + [0]
+    assert scan.rank.tolist() == [0, 2, 0, 2]
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", "f2", "bf16"])
+@pytest.mark.parametrize("classes", [1, 5, 33, 256, 271, 530])
+def test_ties_of_extreme_scores_go_to_the_lower_column(dtype, classes):
+    rng, limit = np.random.default_rng(0), np.finfo("f4" if dtype == "bf16" else dtype)
+    sizes = np.array([0, limit.smallest_subnormal, limit.tiny, 1, limit.max, np.inf], float)
+    scores = stored_as(rng.choice(np.append(sizes, -sizes), (203, classes)), dtype)
+    exact, truth = Column(scores).floats(), rng.integers(classes, size=203)
+    scan = scanned(scores, truth, limits.ORDER_ONLY)
+    np.testing.assert_array_equal(scan.top, exact.argmax(1))
+    np.testing.assert_array_equal(scan.rank, ((-exact).argsort(1, kind="stable") == truth[:, None]).argmax(1))
+
+
+@pytest.mark.parametrize("classes", [5, 300])
+@pytest.mark.parametrize(
+    ("mode", "change", "verdict"),
+    [
+        (limits.ORDER_ONLY, np.nan, limits.MISSING),
+        (limits.PROBABILITIES, np.nan, limits.MISSING),
+        *[(limits.PROBABILITIES, change, limits.IMPROBABLE) for change in (-0.01, 0.06, np.inf, -np.inf)],
+    ],
+)
+def test_a_bad_score_is_found_in_any_column(classes, mode, change, verdict):
+    scores = np.roll(np.eye(classes, dtype="f4"), 1, axis=1)
+    assert (scanned(scores, np.ones(classes, int), mode).top >= 0).all()
+    np.fill_diagonal(scores, change)
+    assert (scanned(scores, np.ones(classes, int), mode).top == verdict).all()
+
+
+@pytest.mark.parametrize("inner", [2, 16, 49, 300])
+def test_images_have_the_bits_of_their_pixels_as_rows(inner):
+    rng = np.random.default_rng(0)
+    images, truth = np.moveaxis(rng.normal(size=(3, 21, inner)).astype("f4"), 1, -1), rng.integers(21, size=3 * inner)
+    scan = ClassScores(Column(images), "y_pred").scan(truth, limits.LOGITS)
+    np.testing.assert_array_equal(scan, scanned(images.reshape(-1, 21), truth))
 
 
 def test_sums_reach_the_ends_of_float64():
