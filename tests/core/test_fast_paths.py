@@ -116,7 +116,7 @@ def test_large_batches_of_labels_are_counted_with_no_rows_prepared(settings, wei
 
 
 def test_large_batches_of_many_labels_a_row_are_counted_with_no_rows_prepared(monkeypatch):
-    truth, subject = np.eye(400, dtype=np.int64), sm.Multilabel(threshold=0.5)
+    truth, subject = np.eye(600, dtype=np.int64), sm.Multilabel(threshold=0.5)
     monkeypatch.setattr(MetricSpec, "prepare", None)
     assert subject.update(truth, truth * 0.9).f1("macro") == 1
 
