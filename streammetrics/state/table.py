@@ -71,11 +71,11 @@ class Table:
     def of_counts(cls, keys: Array | None, counts: Array) -> Self:
         """As `of_weights`, where `counts[i]` rows of weight 1 have `keys[i]`. With no `keys`, they have i."""
         used = counts.nonzero()[0]
-        counts, kept = counts[used], used if keys is None else keys[used].astype(np.int64, copy=False)
-        digits = counts.repeat(2).reshape(-1, 2, 1)
+        kept, counts = used if keys is None else keys[used], counts[used].astype(np.int64, copy=False)
         if len(used) and counts.item(counts.argmax()) < 2**31 and (keys is None or ascending(kept)):
-            return cls(kept, digits.astype(np.int32))  # as nearly always: nothing to sort or to carry
-        return cls.of(kept, digits)
+            # As nearly always, there is nothing to sort or to carry. The product has the count in both its halves.
+            return cls(kept.astype(np.int64, copy=False), (counts * (2**32 + 1)).view(np.int32).reshape(-1, 2, 1))
+        return cls.of(kept, counts.repeat(2).reshape(-1, 2, 1))
 
     @classmethod
     def of_weights(cls, keys: Array, weights: Array | None, span: int) -> Self:
