@@ -82,12 +82,14 @@ def in_parts(work: Callable[[int, int], Result], length: int, least: float, most
     each = -(-length // (threads * most))
     edges = [length * part // (threads * each) for part in range(threads * each + 1)]
 
+    context = copy_context()  # so that the caller's np.errstate holds on every thread
+
     def parts_of(thread: int) -> list[Result]:
         _allowance.set(allowed // threads)
         return [work(*span) for span in pairwise(edges[thread * each : (thread + 1) * each + 1])]
 
     def share(thread: int) -> list[Result]:
-        return copy_context().run(parts_of, thread)
+        return context.copy().run(parts_of, thread)
 
     futures = [_start(share, thread) for thread in range(1, threads)]
     results = share(0)

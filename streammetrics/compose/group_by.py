@@ -114,9 +114,8 @@ class GroupSpec(KeyedSpec):
             for key, result in self.template.each_result(state.members[group], wanted.get(prefix), per_class)
         )
         if keys is not None:
-            found = dict(of_groups)
-            of_groups = found.items()
-        if keys is None or not all(key in found for key in keys):
+            of_groups = [*of_groups]
+        if keys is None or not dict(of_groups).keys() >= set(keys):
             yield from self.template.each_result(self.total(state), keys, per_class)
         yield from of_groups
 

@@ -114,7 +114,9 @@ class Accumulator(Showable, ABC):
         for lane_path, take in held.takers:
             if lane_path == path and (record := take(y_true, y_pred, sample_weight, more)):
                 held.budget -= record[1]
-                if held.budget >= 0:  # what Holder.wait would do, at half the cost for an event
+                # What Holder.wait would do, at half the cost for an event. Should another thread come between these
+                # two lines, the record still counts, and at worst is refused by a later read.
+                if held.budget >= 0:
                     journal += record
                     return self
                 if holder.wait(record):
@@ -173,8 +175,9 @@ class Accumulator(Showable, ABC):
         spec = self._spec
         batch = batch_of(spec, Call(y_true, y_pred, sample_weight, more).named(spec), may_count=True)
         try:
-            rows = None if (state := tally_large(spec, batch)) else spec.prepare(batch)
-            state = state or spec.tally(rows or ())
+            rows = None
+            if (state := tally_large(spec, batch)) is None:
+                state = spec.tally(rows := spec.prepare(batch))
             values = {key: result.value() for key, result in self._chosen(state, keys, False)}
             if rows is None:
                 self._add_batch(batch, state)

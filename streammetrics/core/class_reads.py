@@ -27,14 +27,13 @@ from ..stats.per_class import (
     precision,
     recall,
 )
-from .result import SHARE, Result, Results
+from .result import Result, Results
 
 
 def averaged(
     counts: Callable[[], ClassCounts], formula: Formula, average: str, doubt: Callable[[], str] | None = None
 ) -> Result:
-    filled = partial(_average, counts, formula, average)
-    return Result(partial(filled, math.nan), "higher", SHARE, filled=filled, doubt=doubt)
+    return Result.ratio(partial(_average, counts, formula, average), doubt)
 
 
 def _average(counts: Callable[[], ClassCounts], formula: Formula, average: str, zero_division: float) -> float:

@@ -4,7 +4,7 @@ Every change is one assignment to the list or one extension of it. So an interru
 neither a read nor a batch that waits needs the lock.
 """
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, groupby, takewhile
 from typing import Any, NamedTuple
@@ -107,14 +107,13 @@ class Holder(Guarded):
     def add(self, path: Path, states: Sequence[Any], opening: Sequence[Lane] = ()) -> None:
         """Add states to the member at `path`, or raise Conflict. New lanes replace those of their kind."""
         with self._lock:
-            held = self._settled()
-            self.journal[0] = _held(self._added(held.state, path, states), [*held.lanes.values(), *opening])
+            self._change(lambda old: _held(self._added(old.state, path, states), [*old.lanes.values(), *opening]))
 
     def replace(self, path: Path, state: Any) -> None:
         """The lanes close, since their forms may no longer fit."""
         with self._lock:
             if path:
-                self.journal[0] = _held(self.spec.with_at(self._settled().state, path, state))
+                self._change(lambda old: _held(self.spec.with_at(old.state, path, state)))
             else:
                 self.held.budget, self._updates_sent = -1, 0
                 self.journal[:] = [_held(state)]
@@ -126,15 +125,26 @@ class Holder(Guarded):
                 warn(message)
                 self._warned.add(topic)
 
+    def _change(self, changed: Callable[[_Held], _Held]) -> None:
+        old = self._settled()
+        while not self._commit(old, changed(old), 0):
+            old = self._settled()
+
+    def _commit(self, old: _Held, new: _Held, settled: int) -> bool:
+        """False if a signal handler has changed the state meanwhile, since the lock does not keep one out."""
+        if is_current := self.journal[0] is old:
+            self.journal[: 1 + settled] = [new]
+        return is_current
+
     def _added(self, root: Any, path: Path, states: Sequence[Any]) -> Any:
         spec, old = self.spec.at(root, path)
         return self.spec.with_at(root, path, spec.add([old, *states]))
 
     def _settled(self, ready: int | None = None) -> _Held:
         """With what waits, and what was sent: all of it, or the first few that are `ready`."""
-        held = self.held
-        held.budget = -1
-        if (waiting := self.journal[1:]) or held.sent:
+        self.held.budget = -1
+        held, *waiting = self.journal
+        if waiting or held.sent:
             arrived = held.sent[:ready]
             for one in arrived:
                 one.shipment.parcel.opened()  # a fault of the device must not pass for a fault of the batch
@@ -142,13 +152,14 @@ class Holder(Guarded):
             state, refusals, suspicions = held.state, [*held.refusals], dict[str, str]()
             for records in by_lane(waiting) + runs:
                 state = self._with(state, records, refusals, suspicions)
-            held = _held(state, held.lanes.values(), refusals, held.sent[len(arrived) :])
-            self.journal[: 1 + len(waiting)] = [held]
+            old, held = held, _held(state, held.lanes.values(), refusals, held.sent[len(arrived) :])
+            if not self._commit(old, held, len(waiting)):
+                return self._settled(ready)
             self.warn(suspicions)
         if held.refusals:
             self.journal[0] = _held(held.state, held.lanes.values(), held.refusals[1:], held.sent)
             raise InputError(held.refusals[0])
-        return held
+        return held  # type: ignore[no-any-return]
 
     def _with(self, state: Any, records: list[Any], refusals: list[str], suspicions: dict[str, str]) -> Any:
         """A metric may refuse a batch that has waited. That batch is dropped, and the others count."""

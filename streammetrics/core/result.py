@@ -57,9 +57,9 @@ class Result:
         return cls(read or (lambda: moments().mean()), better, limits, interval, moments=moments)
 
     @classmethod
-    def ratio(cls, filled: Callable[[float], float], **more: Any) -> "Result":
+    def ratio(cls, filled: Callable[[float], float], doubt: Callable[[], str] | None = None, **more: Any) -> "Result":
         """A share that should be high, from a function of what stands in for 0/0."""
-        return cls(lambda: filled(math.nan), "higher", SHARE, filled=filled, **more)
+        return cls(partial(filled, math.nan), "higher", SHARE, filled=filled, doubt=doubt, **more)
 
     def value(self, zero_division: float = 0.0) -> float:
         return float(self.read() if self.filled is None else self.filled(zero_division))

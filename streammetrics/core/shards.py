@@ -13,6 +13,7 @@ from typing import Any
 from ..inputs.batch import Batch, Rows
 from ..inputs.column import Array
 from ..inputs.convert import unwrapped
+from ..inputs.copies import Doubtful
 from ..threads import in_parts
 from .batches import loss_readings
 from .conflicts import Conflict
@@ -24,13 +25,13 @@ _BYTES_PER_GROUP = 1 << 19  # of rows, below which a group's tally is mostly Pyt
 
 
 def tally_large(spec: Spec, batch: Batch) -> Any:
-    """The batch's state. None for any other batch, and for a refused one: the general path then words the error."""
+    """The batch's state. None for any other batch, and at any doubt: the general path then takes it whole."""
     if (state := spec.tally_at_once(batch)) is not None or batch.reduced:
         return state
     shape = getattr(next(iter(batch.arguments.values())), "shape", None)
     if not isinstance(shape, tuple) or math.prod(shape) < 2 * _LEAST or shape[0] < 4 * _PROBE or not _may_be_cut(spec):
         return None
-    with suppress(ValueError, Conflict):
+    with suppress(ValueError, Conflict, Doubtful):
         columns = [name for name, value in batch.arguments.items() if type(value) not in (NoneType, int, float)]
         arrays = {name: array for name in columns if (array := _numbers(batch, name, shape[0])) is not None}
         return _tally_in_shards(spec, batch, arrays) if len(arrays) == len(columns) else None
@@ -53,25 +54,33 @@ def _may_be_cut(spec: Spec) -> bool:
 
 
 def _tally_in_shards(spec: Spec, batch: Batch, arrays: dict[str, Array]) -> Any:
-    truth, suspicions = next(iter(arrays.values())), dict[str, str]()
+    def prepared(start: int, stop: int) -> tuple[Batch, list[Rows]]:
+        shard = Batch(
+            batch.arguments | {name: array[start:stop] for name, array in arrays.items()}, loss_readings(spec)
+        )
+        rows = spec.prepare(shard)
+        # Shards are longer than the probe, so another axis cannot pass for the first in both.
+        if {shape[:1] for shape in shard.row_shapes} != {(stop - start,)}:
+            raise Doubtful
+        return shard, rows
 
-    def shard(start: int, stop: int) -> Batch:
-        part = Batch(batch.arguments | {name: array[start:stop] for name, array in arrays.items()}, loss_readings(spec))
-        part.suspicions = suspicions
-        return part
+    def tallied(start: int, stop: int) -> Any:
+        shard, rows = prepared(start, stop)
+        if not shard.suspicions.keys() <= probe.suspicions.keys():  # whether it warns must not depend on the cuts
+            raise Doubtful
+        return spec.tally(rows)
 
-    rows = spec.prepare(probe := shard(0, _PROBE))
-    if {shape[:1] for shape in probe.row_shapes} != {(_PROBE,)} or not all(own.size for own in rows):
-        return None  # the first axis does not hold rows, or these show nothing
+    (probe, sample), truth = prepared(0, _PROBE), next(iter(arrays.values()))
+    if not all(rows.size for rows in sample):
+        return None
     rows_a_step = max(map(math.prod, probe.row_shapes)) // _PROBE
-    wanted = [leaf.shard_rows(own) for leaf, own in zip(spec.leaves, rows, strict=True) if leaf.shard_rows]
-    least, most = (max(rows) // rows_a_step for rows in zip(*wanted, strict=True))
-    least = max(least, _LEAST * len(truth) // truth.size, _PROBE)
+    wanted = [leaf.shard_rows(rows) for leaf, rows in zip(spec.leaves, sample, strict=True) if leaf.shard_rows]
+    least, most = (max(sizes) // rows_a_step for sizes in zip(*wanted, strict=True))
+    least = max(least, _LEAST * len(truth) // truth.size, 2 * _PROBE)
     if len(truth) < 2 * least:
         return None
-    states = in_parts(lambda *span: spec.tally(spec.prepare(shard(*span))), len(truth), least, max(most, 2 * least))
-    state = spec.add(states)
-    batch.suspicions |= suspicions
+    state = spec.add(in_parts(tallied, len(truth), least, max(most, 2 * least)))
+    batch.suspicions |= probe.suspicions
     return state
 
 

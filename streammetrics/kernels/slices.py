@@ -40,7 +40,9 @@ def _add_floats(floats: Array, digits: Array, start: int) -> None:
 
 @helper
 def _is_moderate(value: float, limit: float) -> Any:
-    return (abs(value) < limit) & ((abs(value) > 1 / limit) | (value == 0))
+    """By the bits, since a CPU that flushes subnormal numbers would take those for 0. Less 1, a true 0 wraps round."""
+    size = bits_of(value) & _MAGNITUDE
+    return (size < bits_of(limit)) & ((size - 1) & _MAGNITUDE >= bits_of(1 / limit))
 
 
 @helper
@@ -65,7 +67,7 @@ def add_moments(values: Array, weights: Array | None, scratch: Array, zero: int,
         if weights is not None:
             own, moderate = weights[first : first + BLOCK], 0
             for i in range(len(own)):
-                moderate += _is_moderate(own[i], 2.0**100)
+                moderate += _is_moderate(own[i], 2.0**100) & (own[i] >= 0)
             is_safe &= moderate == len(own)
         left[block] = not is_safe
         if not is_safe:

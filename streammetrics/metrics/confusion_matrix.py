@@ -219,15 +219,15 @@ class ConfusionMatrix(PerClassReads, Metric):
         def overall(read: Callable[[Margins], float], limits: tuple[float, float], *interval: Any) -> Result:
             return _with_interval(Result(lambda: read(margins()), "higher", limits, doubt=one_class), slopes, *interval)
 
+        accuracy = Result(lambda: margins().accuracy(), "higher", SHARE, moments=lambda: margins().hit_moments())
         results = {
-            "accuracy": overall(Margins.accuracy, SHARE, Slopes.of_accuracy),
+            "accuracy": _with_interval(accuracy, slopes, Slopes.of_accuracy),
             "balanced_accuracy": overall(Margins.balanced_accuracy, SHARE, Slopes.of_balanced_accuracy),
             "mcc": overall(Margins.mcc, (-1.0, 1.0), Slopes.of_agreement, False),
             "kappa": overall(Margins.kappa, (-1.0, 1.0), Slopes.of_agreement, True),
         }
-        results["accuracy"].doubt, results["accuracy"].moments = None, lambda: margins().hit_moments()
         if self._state().form.get(LABEL_TYPE) == "strings":  # two spellings need not have met in one batch
-            results["accuracy"].suspicions = lambda: suspicions.of_labels(self._parts()[0].labels)
+            accuracy.suspicions = lambda: suspicions.of_labels(self._parts()[0].labels)
         for key, (formula, average) in _AVERAGED.items():
             needs_two = average == "macro" or (formula is f1 and average == "weighted")
             result = averaged(counts, formula, average, one_class if needs_two else None)

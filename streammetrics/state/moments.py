@@ -25,6 +25,7 @@ def moments_of(terms: NDArray[Any], weights: NDArray[Any] | None) -> Table:
 def moments_of_columns(columns: Sequence[NDArray[Any]] | NDArray[Any], weights: NDArray[Any] | None) -> Table:
     """Likewise, from a column for each term."""
     digits = np.zeros((len(columns), 9, PLANES), np.int64)
+    weights = None if weights is None else np.asarray(weights, np.float64)
     if not len(columns) or len(columns[0]) < _MANY:
         kernels.sums.add_moments(np.ascontiguousarray(columns, np.float64), weights, ZERO_PLANE, digits)
     else:

@@ -108,6 +108,25 @@ def test_a_stream_of_updates_counts_each_once():
     assert hits > 30
 
 
+def test_a_signal_handler_may_update_and_read():
+    subject, one, sent = sm.Mean().update(1.0), sm.Mean().update(1.0), []
+    subject.update(1.0).merge(one).compute()  # kernels load
+
+    def handler(*_):
+        subject.update(1.0).compute() if len(sent) % 2 else subject.update(1.0)
+        sent.append(1)
+        if len(sent) < 300:
+            signal.setitimer(signal.ITIMER_REAL, 5e-4)
+
+    signal.signal(signal.SIGALRM, handler)
+    signal.setitimer(signal.ITIMER_REAL, 5e-4)
+    rounds = 0
+    while len(sent) < 300:
+        subject.update(1.0).merge(one).update(1.0).compute()
+        rounds += 1
+    assert subject.count == subject.total() == 3 + 3 * rounds + 300
+
+
 def test_rolling_keeps_the_old_rows_or_the_new():
     moments, values, took, hits = random.Random(0), np.arange(50.0), 1e-3, 0
     for _ in range(100):

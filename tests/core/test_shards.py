@@ -85,6 +85,7 @@ NOT_ROWS = {
     "one row of shares": (lambda: sm.LogLoss(one_hot=True), SHARES, SHARES),
     "one query": (lambda: sm.Ranking(5), np.arange(ROWS) % 2, np.arange(ROWS) / 7),
     "classes first": (lambda: sm.TopK(1, class_axis=0), np.arange(1100), np.eye(1100)[::-1].copy()),
+    "labels first, and as many rows as the probe": (lambda: sm.Multilabel(class_axis=0), *[np.eye(ROWS, 256) > 0] * 2),
     "a metric that declares nothing": (Overshoot, SHARES, 2 * SHARES),
 }
 
@@ -101,11 +102,20 @@ def test_a_scalar_beside_the_rows_counts_once(cut):
     assert (both[sm.Regression].count, both[sm.Mean].count, cut) == (ROWS, 1, [False])
 
 
-def test_a_suspicion_of_a_late_shard_is_heard(cut):
-    truth = np.append(np.ones(ROWS), 0)
+@pytest.mark.parametrize("row", [0, ROWS - 1])
+def test_a_suspicion_is_heard_from_any_shard(row, cut):
+    truth = np.ones(ROWS)
+    truth[row] = 0
     with pytest.warns(sm.InputWarning, match="y_true holds 0"):
         sm.RelativeError().update(truth, truth + 1)
-    assert cut == [True]
+    assert cut == [row == 0]
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_start_of_a_later_shard_is_no_sample_of_the_batch(cut):
+    grades, scores = np.tile(np.arange(11.0, 21), (2, ROWS, 1))
+    scores[:300] += 0.5  # all later queries look like ids
+    assert (sm.Ranking(3).update(grades, scores).ndcg(), cut) == (1, [False])
 
 
 @pytest.fixture
@@ -124,6 +134,12 @@ def test_parts_inside_parts_share_the_threads(sixteen_threads):
     inner = threads.in_parts(lambda *_: len(threads.in_parts(range, 100, 0)), 4, 0)
     assert inner == [4] * 4
     assert len(threads.in_parts(range, 100, 0)) == 16
+
+
+def test_the_callers_context_holds_on_every_thread(sixteen_threads):
+    meeting = threading.Barrier(2, timeout=30)
+    with np.errstate(divide="raise"):
+        assert threads.in_parts(lambda *_: (meeting.wait(), np.geterr()["divide"])[1], 2, 0) == ["raise"] * 2
 
 
 def test_large_groups_are_tallied_on_threads(sixteen_threads, monkeypatch):

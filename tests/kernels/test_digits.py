@@ -59,3 +59,21 @@ def test_tables_add_and_carry_alike_with_and_without_numba(seed, monkeypatch):
         assert (one.low, one.digits.shape, sums_of(one)) == (other.low, other.digits.shape, sums_of(other))
         assert np.array_equal(one.digits, other.digits)
     assert sums_of(quick[3]) == sums_of(quick[1])
+
+
+@pytest.mark.parametrize("weight", [np.float32(0.3), -0.3, 2])
+def test_odd_weights_give_the_same_sums_in_any_batches(weight):
+    terms, weights = np.arange(4096) / 7, np.full(4096, weight)
+    quarters = [*map(moments.moments_of, np.split(terms, 4), np.split(weights, 4))]
+    assert sums_of(moments.moments_of(terms, weights)) == sums_of(Table.total(quarters))
+
+
+def test_subnormal_terms_count_where_the_cpu_flushes_them():
+    torch, terms = pytest.importorskip("torch"), np.full(4096, 1e-310)
+    expected = 4096 * Fraction(1e-310)
+    torch.set_flush_denormal(True)
+    try:
+        table = moments.moments_of(terms, None)
+    finally:
+        torch.set_flush_denormal(False)
+    assert moments.Moments.at(table).wx == expected
