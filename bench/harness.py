@@ -41,16 +41,34 @@ def duration(seconds):
     return f"{seconds / (scale or 1e-9):.3g} {unit}"
 
 
-def median_time(work, budget=1.0):
-    """The median of at least three runs, after one to warm up, and that run's answer."""
-    answer, times = work(), []
-    gc.collect()
-    time.sleep(0.2)  # lets the spinning threads of whoever ran before go to sleep
-    while len(times) < 3 or (sum(times) < budget and len(times) < 200):
+def turn(work, budget):
+    """The times of one run or more."""
+    times = []
+    time.sleep(0.05)  # lets the spinning threads of whoever ran before go to sleep
+    while not times or (sum(times) < budget and len(times) < 50):
         start = time.perf_counter()
         work()
         times.append(time.perf_counter() - start)
-    return statistics.median(times), answer
+    return times
+
+
+def in_turns(works, budget=2.0):
+    """Each one's answer, from a run that warms it up, and its time in each of 3 to 9 rounds.
+
+    They take short turns because the speed of a shared machine drifts by more than many of the gaps between them.
+    """
+    answers, rounds = [work() for work in works], []
+    gc.collect()
+    start = time.perf_counter()
+    while len(rounds) < 3 or (len(rounds) < 9 and time.perf_counter() - start < budget * len(works)):
+        rounds.append([statistics.median(turn(work, 0.1)) for work in works])
+    return answers, np.array(rounds).T
+
+
+def median_time(work):
+    """The median of at least three runs, and the answer."""
+    (answer,), (times,) = in_turns([work], 1.0)
+    return float(np.median(times)), answer
 
 
 def race(work, ours, peers, target=None, *, read=None, tolerance=1e-9, per=1, note=""):
@@ -58,20 +76,13 @@ def race(work, ours, peers, target=None, *, read=None, tolerance=1e-9, per=1, no
 
     `read` is a plain read of the input. Times are divided by `per`, for functions that take many steps.
     """
-    mine, answer = median_time(ours)
-    times = {}
-    for name, peer in peers.items():
-        times[name], theirs = median_time(peer)
+    (answer, *answers), (mine, *others) = in_turns([ours, *peers.values(), *[read] * bool(read)])
+    for name, theirs in zip(peers, answers, strict=False):
         np.testing.assert_allclose(answer, theirs, rtol=tolerance, atol=tolerance, err_msg=f"{work}: {name} disagrees")
+    # Another's time is ours by its median ratio to ours, so that each is compared within its own round.
+    own = float(np.median(mine)) / per
+    scaled = [own * float(np.median(times / mine)) for times in others]
+    times = dict(zip(peers, scaled, strict=False))
     fastest = min(times, key=times.get)
-    others = [f"{name} {duration(seconds / per)}" for name, seconds in times.items() if name != fastest]
-    plain = median_time(read)[0] / per if read else None
-    return Row(
-        work,
-        mine / per,
-        fastest,
-        times[fastest] / per,
-        target,
-        plain,
-        "; ".join(filter(None, [note, *others])),
-    )
+    rest = [f"{name} {duration(seconds)}" for name, seconds in times.items() if name != fastest]
+    return Row(work, own, fastest, times[fastest], target, read and scaled[-1], "; ".join(filter(None, [note, *rest])))

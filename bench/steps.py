@@ -138,7 +138,7 @@ def reading_every_step():
 
     def running():
         metrics = classifier()
-        return [metrics.update(truth, logits).compute(keys=KEYS) for truth, logits in batches]
+        return [[*metrics.update(truth, logits).compute(keys=KEYS).values()] for truth, logits in batches][-1]
 
     def forward():
         options = {"average": "micro", "validate_args": False}
@@ -146,10 +146,12 @@ def reading_every_step():
         loss = torchmetrics.MeanMetric(nan_strategy="disable")
         return [[float(top(z, y)), float(loss(cross_entropy(z, y))), float(five(z, y))] for y, z in batches]
 
-    peer = "torchmetrics' forward"
-    row = race("an update and the batch's own three keys", ours, {peer: forward}, 2, tolerance=1e-5, per=len(batches))
-    yield row
-    yield Row("an update and a read of three running keys", median_time(running)[0] / len(batches), peer, row.theirs, 2)
+    def means():
+        return np.mean(forward(), 0)
+
+    peer, options = "torchmetrics' forward", {"tolerance": 1e-5, "per": len(batches)}
+    yield race("an update and the batch's own three keys", ours, {peer: forward}, 2, **options)
+    yield race("an update and a read of three running keys", running, {peer: means}, 2, **options)
 
 
 def growth():

@@ -10,6 +10,8 @@ from itertools import chain
 from types import NoneType
 from typing import Any
 
+import numpy as np
+
 from ..inputs.batch import Batch, Rows
 from ..inputs.column import Array
 from ..inputs.convert import unwrapped
@@ -79,6 +81,9 @@ def _tally_in_shards(spec: Spec, batch: Batch, arrays: dict[str, Array]) -> Any:
     least = max(least, _LEAST * len(truth) // truth.size, 2 * _PROBE)
     if len(truth) < 2 * least:
         return None
+    # glibc keeps spare memory up to twice the largest block that it has freed. Without this one, which is never
+    # touched, each shard would fetch its pages anew from the system, and that doubles the time.
+    np.empty(1 << 24, np.uint8)
     state = spec.add(in_parts(tallied, len(truth), least, max(most, 2 * least)))
     batch.suspicions |= probe.suspicions
     return state
