@@ -6,7 +6,7 @@ import numpy as np
 
 import streammetrics as sm
 
-from .harness import Row, median_time
+from .harness import Row, in_turns
 from .labels import labels
 from .scores import binary_scores, logits_for
 
@@ -27,10 +27,11 @@ def growth(work, template, batches):
         return most / 1e6
 
     few, many = len(batches) // 10, len(batches)
-    (short, small), (long, large) = median_time(lambda: stream(few)), median_time(lambda: stream(many))
+    (small, large), (short, long) = in_turns([lambda: stream(few), lambda: stream(many)])
     saved = " to ".join(f"{len(metrics.to_bytes()) / 1000:.3g}" for metrics in (small, large))
-    note = f"from a tenth of the rows: {long / short:.1f}x the time, peak {peak(few):.3g} to {peak(many):.3g} MB"
-    return Row(work, long, note=f"{note}, saved {saved} kB")
+    note = f"from a tenth of the rows: {np.median(long / short):.1f}x the time"
+    note += f", peak {peak(few):.3g} to {peak(many):.3g} MB"
+    return Row(work, np.median(long), note=f"{note}, saved {saved} kB")
 
 
 def run():

@@ -8,7 +8,7 @@ from torch.nn.functional import binary_cross_entropy, cross_entropy
 
 import streammetrics as sm
 
-from .harness import Row, median_time, race
+from .harness import Row, in_turns, median_time, race
 from .scores import logits_for
 
 STEPS, CLASSES, GROUPS = 1000, 10, 20
@@ -158,8 +158,9 @@ def growth():
     """Costs that must follow the job, and not what is held."""
     rng, template = np.random.default_rng(0), sm.GroupBy(sm.Mean())
     shards = [template.empty().update(rng.random(5), by=np.arange(5) + 5 * at) for at in range(10_000)]
-    few, many = (median_time(lambda n=n: sum(shards[:n]).count)[0] for n in (1000, 10_000))
-    yield Row("`sum()` of 10,000 `GroupBy` states, each with 5 new groups", many, note=f"{many / few:.1f} times 1,000")
+    few, many = in_turns([lambda n=n: sum(shards[:n]).count for n in (1000, 10_000)])[1]
+    note = f"{np.median(many / few):.1f} times 1,000"
+    yield Row("`sum()` of 10,000 `GroupBy` states, each with 5 new groups", np.median(many), note=note)
 
     truth, logits = logits_for((20_000, CLASSES))
     groups = sm.GroupBy(sm.ConfusionMatrix()).update(truth, logits, by=np.arange(len(truth)) % 200)
@@ -168,10 +169,11 @@ def growth():
     def read(days):
         window, panes = sm.Window(template, "1h", step="5m"), np.arange(days * 288).repeat(50)
         window.update(rng.random(len(panes)), by=np.tile(np.arange(50), days * 288), time=panes * 300)
-        return median_time(window.compute)[0]
+        return window.compute
 
-    day, month = read(1), read(30)
-    yield Row("`Window.compute()` on 30 days of 50 groups", month, note=f"{month / day:.1f} times that on one day")
+    day, month = in_turns([read(1), read(30)])[1]
+    note = f"{np.median(month / day):.1f} times that on one day"
+    yield Row("`Window.compute()` on 30 days of 50 groups", np.median(month), note=note)
 
 
 def run():

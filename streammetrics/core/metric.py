@@ -93,6 +93,10 @@ class Metric(Accumulator):
         """The keys of `compute()`. The state does not change while they are read."""
         return {}
 
+    def _results_among(self, keys: Collection[str] | None) -> Results:
+        """A metric with many results may write this too, and leave out those that are not asked for."""
+        return self._results()
+
     def _class_results(self) -> dict[Label, Results]:
         """What `per_class=` adds."""
         return {}
@@ -165,6 +169,7 @@ class MetricSpec(Spec):
         # What a class declares is not known to hold for a `_prepare` that a subclass has rewritten.
         self._has_roles = _is_declared(kind, "_inputs") and None not in inputs.values()
         self._counts_at_once = _is_declared(kind, "_tally_at_once") and _is_declared(kind, "_tally_at_once", "_tally")
+        self._picks_results = _is_declared(kind, "_results_among", "_results")
         roles = inputs if None not in inputs.values() else undeclared.roles(self.metric, inputs)
         needs = metric._needs if _is_declared(kind, "_needs") else None
         self.description, self.arguments = described(kind, metric._settings), frozenset(roles)
@@ -232,7 +237,10 @@ class MetricSpec(Spec):
 
     def each_result(self, state: Sums, keys: Collection[str] | None, per_class: Any) -> ResultItems:
         metric = self.metric._of(state)
-        results = metric._results() if type(metric)._compute is Metric._compute else undeclared.results(metric)
+        if type(metric)._compute is not Metric._compute:
+            results = undeclared.results(metric)
+        else:
+            results = metric._results_among(keys) if self._picks_results else metric._results()
         if per_class is not False and (by_class := metric._class_results()):
             names = class_names(list(by_class), per_class, metric._reading.labels())
             for name, own in zip(names, by_class.values(), strict=True):

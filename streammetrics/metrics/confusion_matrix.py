@@ -1,7 +1,7 @@
 """The confusion matrix, and everything that is read from it."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import Any, Literal, NamedTuple, Unpack
 
@@ -206,6 +206,9 @@ class ConfusionMatrix(PerClassReads, Metric):
         return self._reading.pos_label  # type: ignore[no-any-return]
 
     def _results(self) -> Results:
+        return self._results_among(None)
+
+    def _results_among(self, keys: Collection[str] | None) -> Results:
         margins = once(self._margins)
         slopes = once(lambda: Slopes(margins()))
 
@@ -228,7 +231,8 @@ class ConfusionMatrix(PerClassReads, Metric):
         }
         if self._state().form.get(LABEL_TYPE) == "strings":  # two spellings need not have met in one batch
             accuracy.suspicions = lambda: suspicions.of_labels(self._parts()[0].labels)
-        for key, (formula, average) in _AVERAGED.items():
+        for key in _AVERAGED if keys is None else _AVERAGED.keys() & keys:
+            formula, average = _AVERAGED[key]
             needs_two = average == "macro" or (formula is f1 and average == "weighted")
             result = averaged(counts, formula, average, one_class if needs_two else None)
             results[key] = _with_interval(result, slopes, Slopes.of_average, formula, average)

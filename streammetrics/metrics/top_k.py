@@ -1,8 +1,10 @@
 """Top-k accuracy."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import pairwise
+from itertools import accumulate, pairwise
+from operator import add
 from typing import Unpack
 
 import numpy as np
@@ -62,10 +64,9 @@ class TopK(Metric):
     def _hits(self) -> Callable[[int], Moments]:
         """By the place of a cutoff."""
         (table,) = self._parts()
-        within = np.zeros((len(self._cutoffs) + 1, 2), object)
-        within[table.keys] = table.integers()
-        within = within.cumsum(0)
-        return lambda place: Moments.of_hits(within[place], within[-1], table.unit)
+        missed = table.keys.tolist()
+        within = [[0, 0], *accumulate(table.integers().tolist(), lambda sums, more: [*map(add, sums, more)])]
+        return lambda place: Moments.of_hits(within[bisect_right(missed, place)], within[-1], table.unit)
 
     def accuracy(self, k: int = ABSENT) -> float:
         return self._hits()(place_of(k, self._cutoffs)).mean()

@@ -20,8 +20,8 @@ class Margins:
     def __init__(self, cells: Cells, labels: Sequence[Label]) -> None:
         self.table, self.labels = cells.table, labels
         self.true, self.predicted = cells.places()  # a predicted -1 indexes the last place
-        self.rows, self.hits = self.row_sums(), self.diagonal()
-        self.total: int = sum(self.rows.tolist())
+        sums = self._diagonal_and_rest(0)
+        self.hits, self.total = sums[:-1], sum(sums.tolist())
 
     # Sums of w, or with `which` = 1 of w*w.
 
@@ -32,8 +32,14 @@ class Margins:
         return self.table.sum_by(self.predicted, len(self.labels) + 1, which)
 
     def diagonal(self, which: int = 0) -> Array:
-        places = np.where(self.true == self.predicted, self.true, -1)
-        return self.table.sum_by(places, len(self.labels) + 2, which)[:-1]
+        return self._diagonal_and_rest(which)[:-1]
+
+    def _diagonal_and_rest(self, which: int) -> Array:
+        return self.table.sum_by(np.where(self.true == self.predicted, self.true, -1), len(self.labels) + 2, which)
+
+    @cached
+    def rows(self) -> Array:
+        return self.row_sums()
 
     @cached
     def columns(self) -> Array:
