@@ -16,7 +16,7 @@ from scipy.special import expit
 
 import streammetrics as sm
 
-from .harness import Row, median_time, race
+from .harness import Row, in_turns, race
 
 POPULATION, ROWS, TRIALS = 200_000, 2_000, 50
 MOST_OVERHEAD = 4
@@ -142,11 +142,16 @@ def overheads(rows=1_000_000):
 
 
 def overhead(work, template, columns, ids):
-    alone, expected = median_time(lambda: template.empty().update(*columns).compute(), 0.3)
-    ours, answer = median_time(lambda: sm.Jackknife(template).update(*columns, unit=ids).compute(), 0.3)
+    (expected, answer), times = in_turns(
+        [
+            lambda: template.empty().update(*columns).compute(),
+            lambda: sm.Jackknife(template).update(*columns, unit=ids).compute(),
+        ]
+    )
+    ours, ratio = np.median(times[1]), np.median(times[1] / times[0])
     assert answer == expected
-    missed = " MISSED" if ours > MOST_OVERHEAD * alone else ""
-    return Row(work, ours, note=f"{ours / alone:.1f} times its template alone; aim: at most {MOST_OVERHEAD}{missed}")
+    missed = " MISSED" if ratio > MOST_OVERHEAD else ""
+    return Row(work, ours, note=f"{ratio:.1f} times its template alone; aim: at most {MOST_OVERHEAD}{missed}")
 
 
 def against_bootstrap(rows=100_000, resamples=1_000):

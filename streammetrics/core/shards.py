@@ -6,6 +6,7 @@ The checks then use all cores, and what they allocate is small enough to stay in
 import math
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 from itertools import chain
 from types import NoneType
 from typing import Any
@@ -81,12 +82,19 @@ def _tally_in_shards(spec: Spec, batch: Batch, arrays: dict[str, Array]) -> Any:
     least = max(least, _LEAST * len(truth) // truth.size, 2 * _PROBE)
     if len(truth) < 2 * least:
         return None
-    # glibc keeps spare memory up to twice the largest block that it has freed. Without this one, which is never
-    # touched, each shard would fetch its pages anew from the system, and that doubles the time.
-    np.empty(1 << 24, np.uint8)
+    _keep_spare_pages()
     state = spec.add(in_parts(tallied, len(truth), least, max(most, 2 * least)))
     batch.suspicions |= probe.suspicions
     return state
+
+
+@cache
+def _keep_spare_pages() -> None:
+    """glibc keeps spare memory up to twice the largest block that it has freed, so free one that is never touched.
+
+    Otherwise each shard fetches its pages anew from the system, which doubles the time.
+    """
+    np.empty(1 << 24, np.uint8)
 
 
 def tally_each(spec: Spec, many: Sequence[Sequence[Rows]]) -> list[Any]:
