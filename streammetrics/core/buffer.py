@@ -141,7 +141,7 @@ def batch_lane(spec: Spec, path: Path, given: Call, rows: Sequence[Rows], lanes:
     if not all(0 < part.size <= _LARGEST_BATCH for part in rows):
         return None
     if isinstance(shape := getattr(given.y_pred, "shape", None), tuple) and math.prod(shape) > LONGEST:
-        return None
+        return None  # as its copier would find, but only after the cost of working out every role's test
     copiers = _copiers(spec, given, rows)
     if copiers is None:
         return None

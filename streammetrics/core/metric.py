@@ -216,7 +216,7 @@ class MetricSpec(Spec):
     def add(self, states: Sequence[Sums]) -> Sums:
         form, count, omitted, filled = states[0].form, 0, 0, []
         for state in states:
-            form = form if state.form == form else agreed(form, state.form)
+            form = agreed(form, state.form)
             count, omitted = count + state.count, omitted + state.omitted
             if state.count:
                 filled.append(state.parts)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..state.table import extremes
 from .batch import Form
 from .classified import SCORE_COLUMNS
 from .column import Array, Column, widened
@@ -60,8 +61,8 @@ class Safe:
         return bool(ignored.all()) or self._holds_all(widened(array[~ignored]))
 
     def _holds_all(self, array: Array) -> bool:
-        # On small arrays these are several times quicker than min() and max(). A NaN wins both.
-        if not (self.low <= array.item(array.argmin()) and array.item(array.argmax()) <= self.high):
+        least, most = extremes(array)
+        if not (self.low <= least and most <= self.high):
             return False
         if self.among is not None:
             return self.among.issuperset(array.ravel().tolist())
@@ -69,8 +70,8 @@ class Safe:
             return False
         if self.shares_axis is None:
             return True
-        totals = array.sum(self.shares_axis if array.ndim > 1 else 0)
-        return bool(totals.item(totals.argmin()) > 0.96 and totals.item(totals.argmax()) < 1.04)
+        least, most = extremes(array.sum(self.shares_axis if array.ndim > 1 else 0))
+        return bool(least > 0.96 and most < 1.04)
 
 
 class Role(Enum):
