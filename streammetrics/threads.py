@@ -29,23 +29,24 @@ class cached(Generic[Result]):
     """`functools.cached_property` without the lock that it has on Python 3.11, which a fork can leave held."""
 
     def __init__(self, method: Callable[[Any], Result]) -> None:
-        self._method = method
+        self._method, self._name = method, method.__name__
 
     def __get__(self, instance: Any, _: Any = None) -> Result:
         if instance is None:
             return self  # type: ignore[return-value]
         # Of threads that race here, all get the first value.
-        value: Result = instance.__dict__.setdefault(self._method.__name__, self._method(instance))
+        value: Result = instance.__dict__.setdefault(self._name, self._method(instance))
         return value
 
 
 class Guarded:
     """Has a lock of its own, and a new one in a forked child. So what it guards must change in one assignment."""
 
-    def __init__(self) -> None:
-        self._lock = threading.RLock()
+    @cached
+    def _lock(self) -> threading.RLock:
         # The callback is built in: one written in Python could swallow a Ctrl-C.
         _GUARDED.add(weakref.ref(self, _GUARDED.discard))
+        return threading.RLock()
 
 
 _GUARDED: set[weakref.ref[Guarded]] = set()

@@ -152,8 +152,9 @@ class Collection(Accumulator):
                 )
         if len(spec.members) > 1:
             pairs = zip(spec.prefixes, spec.members, strict=True)
-            uses = Counter(prefix + key for prefix, member in pairs for key in member.results(member.empty))
-            if clashes := [key for key in uses if uses[key] > 1]:
+            keys = [prefix + key for prefix, member in pairs for key in member.keys()]  # noqa: SIM118
+            if len(set(keys)) < len(keys):
+                clashes = [key for key, uses in Counter(keys).items() if uses > 1]
                 raise InputError(
                     f"Two members both have the key {clashes[0]!r}. Name them: Collection({{'a': first, 'b': second}})."
                 )

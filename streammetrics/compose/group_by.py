@@ -103,21 +103,28 @@ class GroupSpec(KeyedSpec):
         return {f"{name if uses[name] == 1 else repr(key)}/": key for name, key in zip(names, keys, strict=True)}
 
     def each_result(self, state: KeyedState, keys: Collection[str] | None, per_class: Any) -> ResultItems:
-        wanted: dict[str, list[str]] = {}  # a group's name may hold slashes, so any one may end the prefix
-        for key in keys or ():
-            for slash in re.finditer("/", key):
-                wanted.setdefault(key[: slash.end()], []).append(key[slash.end() :])
-        of_groups: ResultItems = (
-            (prefix + key, result)
-            for prefix, group in (self.prefixes(state) if keys is None or wanted else {}).items()
-            if keys is None or prefix in wanted
-            for key, result in self.template.each_result(state.members[group], wanted.get(prefix), per_class)
-        )
-        if keys is not None:
-            of_groups = [*of_groups]
-        if keys is None or not dict(of_groups).keys() >= set(keys):
+        found = {} if keys is None else dict(self._of_groups(state, _by_prefix(keys), per_class))
+        if keys is None or not found.keys() >= set(keys):  # the total of many groups is dear
             yield from self.template.each_result(self.total(state), keys, per_class)
-        yield from of_groups
+        yield from self._of_groups(state, None, per_class) if keys is None else found.items()
+
+    def _of_groups(self, state: KeyedState, wanted: dict[str, list[str]] | None, per_class: Any) -> ResultItems:
+        if wanted == {}:
+            return
+        for prefix, group in self.prefixes(state).items():
+            if wanted is None or prefix in wanted:
+                keys = None if wanted is None else wanted[prefix]
+                for key, result in self.template.each_result(state.members[group], keys, per_class):
+                    yield prefix + key, result
+
+
+def _by_prefix(keys: Collection[str]) -> dict[str, list[str]]:
+    """The rest of each key, under what it starts with. A group's name may hold slashes, so any one may end that."""
+    rests: dict[str, list[str]] = {}
+    for key in keys:
+        for slash in re.finditer("/", key):
+            rests.setdefault(key[: slash.end()], []).append(key[slash.end() :])
+    return rests
 
 
 class GroupBy(Keyed):

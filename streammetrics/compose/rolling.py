@@ -68,7 +68,6 @@ class Rolling(Guarded):
     """
 
     def __init__(self, template: Accumulator, rows: int) -> None:
-        super().__init__()
         self._template, self._rows = checked_template(template).empty(), whole("rows", rows, 1, 2**62)
         self.reset()
 

@@ -9,23 +9,18 @@ from typing import Any, Literal, Self
 
 from ..errors import FormatError, InputError, MergeError
 from ..gpu.compiling import entry, is_traced, outside, untraced
-from ..gpu.reduction import COUNTED
-from ..gpu.shipment import Shipment
 from ..inputs.arguments import ABSENT
-from ..inputs.batch import Batch, Rows
 from ..inputs.settings import listed
 from ..state.format import read_file, write_file
 from ..threads import cached
-from . import buffer, saving
-from .batches import Call, batch_of, is_on_device
+from . import saving
+from .batches import Call
 from .conflicts import Conflict, refuse_difference
-from .device_lane import DeviceLane
 from .holder import Holder
-from .lane import Lane
 from .result import Result, ResultItems, Results, caveat_text
-from .shards import tally_large
 from .showing import Showable, checked_level
 from .spec import Path, Spec
+from .updating import check_and_add
 
 _STATE_KEY = "streammetrics"
 
@@ -66,17 +61,21 @@ class Accumulator(Showable, ABC):
 
     def _of(self, state: Any) -> Self:
         """A new accumulator with these settings and that state."""
-        return self._at(Holder(self._spec, state), ())
+        return self._shell(_spec=self._spec, _place=(Holder(self._spec, state), ()))
 
-    def _at(self, holder: Holder, path: Path) -> Self:
-        shell = object.__new__(type(self))
-        vars(shell).update(vars(self), _spec=self._spec, _place=(holder, path), _views={})
+    def _shell(self, **made: Any) -> Self:
+        """One with the same settings. Of the three things that are made on first use, it has those given."""
+        own = vars(shell := object.__new__(type(self)))
+        own |= vars(self)
+        for name in ("_spec", "_place", "_views"):
+            own.pop(name, None)
+        own |= made
         return shell
 
     def _view(self, step: Any, template: "Accumulator") -> Any:
         holder, path = self._place
         if step not in self._views:
-            self._views.setdefault(step, template._at(holder, (*path, step)))
+            self._views.setdefault(step, template._shell(_spec=template._spec, _place=(holder, (*path, step))))
         return self._views[step]
 
     def _move_to(self, holder: Holder, path: Path) -> None:
@@ -111,55 +110,17 @@ class Accumulator(Showable, ABC):
             return self
         holder, path = self._place
         held = (journal := holder.journal)[0]
-        for lane_path, take in held.takers:
-            if lane_path == path and (record := take(y_true, y_pred, sample_weight, more)):
-                held.budget -= record[1]
-                # What Holder.wait would do, at half the cost for an event. Should another thread come between these
-                # two lines, the record still counts, and at worst is refused by a later read.
-                if held.budget >= 0:
-                    journal += record
-                    return self
-                if holder.wait(record):
-                    return self
-                break
-        self._check_and_add(Call(y_true, y_pred, sample_weight, more), non_blocking)
+        if record := held.taker.take(path, y_true, y_pred, sample_weight, more):
+            held.budget -= record[1]
+            # What Holder.wait would do, at half the cost for an event. Should another thread come between these two
+            # lines, the record still counts, and at worst is refused by a later read.
+            if held.budget >= 0.0:
+                journal += record
+                return self
+            if holder.wait(record):
+                return self
+        check_and_add(holder, path, self._spec, Call(y_true, y_pred, sample_weight, more), non_blocking=non_blocking)
         return self
-
-    def _check_and_add(self, call: Call, non_blocking: bool) -> None:
-        """The general path."""
-        (holder, path), spec = self._place, self._spec
-        arguments = call.named(spec)
-        if non_blocking and is_on_device(arguments):
-            return holder.send(DeviceLane(spec, path), Shipment(arguments, spec.leaves, may_count=True, late=True))
-        batch = batch_of(spec, arguments, may_count=True)
-        try:
-            if (state := tally_large(spec, batch)) is not None:
-                return self._add_batch(batch, state)
-            rows = spec.prepare(batch)
-            holder.warn(batch.suspicions)
-            is_on_host = batch.arguments is arguments
-            if is_on_host and (lane := buffer.batch_lane(spec, path, call, rows, holder.held.lanes)):
-                self._add_batch(batch, spec.tally(rows), [lane, buffer.RowsLane(spec, path, rows)])
-            else:
-                self._add_rows(batch, rows)
-        except Conflict as conflict:
-            raise conflict.of_batch() from None
-
-    def _add_rows(self, batch: Batch, rows: Sequence[Rows], state: Any = None) -> None:
-        """They wait if they can. `state` is their tally, if the caller has it."""
-        (holder, path), spec = self._place, self._spec
-        if COUNTED in batch.reduced:  # a device has counted them, so there are none to keep
-            return self._add_batch(batch, state or spec.tally(rows))
-        holder.warn(batch.suspicions)
-        lane = buffer.RowsLane(spec, path, rows)
-        record = lane.record(rows, holder.patience()) if lane.kind in holder.held.lanes else None
-        if record is None or not holder.wait(record):
-            self._add_batch(batch, state or spec.tally(rows), [lane])
-
-    def _add_batch(self, batch: Batch, state: Any, opening: Sequence[Lane] = ()) -> None:
-        holder, path = self._place
-        holder.warn(batch.suspicions)
-        holder.add(path, [state], opening)
 
     @untraced
     def __call__(
@@ -172,20 +133,11 @@ class Accumulator(Showable, ABC):
         **more: Any,
     ) -> dict[str, float]:
         """Add a batch, and give `compute()` of that batch alone."""
-        spec = self._spec
-        batch = batch_of(spec, Call(y_true, y_pred, sample_weight, more).named(spec), may_count=True)
-        try:
-            rows = None
-            if (state := tally_large(spec, batch)) is None:
-                state = spec.tally(rows := spec.prepare(batch))
-            values = {key: result.value() for key, result in self._chosen(state, keys, False)}
-            if rows is None:
-                self._add_batch(batch, state)
-            else:
-                self._add_rows(batch, rows, state)
-        except Conflict as conflict:
-            raise conflict.of_batch() from None
-        return values
+
+        def read(state: Any) -> list[tuple[str, float]]:
+            return [(key, result.value()) for key, result in self._chosen(state, keys, False)]
+
+        return dict(check_and_add(*self._place, self._spec, Call(y_true, y_pred, sample_weight, more), read=read))
 
     # Merging and copying
 
@@ -214,7 +166,7 @@ class Accumulator(Showable, ABC):
 
     def empty(self) -> Self:
         """A new accumulator with the same settings and no rows."""
-        return self._of(self._spec.empty)
+        return self._shell(_spec=self._spec)
 
     def copy(self) -> Self:
         return self._of(self._state())

@@ -15,11 +15,11 @@ from typing import Any
 import numpy as np
 
 from ..inputs.arguments import ABSENT
-from ..inputs.batch import Rows
+from ..inputs.batch import Batch, Rows
 from ..inputs.copies import LONGEST, Copier, Doubtful, copier_for
 from ..inputs.roles import SAFE_WEIGHTS, Safe
 from .batches import Call, batch_of
-from .lane import BYTES_PER_ROW, Lane, Record, Take
+from .lane import BYTES_PER_ROW, Lane, Record
 from .spec import Path, Spec
 
 _MOST_LANES = 16  # input whose shape keeps changing would not repay more
@@ -31,6 +31,8 @@ _ARGUMENT_COST, _ROWS_COST = 2, 32  # of the Python objects around a waiting arg
 class BatchLane(Lane):
     """Copies of the arguments of calls, to be joined into one call."""
 
+    is_for_events = False  # whether each call is one row of scalars
+
     def __init__(self, spec: Spec, path: Path, keywords: tuple[str, ...], copiers: list[Copier], length: int) -> None:
         # The arrays of a call may be of any length, but 1 is read by other rules and so is a kind apart.
         super().__init__(spec, path, keywords, length == 1, *[copier.kind for copier in copiers])
@@ -38,45 +40,47 @@ class BatchLane(Lane):
         self._arrays = [(at, copier.length) for at, copier in enumerate(copiers, 2) if copier.length]
         self._stacks, self.width, self.opened = False, 2 + len(copiers), time.monotonic()
         row_bytes = sum(copier.row_bytes for copier in copiers)
-        self._row_cost = max(row_bytes / BYTES_PER_ROW, *[copier.most_rows for copier in copiers])
+        self._row_cost = float(max(row_bytes / BYTES_PER_ROW, *[copier.most_rows for copier in copiers]))
         self._call_cost = _ARGUMENT_COST * sum(copier.kind not in (None, ABSENT) for copier in copiers)
+        self._cost = self._call_cost + length * self._row_cost
 
-    def taker(self) -> Take:
-        """It runs for each event, so it is a closure, and calls no copier where a comparison or two will do."""
-        true, pred, weight, *others = (copier.copy for copier in self._copiers)
-        (true_type, true_low, true_high), (pred_type, pred_low, pred_high) = (own.plain for own in self._copiers[:2])
-        is_weighted = self._copiers[2].kind is not None
-        keywords, arrays, usual = [*zip(self._keywords, others, strict=True)], self._arrays, self._length
-        cost, resized = self._call_cost + int(usual * self._row_cost), self._resized
+        true, pred, weight, *more = copiers  # taken apart once, and not for each event
+        self._true, self._true_type, self._true_low, self._true_high = true.copy, *true.plain
+        self._pred, self._pred_type, self._pred_low, self._pred_high = pred.copy, *pred.plain
+        self._weight, self._is_weighted = weight.copy, weight.kind is not None
+        self._more = [(name, copier.copy, *copier.plain) for name, copier in zip(keywords, more, strict=True)]
+        self._has_more_checks = bool(self._is_weighted or more or self._arrays)
 
-        def take(y_true: Any, y_pred: Any, sample_weight: Any, more: dict[str, Any]) -> Record | None:
-            try:
-                if not (type(y_true) is true_type and true_low <= y_true <= true_high):
-                    y_true = true(y_true)
-                if not (type(y_pred) is pred_type and pred_low <= y_pred <= pred_high):
-                    y_pred = pred(y_pred)
-                if sample_weight is not None or is_weighted:
-                    sample_weight = weight(sample_weight)
-                record: Record = (self, cost, y_true, y_pred, sample_weight)
-                if more or keywords:
-                    if len(more) != len(keywords):
-                        return None
-                    for name, copy in keywords:
-                        record += (copy(more[name]),)
-            except (Doubtful, KeyError):
+    def take(self, path: Path, y_true: Any, y_pred: Any, sample_weight: Any, more: dict[str, Any]) -> Record | None:
+        """It runs for each event, so it calls no copier where a comparison or two will do."""
+        if path is not self.path:
+            return None
+        try:
+            if not (type(y_true) is self._true_type and self._true_low <= y_true <= self._true_high):
+                y_true = self._true(y_true)
+            if not (type(y_pred) is self._pred_type and self._pred_low <= y_pred <= self._pred_high):
+                y_pred = self._pred(y_pred)
+            if sample_weight is None and not more and not self._has_more_checks:
+                return self, self._cost, y_true, y_pred, None
+            if sample_weight is not None or self._is_weighted:
+                sample_weight = self._weight(sample_weight)
+            record: Record = (self, self._cost, y_true, y_pred, sample_weight)
+            if len(more) != len(self._more):
                 return None
-            if arrays:
-                for at, length_of in arrays:
-                    if length_of(record[at]) != usual:
-                        return resized(record)
-            return record
-
-        return take
+            for name, copy, kind, low, high in self._more:
+                value = more[name]
+                record += (value if type(value) is kind and low <= value <= high else copy(value),)
+        except (Doubtful, KeyError):
+            return None
+        for at, length_of in self._arrays:
+            if length_of(record[at]) != self._length:
+                return self._resized(record)
+        return record
 
     def _resized(self, record: Record) -> Record | None:
         """The record of a batch that is longer or shorter than the first."""
         length, *others = {length_of(record[at]) for at, length_of in self._arrays}
-        cost = self._call_cost + int(length * self._row_cost)
+        cost = self._call_cost + length * self._row_cost
         fits = not others and not self._stacks and min(length, self._length) > 1 and cost <= _LARGEST_BATCH
         return (self, cost, *record[2:]) if fits else None
 
@@ -136,8 +140,10 @@ def _types(keys: list[Any]) -> Hashable:
     return frozenset(map(type, keys))
 
 
-def batch_lane(spec: Spec, path: Path, given: Call, rows: Sequence[Rows], lanes: Mapping[Any, Lane]) -> Lane | None:
-    """A lane for more calls like one that gave `rows`, unless there can be none or `lanes` have a good one."""
+def first_record(
+    spec: Spec, path: Path, given: Call, batch: Batch, rows: Sequence[Rows], lanes: Mapping[Any, Lane]
+) -> Record | None:
+    """That of a call which gave `rows`, in a new lane. None if there can be no lane, or `lanes` have a good one."""
     if not all(0 < part.size <= _LARGEST_BATCH for part in rows):
         return None
     if isinstance(shape := getattr(given.y_pred, "shape", None), tuple) and math.prod(shape) > LONGEST:
@@ -145,7 +151,8 @@ def batch_lane(spec: Spec, path: Path, given: Call, rows: Sequence[Rows], lanes:
     copiers = _copiers(spec, given, rows)
     if copiers is None:
         return None
-    if any(leaf.reading.one_hot for leaf in spec.leaves) and copiers[0].trailing != copiers[1].trailing:
+    can_be_shares = copiers[0].trailing is not None and copiers[0].trailing == copiers[1].trailing
+    if not can_be_shares and any(leaf.reading.one_hot for leaf in spec.leaves):
         return None  # the shapes make the truth labels after all, so the test for shares does not fit
     pairs = zip(copiers, [*given[:3], *given.more.values()], strict=True)
     try:
@@ -153,17 +160,17 @@ def batch_lane(spec: Spec, path: Path, given: Call, rows: Sequence[Rows], lanes:
     except Doubtful:
         return None
     lane = BatchLane(spec, path, tuple(given.more), copiers, length)
-    take = lane.taker()
-    if (record := take(*given)) is None:  # what the batch fixed for later ones is known only if it passes the test
+    if (record := lane.take(path, *given)) is None:  # only a batch that passes shows what it fixed for later ones
         return None
     known = {kind: other.opened for kind, other in lanes.items() if isinstance(other, BatchLane)}
     if lane.kind in known and lane.opened - known[lane.kind] < _LIFETIME:
         return None
     if lane.kind not in known and len(known) >= _MOST_LANES:
         return None
-    if record[1] <= _LARGEST_BATCH and lane.learn_to_join(record, rows):  # or it stays, so that nobody tries again
-        lane.take = take
-    return lane
+    lane.is_for_events = not length and batch.elementwise == {True}  # then a column of them is sure to be their rows
+    # A lane that takes nothing is opened all the same, so that nobody tries again.
+    lane.takes_calls = record[1] <= _LARGEST_BATCH and (lane.is_for_events or lane.learn_to_join(record, rows))
+    return record
 
 
 def _copiers(spec: Spec, given: Call, rows: Sequence[Rows]) -> list[Copier] | None:
@@ -180,7 +187,7 @@ def _copiers(spec: Spec, given: Call, rows: Sequence[Rows]) -> list[Copier] | No
     copiers = []
     for at, value in enumerate(values):
         uses = tests[names[at]] if at in names else [Safe()]
-        if None in uses or (copier := copier_for(value, reduce(and_, uses), names.get(at) not in data)) is None:
+        if None in uses or (copier := copier_for(value, reduce(and_, {*uses}), names.get(at) not in data)) is None:
             return None
         copiers.append(copier)
     return copiers

@@ -4,15 +4,14 @@ Every change is one assignment to the list or one extension of it. So an interru
 neither a read nor a batch that waits needs the lock.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain, groupby, takewhile
 from typing import Any, NamedTuple
 
 from ..errors import InputError, warn
 from ..gpu.shipment import Shipment
 from ..threads import Guarded
-from .lane import BYTES_PER_ROW, Lane, Record, Take, by_lane
+from .lane import BYTES_PER_ROW, Lane, Lanes, Record, by_lane
 from .spec import Path, Spec
 
 # A tally has a fixed cost, so batches wait until they take this many bytes, or as many as the state does.
@@ -30,21 +29,22 @@ class _Sent(NamedTuple):
     shipment: Shipment
 
 
-@dataclass(slots=True, eq=False)
 class _Held:
-    state: Any
-    lanes: dict[Hashable, Lane]  # by kind. One opens with a batch that the state has taken, so its form fits
-    takers: list[tuple[Path, Take]]
-    refusals: tuple[str, ...]  # of batches that had waited, yet to be raised
-    sent: list[_Sent]  # in order. They are added after what waits, for which room was promised
-    sent_bytes: int
-    budget: int = -1  # what may still wait. While it is negative, a batch must go through the lock
+    __slots__ = ("budget", "lanes", "refusals", "sent", "sent_bytes", "state", "taker")
 
-
-def _held(state: Any, lanes: Iterable[Lane] = (), refusals: Iterable[str] = (), sent: Sequence[_Sent] = ()) -> _Held:
-    by_kind = {lane.kind: lane for lane in lanes}
-    takers = [(lane.path, lane.take) for lane in by_kind.values() if lane.take]
-    return _Held(state, by_kind, takers, tuple(refusals), [*sent], _bytes_of(sent))
+    def __init__(
+        self, state: Any, lanes: Iterable[Lane] = (), refusals: Sequence[str] = (), sent: Sequence[_Sent] = ()
+    ) -> None:
+        self.state = state
+        # Each was opened by a batch that is in the state or the journal, so its form fits.
+        self.lanes = {lane.kind: lane for lane in lanes}
+        takers = [lane for lane in self.lanes.values() if lane.takes_calls]
+        self.taker = takers[0] if len(takers) == 1 else Lanes(takers)
+        self.refusals = refusals  # of batches that had waited, yet to be raised
+        self.sent = [*sent]  # in order. They are added after what waits, for which room was promised
+        self.sent_bytes = _bytes_of(sent) if sent else 0
+        # What may still wait, as a float, since that is quickest to count down. While it is negative, take the lock.
+        self.budget = -1.0
 
 
 def _bytes_of(sent: Sequence[_Sent]) -> int:
@@ -55,10 +55,9 @@ class Holder(Guarded):
     """Shared by an accumulator and its live members, each of which has a path into the state."""
 
     def __init__(self, spec: Spec, state: Any) -> None:
-        super().__init__()
         self.spec = spec
         # Records lie end to end. As tuples they would keep the garbage collector busy.
-        self.journal: list[Any] = [_held(state)]
+        self.journal: list[Any] = [_Held(state)]
         self._warned: set[str] = set()
         self._updates_sent = 0
 
@@ -75,7 +74,8 @@ class Holder(Guarded):
 
     def patience(self) -> int:
         """The cost of all the batches that may wait."""
-        return int(max(PATIENCE, self.held.state.nbytes) // BYTES_PER_ROW)
+        state = self.held.state
+        return int(max(PATIENCE, 0 if state is self.spec.empty else state.nbytes) // BYTES_PER_ROW)
 
     def wait(self, record: Record) -> bool:
         """Whether the record was put aside. It is not if its lane is closed, or a limit is near."""
@@ -84,12 +84,22 @@ class Holder(Guarded):
             if (held := self.held).budget < cost:
                 held.budget = -1
                 held = self._settled() if len(self.journal) > 1 else held
-                held.budget = min(self.patience(), held.state.room)
+                held.budget = float(min(self.patience(), held.state.room))
             if held.budget < cost or lane.kind not in held.lanes:
                 return False
             held.budget -= cost
             self.journal += record
         return True
+
+    def begin(self, record: Record, opening: Sequence[Lane]) -> bool:
+        """Whether the record was put aside as the first of all. Then there is no form that it could clash with."""
+        with self._lock:
+            old = self._settled()
+            if old.state is not self.spec.empty or old.state.room < record[1]:
+                return False
+            new = _Held(old.state, opening)
+            new.budget = min(self.patience(), old.state.room) - record[1]
+            return self._commit(old, [new, *record], 0)
 
     def send(self, lane: Lane, shipment: Shipment) -> None:
         """Take a batch that is on its way from a device, unless an earlier one turns out to be refused."""
@@ -107,16 +117,16 @@ class Holder(Guarded):
     def add(self, path: Path, states: Sequence[Any], opening: Sequence[Lane] = ()) -> None:
         """Add states to the member at `path`, or raise Conflict. New lanes replace those of their kind."""
         with self._lock:
-            self._change(lambda old: _held(self._added(old.state, path, states), [*old.lanes.values(), *opening]))
+            self._change(lambda old: _Held(self._added(old.state, path, states), [*old.lanes.values(), *opening]))
 
     def replace(self, path: Path, state: Any) -> None:
         """The lanes close, since their forms may no longer fit."""
         with self._lock:
             if path:
-                self._change(lambda old: _held(self.spec.with_at(old.state, path, state)))
+                self._change(lambda old: _Held(self.spec.with_at(old.state, path, state)))
             else:
                 self.held.budget, self._updates_sent = -1, 0
-                self.journal[:] = [_held(state)]
+                self.journal[:] = [_Held(state)]
 
     def warn(self, suspicions: Mapping[str, str]) -> None:
         """Warn of each topic once."""
@@ -127,23 +137,24 @@ class Holder(Guarded):
 
     def _change(self, changed: Callable[[_Held], _Held]) -> None:
         old = self._settled()
-        while not self._commit(old, changed(old), 0):
+        while not self._commit(old, [changed(old)], 0):
             old = self._settled()
 
-    def _commit(self, old: _Held, new: _Held, settled: int) -> bool:
+    def _commit(self, old: _Held, new: list[Any], settled: int) -> bool:
         """False if a signal handler has changed the state meanwhile, since the lock does not keep one out."""
         if is_current := self.journal[0] is old:
-            self.journal[: 1 + settled] = [new]
+            self.journal[: 1 + settled] = new
         return is_current
 
     def _added(self, root: Any, path: Path, states: Sequence[Any]) -> Any:
         spec, old = self.spec.at(root, path)
-        return self.spec.with_at(root, path, spec.add([old, *states]))
+        is_first = old is spec.empty and len(states) == 1
+        return self.spec.with_at(root, path, states[0] if is_first else spec.add([old, *states]))
 
     def _settled(self, ready: int | None = None) -> _Held:
         """With what waits, and what was sent: all of it, or the first few that are `ready`."""
         self.held.budget = -1
-        held, *waiting = self.journal
+        held = (waiting := self.journal.copy()).pop(0)
         if waiting or held.sent:
             arrived = held.sent[:ready]
             for one in arrived:
@@ -152,12 +163,12 @@ class Holder(Guarded):
             state, refusals, suspicions = held.state, [*held.refusals], dict[str, str]()
             for records in by_lane(waiting) + runs:
                 state = self._with(state, records, refusals, suspicions)
-            old, held = held, _held(state, held.lanes.values(), refusals, held.sent[len(arrived) :])
-            if not self._commit(old, held, len(waiting)):
+            old, held = held, _Held(state, held.lanes.values(), refusals, held.sent[len(arrived) :])
+            if not self._commit(old, [held], len(waiting)):
                 return self._settled(ready)
             self.warn(suspicions)
         if held.refusals:
-            self.journal[0] = _held(held.state, held.lanes.values(), held.refusals[1:], held.sent)
+            self.journal[0] = _Held(held.state, held.lanes.values(), held.refusals[1:], held.sent)
             raise InputError(held.refusals[0])
         return held  # type: ignore[no-any-return]
 

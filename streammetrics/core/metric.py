@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, ClassVar, Self
 
 from ..errors import InputError
@@ -16,6 +17,7 @@ from ..threads import cached, in_parts
 from . import undeclared
 from .accumulator import Accumulator
 from .conflicts import Conflict, agreed, check_countable
+from .holder import Holder
 from .result import ResultItems, Results, class_names
 from .saving import read_form
 from .spec import Leaf, Spec, described
@@ -66,8 +68,8 @@ class Metric(Accumulator):
         if unknown := set(reading or {}) - self._reading_settings:
             raise TypeError(f"{type(self).__name__}() got an unexpected keyword argument {min(unknown)!r}")
         self._reading = Reading(reading or {})
-        taken = [name for name in DEFAULTS if name in self._reading_settings and reading is not None]
-        self._settings = {name: getattr(self._reading, name) for name in taken} | settings
+        taken = () if reading is None else self._reading.settings.items()
+        self._settings = {name: value for name, value in taken if name in self._reading_settings} | settings
 
     @cached
     def _inputs(self) -> Inputs:
@@ -93,8 +95,11 @@ class Metric(Accumulator):
         """The keys of `compute()`. The state does not change while they are read."""
         return {}
 
-    def _results_among(self, keys: Collection[str] | None) -> Results:
-        """A metric with many results may write this too, and leave out those that are not asked for."""
+    def _result_keys(self) -> list[str]:
+        """A metric with many results may write this and `_results_among` too, so that few need be made."""
+        return [*self._results()]
+
+    def _results_among(self, keys: Collection[str]) -> Results:
         return self._results()
 
     def _class_results(self) -> dict[Label, Results]:
@@ -130,15 +135,14 @@ class Metric(Accumulator):
 
     def __setattr__(self, name: str, value: Any) -> None:
         """The spec holds a copy of the attributes, so a new value needs a new spec. Rows that wait go by the old."""
-        if "_place" not in vars(self):
-            if "_spec" in vars(self) and vars(self)["_spec"].metric is not self:
-                del vars(self)["_spec"]
+        if "_place" not in (own := vars(self)):
+            own.pop("_spec", None)
             return super().__setattr__(name, value)
         holder, path = self._place
         with holder._lock:
             holder.replace(path, holder.state(path))
             super().__setattr__(name, value)
-            vars(self).pop("_spec", None)
+            own.pop("_spec", None)
 
     def _make_spec(self) -> Spec:
         return MetricSpec(self)
@@ -161,15 +165,12 @@ class MetricSpec(Spec):
         kind = type(metric)
         if kind._compute is Metric._compute and kind._results is Metric._results:
             raise TypeError(f"{kind.__name__} gives no results. Write its _results() or its _compute().")
-        self.metric = object.__new__(kind)
-        vars(self.metric).update(vars(metric), _spec=self)
-        for name in ("_place", "_views"):
-            vars(self.metric).pop(name, None)
+        self.metric = metric._shell()  # it does not point back here, so neither waits for the garbage collector
         inputs = undeclared.inputs(metric)
         # What a class declares is not known to hold for a `_prepare` that a subclass has rewritten.
         self._has_roles = _is_declared(kind, "_inputs") and None not in inputs.values()
         self._counts_at_once = _is_declared(kind, "_tally_at_once") and _is_declared(kind, "_tally_at_once", "_tally")
-        self._picks_results = _is_declared(kind, "_results_among", "_results")
+        self._picks_results = _is_declared(kind, "_results_among", "_results") and kind._compute is Metric._compute
         roles = inputs if None not in inputs.values() else undeclared.roles(self.metric, inputs)
         needs = metric._needs if _is_declared(kind, "_needs") else None
         self.description, self.arguments = described(kind, metric._settings), frozenset(roles)
@@ -211,7 +212,8 @@ class MetricSpec(Spec):
         return self._sums(_total(tallies), mine.size, mine.omitted, mine.form)
 
     def tally_at_once(self, batch: Batch) -> Sums | None:
-        return self.metric._tally_at_once(batch) if self._counts_at_once else None
+        state = self.metric._tally_at_once(batch) if self._counts_at_once else None
+        return state and self._sums(state.parts, state.count, state.omitted, state.form)
 
     def add(self, states: Sequence[Sums]) -> Sums:
         form, count, omitted, filled = states[0].form, 0, 0, []
@@ -236,16 +238,19 @@ class MetricSpec(Spec):
         return self._sums(state.parts, count, omitted, form)
 
     def each_result(self, state: Sums, keys: Collection[str] | None, per_class: Any) -> ResultItems:
-        metric = self.metric._of(state)
+        metric = self.metric._shell(_spec=self, _place=(Holder(self, state), ()))
         if type(metric)._compute is not Metric._compute:
             results = undeclared.results(metric)
         else:
-            results = metric._results_among(keys) if self._picks_results else metric._results()
+            results = metric._results_among(keys) if self._picks_results and keys is not None else metric._results()
         if per_class is not False and (by_class := metric._class_results()):
             names = class_names(list(by_class), per_class, metric._reading.labels())
             for name, own in zip(names, by_class.values(), strict=True):
                 results |= {f"{key}/{name}": result for key, result in own.items()}
         return results.items()
+
+    def keys(self) -> list[str]:
+        return self.metric._result_keys() if self._picks_results else super().keys()
 
     def safe(self, rows: Sequence[Rows]) -> Iterator[tuple[str, Safe | None]]:
         (leaf,) = self.leaves
@@ -257,6 +262,7 @@ def _total(many: list[Parts]) -> Parts:
     return tuple(many[0]) if len(many) == 1 else tuple([same[0].total(same) for same in zip(*many, strict=True)])
 
 
+@lru_cache(1024)
 def _is_declared(kind: type, name: str, method: str = "_prepare") -> bool:
     """Whether `name` comes from the class that has `method`, or from a subclass of it."""
     return name in next(vars(base) for base in kind.__mro__ if name in vars(base) or method in vars(base))

@@ -87,8 +87,8 @@ ResultItems = Iterable[tuple[str, Result]]
 
 def explained(results: Results, meanings: Mapping[str, str]) -> Results:
     """Give the few results that should head a report their plain words, which read on from the number."""
-    for key, meaning in meanings.items():
-        results[key].meaning = meaning
+    for key in meanings.keys() & results.keys():
+        results[key].meaning = meanings[key]
     return results
 
 

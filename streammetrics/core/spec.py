@@ -82,6 +82,10 @@ class Spec(ABC):
     def results(self, state: Any, keys: Collection[str] | None = None, per_class: Any = False) -> Results:
         return dict(self.each_result(state, keys, per_class))
 
+    def keys(self) -> list[str]:
+        """Those that it has with no rows."""
+        return [*self.results(self.empty)]
+
     def tally_at_once(self, batch: Batch) -> Any:
         """The batch's state, where one pass can both check and count it. Otherwise None."""
         return None

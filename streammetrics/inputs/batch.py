@@ -1,6 +1,5 @@
 """One call's arguments, and the rows that are left of them after dropping and checking."""
 
-import copy
 import math
 import sys
 from collections.abc import Callable, Hashable, Sequence
@@ -14,7 +13,7 @@ from ..state.table import extremes
 from . import suspicions
 from .column import NOT_A_NUMBER, Array, Column
 from .convert import to_column, to_row_column
-from .settings import DEFAULTS, Reading
+from .settings import Reading
 
 Result = TypeVar("Result")
 # What the input has shown that later input must match, such as the number of score columns.
@@ -105,6 +104,7 @@ class Batch:
         self.suspicions: dict[str, str] = {}  # by topic, warnings of input that is accepted but probably a slip
         self.read_as_numbers: set[str] = set()
         self.row_shapes: list[tuple[int, ...]] = []  # as each reader has found them
+        self.elementwise: set[bool] = set()  # of the readers, whether each value of a vector would be a row
         self.ignore: Any = None  # that of the collection around
         self.ignored: dict[tuple[int, ...], Array | None] = {}  # by `rows_key`, where the truth is that value
         self._columns: dict[str, Column] = {}
@@ -134,7 +134,7 @@ class Batch:
 
     def with_columns(self, columns: dict[str, Column], lengths: Array | None = None) -> "Batch":
         """The batch as a reader sees it that has converted some arguments in its own way."""
-        inner = copy.copy(self)
+        inner = _shallow_copy(self)
         inner._columns, inner.lengths = self._columns | columns, lengths
         return inner
 
@@ -146,7 +146,7 @@ class Batch:
 
     def ignoring(self, ignore: Any) -> "Batch":
         """The batch as the inside of a collection sees it."""
-        inner = copy.copy(self)
+        inner = _shallow_copy(self)
         inner.ignore = ignore
         return inner
 
@@ -154,13 +154,20 @@ class Batch:
         """A metric that takes no `ignore` of its own goes by its collection's."""
         if self.ignore is None or reading.ignore is not None:
             return reading
-        return Reading({name: getattr(reading, name) for name in DEFAULTS} | {"ignore": self.ignore})
+        return Reading(reading.settings | {"ignore": self.ignore})
 
     def routed(self, router: Router) -> "Batch":
         """The batch as the inside of a container sees it."""
-        inner = copy.copy(self)
+        inner = _shallow_copy(self)
         inner.routers, inner._shared = (*self.routers, router), {}
         return inner
+
+
+def _shallow_copy(original: Result) -> Result:
+    """`copy.copy` takes five times as long."""
+    twin = object.__new__(type(original))
+    vars(twin).update(vars(original))
+    return twin
 
 
 def rows_key(shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -181,9 +188,11 @@ class Sieve:
         reading: Reading,
         ignored: Array | None = None,
         of_truth: bool = True,
+        elementwise: bool = False,
     ) -> None:
         self.shape, self.size, self.omit = shape, math.prod(shape), reading.nan_policy == "omit"
         batch.row_shapes.append(shape)
+        batch.elementwise.add(elementwise)
         self.keep: Array | None = None
         self.omitted = 0
         self.weight: Array | None = None
@@ -242,7 +251,7 @@ class Sieve:
 
     def copy(self) -> "Sieve":
         """For a reader that drops more rows than those it shares this sieve with."""
-        twin = copy.copy(self)
+        twin = _shallow_copy(self)
         twin._routes = None
         return twin
 

@@ -9,6 +9,7 @@ import numpy as np
 from .. import kernels
 from ..errors import InputError
 from ..kernels.limits import LOGITS, ORDER_ONLY, PROBABILITIES, SLACK
+from ..state.table import extremes
 from ..threads import cached
 from . import suspicions
 from .batch import Batch, Form, Rows, Sieve
@@ -138,7 +139,7 @@ class OneValue(Classified):
             batch.column("y_pred").flat(),
         )
         self._given_truth = batch.arguments["y_true"]
-        self.sieve = Sieve(batch, layout.rows, reading, self.truth.equal_to(reading.ignore))
+        self.sieve = Sieve(batch, layout.rows, reading, self.truth.equal_to(reading.ignore), elementwise=True)
         self.sieve.drop_missing(self.truth.missing(), "y_true")
         self.sieve.drop_missing(self.pred.missing(), "y_pred")
         if reading.from_logits:
@@ -158,7 +159,7 @@ class OneValue(Classified):
     @cached
     def _probability_and_loss(self) -> tuple[Array, Array]:
         scores, positive = np.ascontiguousarray(self._scores, np.float64), self._positive
-        if not self.reading.from_logits:
+        if not self.reading.from_logits and not 0 <= (ends := extremes(scores))[0] <= ends[1] <= 1:
             outside = (scores < -SLACK) | (scores > 1 + SLACK)
             self.sieve.refuse(outside, "y_pred", self.pred, f"which is not a probability. {_LOGITS_FIX}")
         probability, loss = np.empty(len(scores)), np.empty(len(scores))
@@ -169,7 +170,8 @@ class OneValue(Classified):
         reading, sieve = self.reading, self.sieve
         if threshold is not None:
             place, called = reading.positive(), above(self._scores, self._dtype, threshold, reading)
-            return self._label_rows((self._positive == place).view(np.int8), (called == place).view(np.int8))
+            true, predicted = (self._positive, called) if place else (~self._positive, ~called)
+            return self._label_rows(true.view(np.int8), predicted.view(np.int8))
         if reading.from_logits:
             problem = "a single logit, which needs threshold= (a probability, such as 0.5) to become a label."
             sieve.refuse(np.ones(sieve.size, bool), "y_pred", self.pred, problem)

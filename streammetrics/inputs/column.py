@@ -19,8 +19,11 @@ NOT_A_NUMBER = "which is not a number that float64 holds exactly. Give numbers, 
 
 def plain(value: Any) -> Any:
     """A scalar as None (missing), an int (`True` and `1.0` too), a float or a str. Others stay as they are."""
-    if type(value) in (str, int):
+    if type(value) in (str, int) or value is None:
         return value
+    if isinstance(value, float):
+        number = float(value)
+        return None if math.isnan(number) else int(number) if number % 1 == 0 and abs(number) < 2**53 else number
     if isinstance(value, str):
         return str.__str__(value)
     if isinstance(value, bytes):
@@ -30,8 +33,7 @@ def plain(value: Any) -> Any:
     if isinstance(value, numbers.Integral | np.bool_):
         return int(value)
     if isinstance(value, numbers.Real | Decimal):
-        number = float(value)
-        return None if math.isnan(number) else int(number) if number % 1 == 0 and abs(number) < 2**53 else number
+        return plain(float(value))
     if isinstance(value, np.generic) and "float" in value.dtype.name:  # of JAX's own dtypes
         return plain(value.item())
     return None if type(value).__name__ in ("NAType", "NaTType", "MaskedConstant") else value
@@ -48,6 +50,8 @@ def is_float(value: Any) -> bool:
 
 def widened(values: Array) -> Array:
     """16-bit floats as float32. Everything else stays as it is."""
+    if values.itemsize != 2:
+        return values
     if values.dtype == BFLOAT16:
         return np.asarray(values.view(np.uint16).astype(np.uint32) << np.uint32(16)).view(np.float32)
     return values.astype(np.float32) if values.dtype == np.float16 else values
@@ -55,11 +59,13 @@ def widened(values: Array) -> Array:
 
 def rounded_to(dtype: np.dtype[Any], number: Any) -> Any:
     """A number, or an array of them, as floats of `dtype` hold it. Other dtypes compare as float64."""
+    if dtype.kind not in "fV" or dtype.itemsize == 8:
+        return np.asarray(number, np.float64)
     with np.errstate(over="ignore"):
         if dtype == BFLOAT16:
             bits = np.asarray(number, np.float32).view(np.uint32).astype(np.int64)
             return np.asarray((bits + 0x7FFF + (bits >> 16 & 1)) >> 16 << 16, np.uint32).view(np.float32)
-        return np.asarray(number, dtype if dtype.kind == "f" else np.float64)
+        return np.asarray(number, dtype)
 
 
 class Column(NamedTuple):
@@ -77,11 +83,11 @@ class Column(NamedTuple):
         return Column(change(self.values), self.names, masked, self.header)
 
     def flat(self) -> "Column":
-        return self if self.values.ndim == 1 else self.changed(np.ravel)
+        return self if self.values.ndim == 1 else self.changed(np.ndarray.ravel)
 
     def where(self, test: Callable[[Any], bool]) -> Array | None:
         """Where the name passes `test`, or None if no name does."""
-        passes = [test(name) for name in self.names or ()]
+        passes = [*map(test, self.names or ())]
         return np.array(passes)[self.values] if any(passes) else None
 
     def holds_strings(self, besides: Any) -> bool:
@@ -96,7 +102,7 @@ class Column(NamedTuple):
             found = self.where(lambda name: name is None)
         elif self.values.dtype.kind in "fVM" and self.values.size:
             values = widened(self.values)
-            least = values.min()
+            least = values.item(values.argmin()) if values.ndim == 1 else values.min()  # argmin starts quicker
             found = values != values if least != least else None
         return found if self.masked is None else self.masked if found is None else found | self.masked
 

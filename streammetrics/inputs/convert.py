@@ -33,7 +33,7 @@ class ByName(InputError):
 
 
 def to_column(value: Any, argument: str) -> Column:
-    if type(value) is float:
+    if type(value) is float or (type(value) is int and abs(value) < 2**63):
         return Column(np.array(value))
     if isinstance(value, str | bytes):  # an array of text would lose a last NUL
         return Column(np.zeros((), np.int64), [plain(value)])

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import math
+import struct
 import sys
 from collections.abc import Callable, Sequence
 from itertools import chain
@@ -20,6 +21,9 @@ LONGEST = 1 << 16  # values; a longer argument is not worth a look
 _SIXTEEN = np.array(16, np.int32)  # NumPy would convert a Python int anew for each batch
 _UNREADABLE = (TypeError, ValueError, RuntimeError)  # a ragged list, or a tensor that is sparse or on a device
 
+Plain = tuple[Any, Any, Any]  # a scalar of this type, between these two, is safe and is its own copy
+_NONE_PLAIN = (None, 0, 0)
+
 
 class Doubtful(Exception):
     """An argument is of another kind, or holds a value that only the general path can judge."""
@@ -35,7 +39,7 @@ class Copier(NamedTuple):
     most_rows: int = 0  # likewise
     is_flat: bool = True
     trailing: tuple[int, ...] | None = None  # the shape of an array after that axis
-    plain: tuple[Any, Any, Any] = (None, 0, 0)  # a scalar of this type, between these two, is its own copy
+    plain: Plain = _NONE_PLAIN
 
 
 def copier_for(first: Any, safe: Safe, is_for_rows: bool) -> Copier | None:
@@ -67,11 +71,7 @@ def _scalars(first: Any, safe: Safe, is_for_rows: bool) -> Copier | None:
     dtype = np.dtype(object if isinstance(first, str | dt.datetime) else kind)
     if dtype.kind not in "biufO" or dtype.itemsize > 8:
         return None
-    if kind is float:  # numbers of one type compare quickest
-        low, high = float(low), float(high)
-    # Most events need no more than two comparisons, and most strings none.
-    is_plain = safe.among is None and (kind in (int, bool) or (kind in (float, np.float64) and not safe.whole))
-    is_free = safe.among is None and kind is str and safe.strings
+    plain = plain_type, least, most = _plain_range(kind, safe)
 
     def holds(value: Any) -> bool:
         if isinstance(value, str):
@@ -81,15 +81,29 @@ def _scalars(first: Any, safe: Safe, is_for_rows: bool) -> Copier | None:
         return safe.holds_number(value.item() if isinstance(value, np.generic) else value)
 
     def copy(value: Any) -> Any:
-        if type(value) is kind and ((is_plain and low <= value <= high) or is_free or holds(value)):
+        if (type(value) is plain_type and least <= value <= most) or (type(value) is kind and holds(value)):
             return value
         raise Doubtful
 
     def join(values: Sequence[Any], lengths: Array | None) -> Array:
-        joined = np.fromiter(values, dtype, len(values))
+        if dtype.hasobject:
+            joined = np.fromiter(values, dtype, len(values))
+        else:  # twice as quick
+            joined = np.frombuffer(bytearray(struct.pack(f"{len(values)}{dtype.char}", *values)), dtype)
         return joined.repeat(lengths) if is_for_rows and lengths is not None else joined
 
-    return Copier(kind, copy, join, plain=(kind if is_plain else None, low, high))
+    return Copier(kind, copy, join, plain=plain)
+
+
+def _plain_range(kind: type, safe: Safe) -> Plain:
+    """Most events need no more than two comparisons, which are quickest between values of one type."""
+    if safe.among is None and kind is str and safe.strings:
+        return str, "", chr(sys.maxunicode)
+    if safe.among is None and kind in (int, bool) and safe.low <= safe.high:
+        return kind, math.ceil(safe.low), math.floor(safe.high)
+    if safe.among is None and kind in (float, np.float64) and not safe.whole:
+        return kind, float(safe.low), float(safe.high)
+    return _NONE_PLAIN
 
 
 def _from_list(value: list[Any]) -> Array:

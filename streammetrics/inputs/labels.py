@@ -63,8 +63,9 @@ def places(column: Column, sieve: Sieve, argument: str, reading: Reading, column
             ordered, order = reading.in_order
             at = np.minimum(ordered.searchsorted(found), len(labels) - 1)
             found = np.where(ordered[at] == found, order[at], -1)
-    if len(found) and found.view(np.uint64).max() >= len(labels):
-        unknown = found.view(np.uint64) >= len(labels)
+    unsigned = found.view(np.uint64)  # so that the greatest is a negative one, if there is any
+    if len(found) and unsigned.item(unsigned.argmax()) >= len(labels):
+        unknown = unsigned >= len(labels)
         if reading.classes is not None:
             problem = f"which is not one of the classes {listed(labels)}. Add it to classes=, or pass it as ignore=."
         elif columns > 2:

@@ -2,9 +2,8 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
 from enum import Enum
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,8 +17,7 @@ from .settings import Reading
 _LARGEST = 2**53 - 1  # float64 holds every integer up to here, and no product of a few such numbers overflows
 
 
-@dataclass(frozen=True)
-class Safe:
+class Safe(NamedTuple):
     """Values that are sure to be accepted. Others may be too, but only the general path can tell."""
 
     low: float = -_LARGEST

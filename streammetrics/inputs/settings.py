@@ -1,8 +1,7 @@
 """The settings that say how input is read, checked and in one canonical form."""
 
-import json
 import math
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Callable, Iterable, Mapping, Set
 from typing import Any, Literal, TypedDict
 
 import numpy as np
@@ -83,8 +82,8 @@ def listed(labels: Any, most: int = 8) -> str:
 
 
 def _classes(given: Any) -> int | list[Label] | None:
-    if given is None or isinstance(given, int | np.integer):
-        return None if given is None else whole("classes", given, 1)
+    if isinstance(given, int | np.integer):
+        return whole("classes", given, 1)
     if isinstance(given, str | bytes | Set | Mapping) or not hasattr(to_lists(given), "__iter__"):
         raise refuse("classes", given, "a number of classes, or a sequence of labels in the order of the scores")
     labels = [scalar(label) for label in to_lists(given)]
@@ -93,28 +92,50 @@ def _classes(given: Any) -> int | list[Label] | None:
     return len(labels) if labels == list(range(len(labels))) else labels
 
 
+def _ignored(given: Any) -> Any:
+    ignore = scalar(given)
+    if type(ignore) not in (type(None), float) and not is_label(ignore):
+        raise refuse("ignore", given, "one number or string")
+    return math.nan if ignore is None else ignore
+
+
+def _pos_label(given: Any) -> Any:
+    if not is_label(label := scalar(given)):
+        raise refuse("pos_label", given, "a string or an integer")
+    return label
+
+
+_CHECKS: dict[str, Callable[[Any], Any]] = {
+    "classes": _classes,
+    "pos_label": _pos_label,
+    "from_logits": lambda given: choice("from_logits", given, False, True),
+    "ignore": _ignored,
+    "nan_policy": lambda given: choice("nan_policy", given, "raise", "omit"),
+    "class_axis": lambda given: whole("class_axis", given, -32, 31),
+    "one_hot": lambda given: choice("one_hot", given, None, False, True),
+}
+
+
 class Reading:
     """The reading settings of one accumulator. Those that it does not take have their defaults."""
 
+    classes: int | list[Label] | None
+    pos_label: Any
+    from_logits: bool
+    ignore: Any
+    nan_policy: NanPolicy
+    class_axis: int
+    one_hot: bool | None
+
     def __init__(self, given: Mapping[str, Any]) -> None:
-        values = DEFAULTS | dict(given)
-        self.classes = _classes(values["classes"])
-        self.from_logits: bool = choice("from_logits", values["from_logits"], False, True)
-        self.nan_policy: NanPolicy = choice("nan_policy", values["nan_policy"], "raise", "omit")
-        self.class_axis = whole("class_axis", values["class_axis"], -32, 31)
-        self.one_hot: bool | None = choice("one_hot", values["one_hot"], None, False, True)
-        self.ignore = scalar(values["ignore"])
-        if self.ignore is None and values["ignore"] is not None:
-            self.ignore = math.nan
-        if type(self.ignore) not in (type(None), float) and not is_label(self.ignore):
-            raise refuse("ignore", values["ignore"], "one number or string")
-        self.pos_label = scalar(values["pos_label"])
-        if values["pos_label"] is not None and not is_label(self.pos_label):
-            raise refuse("pos_label", values["pos_label"], "a string or an integer")
+        self.settings = DEFAULTS.copy()
+        for name, value in given.items():
+            if value is not DEFAULTS[name]:
+                self.settings[name] = _CHECKS[name](value)
+        vars(self).update(self.settings)
         if self.pos_label is not None and self.classes is not None and self.place(self.pos_label) < 0:
             raise refuse("pos_label", self.pos_label, f"one of the classes {listed(self.labels())}")
-        # Accumulators with equal keys share one reading of a batch.
-        self.key = json.dumps([getattr(self, name) for name in DEFAULTS])
+        self.key = repr([*self.settings.values()])  # accumulators with equal keys share one reading of a batch
 
     def labels(self, columns: int = 0) -> "range | list[Label]":
         """The classes. Where none were declared, those of so many score columns."""

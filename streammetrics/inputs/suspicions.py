@@ -32,10 +32,13 @@ TWO_COLUMNS = {
 
 def of_pandas(arguments: Mapping[str, Any], pd: Any) -> Suspicions:
     """Rows are paired by position, whatever their index and name say."""
-    found, indexed = {}, []
+    found, indexed, kinds = {}, [], (pd.Series, pd.DataFrame)
     for argument, value in arguments.items():
-        parts = value if type(value) is tuple else value.values() if type(value) is dict else (value,)
-        indexed += [(argument, part.index) for part in parts if isinstance(part, pd.Series | pd.DataFrame)]
+        for part in value if type(value) is tuple else value.values() if type(value) is dict else (value,):
+            if isinstance(part, kinds):
+                indexed.append((argument, part.index))
+    if len(indexed) < 2:
+        return {}
     for at, (argument, index) in enumerate(indexed):
         for earlier, other in indexed[:at]:
             if len(index) == len(other) and not index.equals(other) and _same_labels(index, other):

@@ -27,11 +27,17 @@ from ..state.table import Table
 from ..stats.confusion_intervals import Slopes
 from ..stats.intervals import UNKNOWN, Interval
 from ..stats.margins import Margins
-from ..stats.per_class import AVERAGES, BY_CLASS, HEADLINE, ClassCounts, amounts, f1, jaccard, recall
+from ..stats.per_class import AVERAGES, BY_CLASS, HEADLINE, ClassCounts, amounts, f1, jaccard
 from ..threads import cached
 
 MAX_LABELS = 1_000_000
 MAX_DENSE_LABELS = 20_000
+_OVERALL: dict[str, tuple[Any, ...]] = {  # the read, its limits, and its interval with any more arguments
+    "accuracy": (Margins.accuracy, SHARE, Slopes.of_accuracy),
+    "balanced_accuracy": (Margins.balanced_accuracy, SHARE, Slopes.of_balanced_accuracy),
+    "mcc": (Margins.mcc, (-1.0, 1.0), Slopes.of_agreement, False),
+    "kappa": (Margins.kappa, (-1.0, 1.0), Slopes.of_agreement, True),
+}
 _AVERAGED = {"jaccard_macro": (jaccard, "macro")} | {
     f"{name}_{average}": (formula, average) for name, formula in HEADLINE.items() for average in AVERAGES
 }
@@ -205,12 +211,15 @@ class ConfusionMatrix(PerClassReads, Metric):
             return 1
         return self._reading.pos_label  # type: ignore[no-any-return]
 
-    def _results(self) -> Results:
-        return self._results_among(None)
+    def _result_keys(self) -> list[str]:
+        return [*_OVERALL, *_AVERAGED, *(() if self._positive is None else HEADLINE)]
 
-    def _results_among(self, keys: Collection[str] | None) -> Results:
-        margins = once(self._margins)
-        slopes = once(lambda: Slopes(margins()))
+    def _results(self) -> Results:
+        return self._results_among(self._result_keys())
+
+    def _results_among(self, keys: Collection[str]) -> Results:
+        margins, positive = once(self._margins), self._positive
+        slopes, own = once(lambda: Slopes(margins())), once(lambda: counts().of([positive]))
 
         def counts() -> ClassCounts:
             return margins().class_counts
@@ -219,28 +228,24 @@ class ConfusionMatrix(PerClassReads, Metric):
             """With one true class, most of these tell of the mix of classes and not of the model."""
             return "cannot be judged on rows of one class" if np.count_nonzero(margins().rows) == 1 else ""
 
-        def overall(read: Callable[[Margins], float], limits: tuple[float, float], *interval: Any) -> Result:
-            return _with_interval(Result(lambda: read(margins()), "higher", limits, doubt=one_class), slopes, *interval)
+        def result_for(key: str) -> Result:
+            if key in _AVERAGED:
+                formula, average = _AVERAGED[key]
+                needs_two = average == "macro" or (formula is f1 and average == "weighted")
+                result = averaged(counts, formula, average, one_class if needs_two else None)
+                return _with_interval(result, slopes, Slopes.of_average, formula, average)
+            if key in HEADLINE:
+                result = averaged(own, HEADLINE[key], "micro", None if key == "recall" else one_class)
+                return _with_interval(result, slopes, Slopes.of_class, HEADLINE[key], positive)
+            read, limits, *interval = _OVERALL[key]
+            result = Result(lambda: read(margins()), "higher", limits, doubt=one_class)
+            if key == "accuracy":
+                result.doubt, result.moments = None, lambda: margins().hit_moments()
+                if self._state().form.get(LABEL_TYPE) == "strings":  # two spellings need not have met in one batch
+                    result.suspicions = lambda: suspicions.of_labels(self._parts()[0].labels)
+            return _with_interval(result, slopes, *interval)
 
-        accuracy = Result(lambda: margins().accuracy(), "higher", SHARE, moments=lambda: margins().hit_moments())
-        results = {
-            "accuracy": _with_interval(accuracy, slopes, Slopes.of_accuracy),
-            "balanced_accuracy": overall(Margins.balanced_accuracy, SHARE, Slopes.of_balanced_accuracy),
-            "mcc": overall(Margins.mcc, (-1.0, 1.0), Slopes.of_agreement, False),
-            "kappa": overall(Margins.kappa, (-1.0, 1.0), Slopes.of_agreement, True),
-        }
-        if self._state().form.get(LABEL_TYPE) == "strings":  # two spellings need not have met in one batch
-            accuracy.suspicions = lambda: suspicions.of_labels(self._parts()[0].labels)
-        for key in _AVERAGED if keys is None else _AVERAGED.keys() & keys:
-            formula, average = _AVERAGED[key]
-            needs_two = average == "macro" or (formula is f1 and average == "weighted")
-            result = averaged(counts, formula, average, one_class if needs_two else None)
-            results[key] = _with_interval(result, slopes, Slopes.of_average, formula, average)
-        if (positive := self._positive) is not None:
-            own = once(lambda: counts().of([positive]))
-            for key, formula in HEADLINE.items():
-                result = averaged(own, formula, "micro", None if formula is recall else one_class)
-                results[key] = _with_interval(result, slopes, Slopes.of_class, formula, positive)
+        results = {key: result_for(key) for key in self._result_keys() if key in keys}
         return explained(results, _MEANINGS if positive is None else _BINARY_MEANINGS)
 
     def _class_results(self) -> dict[Label, Results]:

@@ -21,11 +21,10 @@ class Curve:
 
     def __init__(self, sketch: Sketch, from_logits: bool) -> None:
         self._sketch, self._from_logits = sketch, from_logits
-        self.negatives, self.positives = sketch.table.shares()[::-1].T
-        sums = np.zeros((2, len(self.negatives) + 1))
-        self.fp, self.tp = sums
-        self.negatives.cumsum(out=self.fp[1:])
-        self.positives.cumsum(out=self.tp[1:])
+        bins = sketch.table.shares()[::-1].T
+        sums = np.zeros((2, bins.shape[1] + 1))
+        np.add.accumulate(bins, 1, out=sums[:, 1:])
+        self.negatives, self.positives, self.fp, self.tp = bins[0], bins[1], sums[0], sums[1]
 
     # There may be a thousand curves, so each read works out only what it needs.
 

@@ -63,11 +63,9 @@ class ClassCounts:
 
     def of(self, labels: Sequence[Any]) -> "ClassCounts":
         """The counts of other labels. One that is not here has only true negatives."""
-        place = {label: at for at, label in enumerate(self.labels)}
-        chosen = [place.get(label, -1) for label in labels]
-        padded = np.zeros((4, len(self.labels) + 1), object)
-        padded[:, :-1], padded[3, -1] = self.counts, self.total
-        return ClassCounts(labels, Counts(*padded.take(chosen, 1)), self.total, self.unit)
+        known = dict(zip(self.labels, zip(*[column.tolist() for column in self.counts], strict=True), strict=True))
+        chosen = np.array([known.get(label, (0, 0, 0, self.total)) for label in labels], object).reshape(-1, 4)
+        return ClassCounts(labels, Counts(*[chosen[:, at] for at in range(4)]), self.total, self.unit)
 
     def at(self, place: int) -> "ClassCounts":
         """The counts of one class."""

@@ -1,6 +1,7 @@
 """Small batches really wait, whatever their kind, and nobody can tell."""
 
 import datetime as dt
+import gc
 import math
 import sys
 import time
@@ -45,8 +46,11 @@ def calls(monkeypatch):
 
 
 def general(template, batches):
-    """The first batch of an accumulator always takes the general path."""
-    return template.empty().merge(*(template.empty().update(**batch) for batch in batches))
+    """A call that gives the batch's own values tallies it at once."""
+    alone = [template.empty() for _ in batches]
+    for one, batch in zip(alone, batches, strict=True):
+        one(**batch, keys=[])
+    return template.empty().merge(*alone)
 
 
 def feed(template, batches, calls):
@@ -242,3 +246,54 @@ def test_labels_that_happen_to_sum_to_one_are_not_taken_for_shares(first, then):
     loss = sm.LogLoss(one_hot=True).update(first, scores)
     with pytest.raises(sm.InputError, match="not a label"):
         loss.update(then, scores)
+
+
+@pytest.mark.parametrize("kind", ["events", "words", "datetimes"])
+def test_a_stream_of_events_takes_one_tally(kind, calls):
+    template, event = KINDS[kind]
+    subject, once = template.empty(), template.empty()
+    for step in range(STEPS):
+        subject.update(**event(step))
+    leaves = len(template._spec.leaves)
+    assert calls == {"prepare": leaves, "tally": 0}
+    assert subject.count + getattr(subject, "expired", 0) == STEPS and calls["prepare"] == 2 * leaves
+    assert once.update(**event(0)) == general(template, [event(0)])
+
+
+def test_a_first_event_that_waits_fixes_the_form_like_any_other():
+    for other in (lambda words: words.update(1, 1), lambda words: words.update([1, 2], [1, 2])):
+        words = sm.ConfusionMatrix().update("a", "b")
+        with pytest.raises(sm.InputError, match="type of labels"):
+            other(words)
+        assert words.labels == ["a", "b"] and words.count == 1
+    with pytest.raises(sm.MergeError, match="type of labels"):
+        sm.ConfusionMatrix().update("a", "b").merge(sm.ConfusionMatrix().update(1, 1))
+    numbers = sm.ConfusionMatrix().update([1, 2], [1, 2])
+    with pytest.raises(sm.InputError, match="type of labels"):
+        numbers.update("a", "b")
+    assert numbers.count == 2
+
+
+@pytest.mark.parametrize(
+    "template",
+    [sm.Ranking(1), sm.Overlap(2), sm.LogLoss(one_hot=True), sm.Collection(sm.Regression(), sm.Ranking(1))],
+    ids=lambda template: type(template).__name__,
+)
+def test_events_are_not_joined_where_a_vector_is_one_row(template, calls):
+    events = [{"y_true": step % 2, "y_pred": step // 2 % 2} for step in range(STEPS)]
+    assert feed(template, events, calls)["tally"] == 0
+
+
+def test_an_accumulator_is_freed_without_the_garbage_collector():
+    def use():
+        window = sm.Window(sm.GroupBy(binary()), "1h")
+        window.update(1, 0.5, by="a", time=0).update([1, 0], [0.5, 0.1], by="a", time=0).compute()
+
+    use()
+    gc.collect()
+    gc.disable()
+    try:
+        use()
+        assert gc.collect() == 0
+    finally:
+        gc.enable()

@@ -71,7 +71,7 @@ def test_declarations_give_worst_an_interval_an_alert_and_the_buffer():
     Gap.prepared.clear()
     for row in range(99):
         gap.update(0.0, 1.0 + row % 3)
-    assert gap.interval("term")[0] < 2 < gap.interval("term")[1] and Gap.prepared == [99]
+    assert gap.interval("term")[0] < 2 < gap.interval("term")[1] and Gap.prepared == [100]
     assert Alert("term", reference=1.0).check(gap) and not Alert("term", reference=3.0).check(gap)
 
 
