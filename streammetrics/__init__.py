@@ -29,7 +29,7 @@ from .metrics.top_k import TopK
 from .sources.evaluation import evaluate
 from .threads import get_num_threads, set_num_threads
 
-__version__ = "0.2.1"
+__version__ = "0.2.2"
 
 __all__ = [
     "Accumulator",

@@ -54,6 +54,8 @@ def _bytes_of(sent: Sequence[_Sent]) -> int:
 class Holder(Guarded):
     """Shared by an accumulator and its live members, each of which has a path into the state."""
 
+    __slots__ = ("journal",)  # each event looks it up
+
     def __init__(self, spec: Spec, state: Any) -> None:
         self.spec = spec
         # Records lie end to end. As tuples they would keep the garbage collector busy.
