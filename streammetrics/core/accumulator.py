@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from sys import modules
 from types import FunctionType
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeVar
 
 from ..errors import FormatError, InputError, MergeError
 from ..gpu.compiling import entry, is_traced, outside, untraced
@@ -23,6 +23,7 @@ from .spec import Path, Spec
 from .updating import check_and_add
 
 _STATE_KEY = "streammetrics"
+Shell = TypeVar("Shell", bound="Accumulator")
 
 
 class Accumulator(Showable, ABC):
@@ -61,21 +62,12 @@ class Accumulator(Showable, ABC):
 
     def _of(self, state: Any) -> Self:
         """A new accumulator with these settings and that state."""
-        return self._shell(_spec=self._spec, _place=(Holder(self._spec, state), ()))
-
-    def _shell(self, **made: Any) -> Self:
-        """One with the same settings. Of the three things that are made on first use, it has those given."""
-        own = vars(shell := object.__new__(type(self)))
-        own |= vars(self)
-        for name in ("_spec", "_place", "_views"):
-            own.pop(name, None)
-        own |= made
-        return shell
+        return shell_of(self, _spec=self._spec, _place=(Holder(self._spec, state), ()))
 
     def _view(self, step: Any, template: "Accumulator") -> Any:
         holder, path = self._place
         if step not in self._views:
-            self._views.setdefault(step, template._shell(_spec=template._spec, _place=(holder, (*path, step))))
+            self._views.setdefault(step, shell_of(template, _spec=template._spec, _place=(holder, (*path, step))))
         return self._views[step]
 
     def _move_to(self, holder: Holder, path: Path) -> None:
@@ -166,7 +158,7 @@ class Accumulator(Showable, ABC):
 
     def empty(self) -> Self:
         """A new accumulator with the same settings and no rows."""
-        return self._shell(_spec=self._spec)
+        return shell_of(self, _spec=self._spec)
 
     def copy(self) -> Self:
         return self._of(self._state())
@@ -287,6 +279,16 @@ class Accumulator(Showable, ABC):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickled, (self.to_bytes(), [type(self), *(leaf.kind for leaf in self._spec.leaves)])
+
+
+def shell_of(model: Shell, **made: Any) -> Shell:
+    """One with the same settings. Of the three things that are made on first use, it has those given."""
+    own = vars(shell := object.__new__(type(model)))
+    own |= vars(model)
+    for name in ("_spec", "_place", "_views"):
+        own.pop(name, None)
+    own |= made
+    return shell
 
 
 def _unpickled(data: bytes, _classes: list[type]) -> Accumulator:

@@ -53,7 +53,7 @@ class BatchLane(Lane):
 
     def take(self, path: Path, y_true: Any, y_pred: Any, sample_weight: Any, more: dict[str, Any]) -> Record | None:
         """It runs for each event, so it calls no copier where a comparison or two will do."""
-        if path is not self.path:
+        if path is not self.path:  # a member always brings the same object, and a miss would only cost time
             return None
         try:
             if not (type(y_true) is self._true_type and self._true_low <= y_true <= self._true_high):
@@ -167,7 +167,7 @@ def first_record(
         return None
     if lane.kind not in known and len(known) >= _MOST_LANES:
         return None
-    lane.is_for_events = not length and batch.elementwise == {True}  # then a column of them is sure to be their rows
+    lane.is_for_events = not length and batch.values_are_rows == {True}  # so a column of them needs no trial
     # A lane that takes nothing is opened all the same, so that nobody tries again.
     lane.takes_calls = record[1] <= _LARGEST_BATCH and (lane.is_for_events or lane.learn_to_join(record, rows))
     return record
@@ -187,7 +187,7 @@ def _copiers(spec: Spec, given: Call, rows: Sequence[Rows]) -> list[Copier] | No
     copiers = []
     for at, value in enumerate(values):
         uses = tests[names[at]] if at in names else [Safe()]
-        if None in uses or (copier := copier_for(value, reduce(and_, {*uses}), names.get(at) not in data)) is None:
+        if None in uses or (copier := copier_for(value, reduce(and_, uses), names.get(at) not in data)) is None:
             return None
         copiers.append(copier)
     return copiers

@@ -84,7 +84,7 @@ class Holder(Guarded):
         lane, cost = record[:2]
         with self._lock:
             if (held := self.held).budget < cost:
-                held.budget = -1
+                held.budget = -1.0
                 held = self._settled() if len(self.journal) > 1 else held
                 held.budget = float(min(self.patience(), held.state.room))
             if held.budget < cost or lane.kind not in held.lanes:
@@ -127,7 +127,7 @@ class Holder(Guarded):
             if path:
                 self._change(lambda old: _Held(self.spec.with_at(old.state, path, state)))
             else:
-                self.held.budget, self._updates_sent = -1, 0
+                self.held.budget, self._updates_sent = -1.0, 0
                 self.journal[:] = [_Held(state)]
 
     def warn(self, suspicions: Mapping[str, str]) -> None:
@@ -155,7 +155,7 @@ class Holder(Guarded):
 
     def _settled(self, ready: int | None = None) -> _Held:
         """With what waits, and what was sent: all of it, or the first few that are `ready`."""
-        self.held.budget = -1
+        self.held.budget = -1.0
         held = (waiting := self.journal.copy()).pop(0)
         if waiting or held.sent:
             arrived = held.sent[:ready]

@@ -3,7 +3,6 @@
 from abc import abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import Any, ClassVar, Self
 
 from ..errors import InputError
@@ -15,7 +14,7 @@ from ..state.format import Reader, Writer, check
 from ..state.moments import NO_MOMENTS, Moments
 from ..threads import cached, in_parts
 from . import undeclared
-from .accumulator import Accumulator
+from .accumulator import Accumulator, shell_of
 from .conflicts import Conflict, agreed, check_countable
 from .holder import Holder
 from .result import ResultItems, Results, class_names
@@ -95,7 +94,7 @@ class Metric(Accumulator):
         """The keys of `compute()`. The state does not change while they are read."""
         return {}
 
-    def _result_keys(self) -> list[str]:
+    def _keys_of_results(self) -> list[str]:
         """A metric with many results may write this and `_results_among` too, so that few need be made."""
         return [*self._results()]
 
@@ -165,7 +164,7 @@ class MetricSpec(Spec):
         kind = type(metric)
         if kind._compute is Metric._compute and kind._results is Metric._results:
             raise TypeError(f"{kind.__name__} gives no results. Write its _results() or its _compute().")
-        self.metric = metric._shell()  # it does not point back here, so neither waits for the garbage collector
+        self.metric = shell_of(metric)  # it does not point back here, so neither waits for the garbage collector
         inputs = undeclared.inputs(metric)
         # What a class declares is not known to hold for a `_prepare` that a subclass has rewritten.
         self._has_roles = _is_declared(kind, "_inputs") and None not in inputs.values()
@@ -238,7 +237,7 @@ class MetricSpec(Spec):
         return self._sums(state.parts, count, omitted, form)
 
     def each_result(self, state: Sums, keys: Collection[str] | None, per_class: Any) -> ResultItems:
-        metric = self.metric._shell(_spec=self, _place=(Holder(self, state), ()))
+        metric = shell_of(self.metric, _spec=self, _place=(Holder(self, state), ()))
         if type(metric)._compute is not Metric._compute:
             results = undeclared.results(metric)
         else:
@@ -250,7 +249,7 @@ class MetricSpec(Spec):
         return results.items()
 
     def keys(self) -> list[str]:
-        return self.metric._result_keys() if self._picks_results else super().keys()
+        return self.metric._keys_of_results() if self._picks_results else super().keys()
 
     def safe(self, rows: Sequence[Rows]) -> Iterator[tuple[str, Safe | None]]:
         (leaf,) = self.leaves
@@ -262,7 +261,9 @@ def _total(many: list[Parts]) -> Parts:
     return tuple(many[0]) if len(many) == 1 else tuple([same[0].total(same) for same in zip(*many, strict=True)])
 
 
-@lru_cache(1024)
 def _is_declared(kind: type, name: str, method: str = "_prepare") -> bool:
     """Whether `name` comes from the class that has `method`, or from a subclass of it."""
-    return name in next(vars(base) for base in kind.__mro__ if name in vars(base) or method in vars(base))
+    for base in kind.__mro__:
+        if name in (own := vars(base)) or method in own:
+            return name in own
+    return False

@@ -104,7 +104,7 @@ class Batch:
         self.suspicions: dict[str, str] = {}  # by topic, warnings of input that is accepted but probably a slip
         self.read_as_numbers: set[str] = set()
         self.row_shapes: list[tuple[int, ...]] = []  # as each reader has found them
-        self.elementwise: set[bool] = set()  # of the readers, whether each value of a vector would be a row
+        self.values_are_rows: set[bool] = set()  # likewise, whether each value of a vector would be a row
         self.ignore: Any = None  # that of the collection around
         self.ignored: dict[tuple[int, ...], Array | None] = {}  # by `rows_key`, where the truth is that value
         self._columns: dict[str, Column] = {}
@@ -164,7 +164,7 @@ class Batch:
 
 
 def _shallow_copy(original: Result) -> Result:
-    """`copy.copy` takes five times as long."""
+    """It shares the lists, sets and dicts that readers add to. `copy.copy` takes longer."""
     twin = object.__new__(type(original))
     vars(twin).update(vars(original))
     return twin
@@ -188,11 +188,11 @@ class Sieve:
         reading: Reading,
         ignored: Array | None = None,
         of_truth: bool = True,
-        elementwise: bool = False,
+        values_are_rows: bool = False,
     ) -> None:
         self.shape, self.size, self.omit = shape, math.prod(shape), reading.nan_policy == "omit"
         batch.row_shapes.append(shape)
-        batch.elementwise.add(elementwise)
+        batch.values_are_rows.add(values_are_rows)
         self.keep: Array | None = None
         self.omitted = 0
         self.weight: Array | None = None

@@ -139,7 +139,7 @@ class OneValue(Classified):
             batch.column("y_pred").flat(),
         )
         self._given_truth = batch.arguments["y_true"]
-        self.sieve = Sieve(batch, layout.rows, reading, self.truth.equal_to(reading.ignore), elementwise=True)
+        self.sieve = Sieve(batch, layout.rows, reading, self.truth.equal_to(reading.ignore), values_are_rows=True)
         self.sieve.drop_missing(self.truth.missing(), "y_true")
         self.sieve.drop_missing(self.pred.missing(), "y_pred")
         if reading.from_logits:

@@ -102,7 +102,7 @@ class Column(NamedTuple):
             found = self.where(lambda name: name is None)
         elif self.values.dtype.kind in "fVM" and self.values.size:
             values = widened(self.values)
-            least = values.item(values.argmin()) if values.ndim == 1 else values.min()  # argmin starts quicker
+            least = values[values.argmin()] if values.ndim == 1 else values.min()  # argmin starts quicker
             found = values != values if least != least else None
         return found if self.masked is None else self.masked if found is None else found | self.masked
 

@@ -130,7 +130,7 @@ class Reading:
     def __init__(self, given: Mapping[str, Any]) -> None:
         self.settings = DEFAULTS.copy()
         for name, value in given.items():
-            if value is not DEFAULTS[name]:
+            if name in DEFAULTS and value is not DEFAULTS[name]:
                 self.settings[name] = _CHECKS[name](value)
         vars(self).update(self.settings)
         if self.pos_label is not None and self.classes is not None and self.place(self.pos_label) < 0:

@@ -32,7 +32,7 @@ def read_numbers(batch: Batch, reading: Reading, *arguments: str) -> tuple[Sieve
         ignored = batch.ignored[rows_key(rows)]
     else:
         ignored = columns[0].equal_to(reading.ignore)
-    sieve = Sieve(batch, rows, reading, ignored, of_truth=arguments[0] == "y_true", elementwise=True)
+    sieve = Sieve(batch, rows, reading, ignored, of_truth=arguments[0] == "y_true", values_are_rows=True)
     for argument, column in zip(arguments, columns, strict=True):
         sieve.drop_missing(column.missing(), argument)
     numbers = [sieve.floats(column, argument) for argument, column in zip(arguments, columns, strict=True)]

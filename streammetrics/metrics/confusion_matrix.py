@@ -32,11 +32,10 @@ from ..threads import cached
 
 MAX_LABELS = 1_000_000
 MAX_DENSE_LABELS = 20_000
-_OVERALL: dict[str, tuple[Any, ...]] = {  # the read, its limits, and its interval with any more arguments
-    "accuracy": (Margins.accuracy, SHARE, Slopes.of_accuracy),
-    "balanced_accuracy": (Margins.balanced_accuracy, SHARE, Slopes.of_balanced_accuracy),
-    "mcc": (Margins.mcc, (-1.0, 1.0), Slopes.of_agreement, False),
-    "kappa": (Margins.kappa, (-1.0, 1.0), Slopes.of_agreement, True),
+_OVERALL = {  # the read, and its limits
+    "balanced_accuracy": (Margins.balanced_accuracy, SHARE),
+    "mcc": (Margins.mcc, (-1.0, 1.0)),
+    "kappa": (Margins.kappa, (-1.0, 1.0)),
 }
 _AVERAGED = {"jaccard_macro": (jaccard, "macro")} | {
     f"{name}_{average}": (formula, average) for name, formula in HEADLINE.items() for average in AVERAGES
@@ -211,11 +210,11 @@ class ConfusionMatrix(PerClassReads, Metric):
             return 1
         return self._reading.pos_label  # type: ignore[no-any-return]
 
-    def _result_keys(self) -> list[str]:
-        return [*_OVERALL, *_AVERAGED, *(() if self._positive is None else HEADLINE)]
+    def _keys_of_results(self) -> list[str]:
+        return ["accuracy", *_OVERALL, *_AVERAGED, *(() if self._positive is None else HEADLINE)]
 
     def _results(self) -> Results:
-        return self._results_among(self._result_keys())
+        return self._results_among(self._keys_of_results())
 
     def _results_among(self, keys: Collection[str]) -> Results:
         margins, positive = once(self._margins), self._positive
@@ -237,15 +236,18 @@ class ConfusionMatrix(PerClassReads, Metric):
             if key in HEADLINE:
                 result = averaged(own, HEADLINE[key], "micro", None if key == "recall" else one_class)
                 return _with_interval(result, slopes, Slopes.of_class, HEADLINE[key], positive)
-            read, limits, *interval = _OVERALL[key]
-            result = Result(lambda: read(margins()), "higher", limits, doubt=one_class)
-            if key == "accuracy":
-                result.doubt, result.moments = None, lambda: margins().hit_moments()
-                if self._state().form.get(LABEL_TYPE) == "strings":  # two spellings need not have met in one batch
-                    result.suspicions = lambda: suspicions.of_labels(self._parts()[0].labels)
-            return _with_interval(result, slopes, *interval)
+            if key in _OVERALL:
+                read, limits = _OVERALL[key]
+                result = Result(lambda: read(margins()), "higher", limits, doubt=one_class)
+                if key == "balanced_accuracy":
+                    return _with_interval(result, slopes, Slopes.of_balanced_accuracy)
+                return _with_interval(result, slopes, Slopes.of_agreement, key == "kappa")
+            accuracy = Result(lambda: margins().accuracy(), "higher", SHARE, moments=lambda: margins().hit_moments())
+            if self._state().form.get(LABEL_TYPE) == "strings":  # two spellings need not have met in one batch
+                accuracy.suspicions = lambda: suspicions.of_labels(self._parts()[0].labels)
+            return _with_interval(accuracy, slopes, Slopes.of_accuracy)
 
-        results = {key: result_for(key) for key in self._result_keys() if key in keys}
+        results = {key: result_for(key) for key in self._keys_of_results() if key in keys}
         return explained(results, _MEANINGS if positive is None else _BINARY_MEANINGS)
 
     def _class_results(self) -> dict[Label, Results]:

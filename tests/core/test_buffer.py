@@ -3,6 +3,7 @@
 import datetime as dt
 import gc
 import math
+import subprocess
 import sys
 import time
 import tracemalloc
@@ -252,6 +253,8 @@ def test_labels_that_happen_to_sum_to_one_are_not_taken_for_shares(first, then):
 def test_a_stream_of_events_takes_one_tally(kind, calls):
     template, event = KINDS[kind]
     subject, once = template.empty(), template.empty()
+    template.empty().update(**event(0))  # the first tally in a process is not put off
+    calls.update(prepare=0, tally=0)
     for step in range(STEPS):
         subject.update(**event(step))
     leaves = len(template._spec.leaves)
@@ -260,7 +263,30 @@ def test_a_stream_of_events_takes_one_tally(kind, calls):
     assert once.update(**event(0)) == general(template, [event(0)])
 
 
+def test_a_fault_in_a_tally_is_raised_by_the_first_event():
+    class Faulty(sm.Mean):
+        def _tally(self, rows):
+            return rows["misspelt"]
+
+    for _ in range(2):
+        with pytest.raises(KeyError, match="misspelt"):
+            Faulty().update(1.0)
+
+
+def test_events_can_be_read_while_python_shuts_down():
+    code = """if True:
+        import streammetrics as sm
+        class Logger:
+            def __del__(self):
+                print(self.mean.compute())
+        logger = Logger()
+        logger.mean = sm.Mean().update(1.0).update(2.0)
+    """
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "{'mean': 1.5}\n"
+
+
 def test_a_first_event_that_waits_fixes_the_form_like_any_other():
+    sm.ConfusionMatrix().update(1, 1)
     for other in (lambda words: words.update(1, 1), lambda words: words.update([1, 2], [1, 2])):
         words = sm.ConfusionMatrix().update("a", "b")
         with pytest.raises(sm.InputError, match="type of labels"):

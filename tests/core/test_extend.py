@@ -183,3 +183,14 @@ def test_the_released_way_may_use_our_newer_names_for_its_own_things():
 
     groups = sm.GroupBy(Own()).update([0, 0], [1, 3], by=["a", "b"])
     assert groups.worst("own") == [("a", 1), ("b", 3)] and groups.compute()["zero"] == 0
+
+
+def test_a_method_that_is_replaced_after_first_use_is_not_bypassed():
+    class Agreeing(sm.ConfusionMatrix):
+        pass
+
+    truth, pred = np.arange(100_000) % 2, np.zeros(100_000, int)
+    assert Agreeing().update(truth, pred).accuracy() == 0.5
+    prepare = sm.ConfusionMatrix._prepare
+    Agreeing._prepare = lambda self, batch: prepare(self, batch.with_columns({"y_pred": batch.column("y_true")}))
+    assert Agreeing().update(truth, pred).accuracy() == 1

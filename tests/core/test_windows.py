@@ -138,3 +138,17 @@ def test_results_are_not_live():
     window = Window(Mean(), "1h").update(1, time=0)
     window.current().update(5), window.history()[0][2].update(5)
     assert window.compute() == {"mean": 1}
+
+
+@pytest.mark.parametrize("shape", [(2,), (2, 1)])
+@pytest.mark.parametrize(
+    ("container", "keyword"),
+    [(lambda mean: sm.Window(mean, "1h"), "time"), (sm.Jackknife, "unit")],
+    ids=["time", "unit"],
+)
+def test_not_a_time_is_a_missing_value(container, keyword, shape):
+    column = {keyword: np.array(["2024-01-01", "NaT"], "M8[s]").reshape(shape)}
+    omitting = container(sm.Mean(nan_policy="omit")).update([1.0, 100.0], **column)
+    assert (omitting.compute(), omitting.omitted) == ({"mean": 1.0}, 1)
+    with pytest.raises(sm.InputError, match=f"{keyword} row 1 has NaN or a missing value"):
+        container(sm.Mean()).update([1.0, 100.0], **column)

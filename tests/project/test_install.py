@@ -90,7 +90,7 @@ def test_an_upgraded_zip_gets_its_new_kernels(wheel, tmp_path):
 
 
 def test_without_the_compiler_it_says_why_it_cannot_work():
-    code = "try: sm.Mean().update(2.0).compute()\nexcept ImportError as error: print(error)"
+    code = "try: sm.Mean().update(2.0)\nexcept ImportError as error: print(error)"
     assert "NUMBA_DISABLE_JIT" in python(code, ROOT, NUMBA_DISABLE_JIT="1")
 
 
