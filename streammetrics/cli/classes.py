@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..errors import InputError
-from ..inputs.suspicions import of_labels, shared_start
+from ..inputs.names import shared_start, two_spellings
 from ..sources.chunk import Chunk, Field, is_nested
 from ..sources.column_types import ColumnTypes
 from ..sources.columns import Columns, fold, listed
@@ -158,7 +158,7 @@ def compare_labels(sample: Sample) -> None:
         return
     true, pred = sample.columns.y_true[0], sample.columns.y_pred[0]
     words = [label for label in truths + predictions if isinstance(label, str)]
-    if set(truths).isdisjoint(predictions) and not of_labels(words):  # which has a warning of its own
+    if set(truths).isdisjoint(predictions) and not two_spellings(words):  # which has an error of its own
         log.warning(
             "%s",
             f"The first rows of columns {true!r} and {pred!r} share no label, so all count as wrong: "

@@ -72,6 +72,11 @@ class CollectionSpec(Spec):
         if self._ignore is not None:
             batch = batch.ignoring(self._ignore)
         rows = {at: self.members[at].prepare(batch) for at in self._order}
+        if len(batch.flat_readings) > 1 and not batch.is_checked:
+            raise InputError(
+                "The members do not read the same rows: one takes each value as a row, and another all of them as one "
+                "query. Pass group_sizes= with the length of each query, which for one query is [len(y_true)]."
+            )
         return [part for at in range(len(rows)) for part in rows[at]]
 
     def tally(self, rows: Sequence[Rows]) -> MemberStates:

@@ -54,7 +54,7 @@ class GroupSpec(KeyedSpec):
     too_many = "groups. Were ids passed as by=? Group by something coarser."
 
     def router(self, batch: Batch) -> ByKey:
-        return ByKey(batch.arguments["by"], batch.suspicions)
+        return ByKey(batch.arguments["by"])
 
     def prepare(self, batch: Batch) -> list[Rows]:
         """The names travel in the rows' form, which is kept wherever rows wait."""

@@ -91,7 +91,6 @@ class Rolling(Guarded):
         spec = self._template._spec
         given = batch_of(spec, Call(y_true, y_pred, sample_weight, more).named(spec))
         read = spec.prepare(given)
-        self._template._place[0].warn(given.suspicions)
         batch = [rows.part(max(rows.size - self._rows, 0), rows.size).copy() for rows in read]
         try:
             # Containers have limits and forms of their own.

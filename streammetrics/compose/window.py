@@ -36,7 +36,7 @@ class WindowSpec(KeyedSpec):
         super().__init__(kind, template, **{name: n and duration_text(n) for name, n in lengths.items()})
 
     def router(self, batch: Batch) -> Router:
-        return ByPane(batch.column("time"), self.step, refuse_future=self.keep is not None and not batch.has_waited)
+        return ByPane(batch.column("time"), self.step, refuse_future=self.keep is not None and not batch.is_checked)
 
     def safe_keys(self) -> Safe:
         furthest = FURTHEST / SECOND / 2

@@ -215,8 +215,6 @@ class Accumulator(Showable, ABC):
         """
         values = {}
         for key, result in self._chosen(self._state(), keys, False if per_class is None else per_class):
-            if result.suspicions:
-                self._place[0].warn(result.suspicions())
             values[prefix + key] = result.value(zero_division)
         return values
 

@@ -84,7 +84,7 @@ class BatchLane(Lane):
         fits = not others and not self._stacks and min(length, self._length) > 1 and cost <= _LARGEST_BATCH
         return (self, cost, *record[2:]) if fits else None
 
-    def _prepared(self, records: Sequence[Any], suspicions: dict[str, str]) -> list[Rows]:
+    def _prepared(self, records: Sequence[Any]) -> list[Rows]:
         lengths = None
         if self._arrays and not self._stacks:
             at, length_of = self._arrays[0]
@@ -94,11 +94,11 @@ class BatchLane(Lane):
         ]
         joined = Call(y_true, y_pred, weight, dict(zip(self._keywords, more, strict=True)))
         batch = batch_of(self.spec, joined.named(self.spec))
-        batch.has_waited, batch.suspicions = True, suspicions
+        batch.is_checked = True
         return self.spec.prepare(batch)
 
-    def states(self, records: Sequence[Any], suspicions: dict[str, str]) -> list[Any]:
-        return [self.spec.tally(self._prepared(records, suspicions))]
+    def states(self, records: Sequence[Any]) -> list[Any]:
+        return [self.spec.tally(self._prepared(records))]
 
     def learn_to_join(self, record: Record, rows: Sequence[Rows]) -> bool:
         """Whether there is a way of joining in which two of these batches give twice the rows.
@@ -111,7 +111,7 @@ class BatchLane(Lane):
         for stacks in (False, True) if may_stack else (False,):
             self._stacks = stacks
             with suppress(ValueError):
-                if [(part.size, part.form) for part in self._prepared(record * 2, {})] == wanted:
+                if [(part.size, part.form) for part in self._prepared(record * 2)] == wanted:
                     return True
         return False
 
@@ -129,7 +129,7 @@ class RowsLane(Lane):
         cost += sum(_ROWS_COST + sum(len(keys) for _, keys in part.route) for part in rows)
         return (self, cost, [part.copy() for part in rows]) if 4 * cost <= patience else None
 
-    def states(self, records: Sequence[Any], suspicions: dict[str, str]) -> list[Any]:
+    def states(self, records: Sequence[Any]) -> list[Any]:
         return [self.spec.tally(rows) for rows in Rows.joined_batches(records[2 :: self.width])]
 
 

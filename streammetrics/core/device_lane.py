@@ -18,7 +18,7 @@ class DeviceLane(Lane):
     def name_of(self, record: Sequence[Any]) -> str:
         return f"Non-blocking update {record[1]}"
 
-    def states(self, records: Sequence[Any], suspicions: dict[str, str]) -> list[Any]:
+    def states(self, records: Sequence[Any]) -> list[Any]:
         states, prepared = [], []
         for batch in self._batches(records[2 :: self.width]):
             if (state := self.spec.tally_at_once(batch)) is not None:
@@ -27,7 +27,6 @@ class DeviceLane(Lane):
                 states.append(self.spec.tally(self.spec.prepare(batch)))
             else:
                 prepared.append(self.spec.prepare(batch))
-            suspicions |= batch.suspicions
         return states + [self.spec.tally(rows) for rows in Rows.joined_batches(prepared)]
 
     def _batches(self, shipments: Sequence[Shipment]) -> Iterator[Batch]:

@@ -130,9 +130,9 @@ class Holder(Guarded):
                 self.held.budget, self._updates_sent = -1.0, 0
                 self.journal[:] = [_Held(state)]
 
-    def warn(self, suspicions: Mapping[str, str]) -> None:
+    def warn(self, remarks: Mapping[str, str]) -> None:
         """Warn of each topic once."""
-        for topic, message in suspicions.items():
+        for topic, message in remarks.items():
             if topic not in self._warned:
                 warn(message)
                 self._warned.add(topic)
@@ -162,24 +162,23 @@ class Holder(Guarded):
             for one in arrived:
                 one.shipment.parcel.opened()  # a fault of the device must not pass for a fault of the batch
             runs = [[*chain(*run)] for _, run in groupby(arrived, lambda one: one.lane.kind)]
-            state, refusals, suspicions = held.state, [*held.refusals], dict[str, str]()
+            state, refusals = held.state, [*held.refusals]
             for records in by_lane(waiting) + runs:
-                state = self._with(state, records, refusals, suspicions)
+                state = self._with(state, records, refusals)
             old, held = held, _Held(state, held.lanes.values(), refusals, held.sent[len(arrived) :])
             if not self._commit(old, [held], len(waiting)):
                 return self._settled(ready)
-            self.warn(suspicions)
         if held.refusals:
             self.journal[0] = _Held(held.state, held.lanes.values(), held.refusals[1:], held.sent)
             raise InputError(held.refusals[0])
         return held  # type: ignore[no-any-return]
 
-    def _with(self, state: Any, records: list[Any], refusals: list[str], suspicions: dict[str, str]) -> Any:
+    def _with(self, state: Any, records: list[Any], refusals: list[str]) -> Any:
         """A metric may refuse a batch that has waited. That batch is dropped, and the others count."""
         lane = records[0]
         try:
-            return self._added(state, lane.path, lane.states(records, suspicions))
-        except (MemoryError, Warning):
+            return self._added(state, lane.path, lane.states(records))
+        except MemoryError:
             raise
         except lane.faults as error:
             if len(records) == lane.width:
@@ -187,5 +186,5 @@ class Holder(Guarded):
                 return state
         middle = len(records) // lane.width // 2 * lane.width
         for half in (records[:middle], records[middle:]):
-            state = self._with(state, half, refusals, suspicions)
+            state = self._with(state, half, refusals)
         return state

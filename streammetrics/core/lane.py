@@ -22,7 +22,7 @@ class Lane(ABC):
         self.kind: Hashable = (type(self), path, *traits)
 
     @abstractmethod
-    def states(self, records: Sequence[Any], suspicions: dict[str, str]) -> list[Any]:
+    def states(self, records: Sequence[Any]) -> list[Any]:
         """Of the batches whose records lie end to end."""
 
     def take(self, path: Path, y_true: Any, y_pred: Any, sample_weight: Any, more: dict[str, Any]) -> Record | None:

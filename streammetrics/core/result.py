@@ -35,7 +35,6 @@ class Result:
     caveat: Callable[[], str] | None = None  # why an interval from resampling may be too narrow, or ""
     gaps: Callable[[], Sequence[float]] | None = None  # signed, where the value is the sum of their sizes
     meaning: str = ""  # of a result that heads a report, as in "(75%) of rows were predicted correctly"
-    suspicions: Callable[[], Mapping[str, str]] | None = None  # by topic, what compute() warns of
 
     def __post_init__(self) -> None:
         if self.better not in (None, "higher", "lower", "nearer zero", "neither"):

@@ -68,10 +68,7 @@ def _tally_in_shards(spec: Spec, batch: Batch, arrays: dict[str, Array]) -> Any:
         return shard, rows
 
     def tallied(start: int, stop: int) -> Any:
-        shard, rows = prepared(start, stop)
-        if not shard.suspicions.keys() <= probe.suspicions.keys():  # whether it warns must not depend on the cuts
-            raise Doubtful
-        return spec.tally(rows)
+        return spec.tally(prepared(start, stop)[1])
 
     (probe, sample), truth = prepared(0, _PROBE), next(iter(arrays.values()))
     if not all(rows.size for rows in sample):
@@ -83,9 +80,7 @@ def _tally_in_shards(spec: Spec, batch: Batch, arrays: dict[str, Array]) -> Any:
     if len(truth) < 2 * least:
         return None
     _keep_spare_pages()
-    state = spec.add(in_parts(tallied, len(truth), least, max(most, 2 * least)))
-    batch.suspicions |= probe.suspicions
-    return state
+    return spec.add(in_parts(tallied, len(truth), least, max(most, 2 * least)))
 
 
 @cache

@@ -42,7 +42,6 @@ def check_and_add(
             rows = spec.prepare(batch)
             state = spec.tally(rows) if read else None
         values = read(state) if read else None
-        holder.warn(batch.suspicions)
         may_open_lane = state is None and batch.arguments is arguments  # it is a plain update, from the host
         if rows is None:
             holder.add(path, [state])

@@ -10,9 +10,9 @@ import numpy as np
 
 from ..errors import InputError
 from ..state.table import extremes
-from . import suspicions
 from .column import NOT_A_NUMBER, Array, Column
 from .convert import to_column, to_row_column
+from .names import check_pandas, order_by_name, reordered
 from .settings import Reading
 
 Result = TypeVar("Result")
@@ -100,8 +100,10 @@ class Batch:
         self.need_loss = need_loss  # keys of the readings for which some accumulator will want the loss
         self.routers: tuple[Router, ...] = ()
         self.reduced: dict[tuple[str, str], Any] = {}  # class scores that a GPU reduced, by reading and argument
-        self.has_waited = False  # whether it was checked when it came, so that the clock has no more say
-        self.suspicions: dict[str, str] = {}  # by topic, warnings of input that is accepted but probably a slip
+        # Rows that were accepted once, and have waited or were stored since, are never refused for their company,
+        # for the time on the clock, or by a rule that is newer than they are.
+        self.is_checked = False
+        self.flat_readings: set[str] = set()  # "elements" or "one query", as readers have taken a flat truth
         self.read_as_numbers: set[str] = set()
         self.row_shapes: list[tuple[int, ...]] = []  # as each reader has found them
         self.values_are_rows: set[bool] = set()  # likewise, whether each value of a vector would be a row
@@ -111,21 +113,16 @@ class Batch:
         self._shared: dict[Hashable, Any] = {}
         self.lengths: Array | None = None  # the rows of each sequence, where they were laid end to end
         if hasattr(pandas := sys.modules.get("pandas"), "Series"):
-            self.suspicions |= suspicions.of_pandas(arguments, pandas)
+            check_pandas(arguments, pandas)
 
     def column(self, argument: str) -> Column:
         if argument not in self._columns:
             convert = to_row_column if argument == "sample_weight" else to_column
-            self._columns[argument] = convert(self.arguments[argument], argument)
-            if self._columns[argument].header is not None:
-                self._check_headers()
+            column = convert(self.arguments[argument], argument)
+            if argument == "y_pred" and column.header and hasattr(type(self.arguments.get("y_true")), "columns"):
+                column = reordered(column, order_by_name(column.header, self.column("y_true").header))
+            self._columns[argument] = column
         return self._columns[argument]
-
-    def _check_headers(self) -> None:
-        truth, pred = (getattr(self._columns.get(argument), "header", None) for argument in ("y_true", "y_pred"))
-        if truth and pred and truth != pred and set(truth) == set(pred):
-            raise InputError("has the columns of y_true in another order. Reorder them.", "y_pred")
-        self.suspicions.update(suspicions.of_name_order(pred, truth, "y_pred", "y_true"))
 
     def empty_shape(self, argument: str) -> tuple[int, ...]:
         """The shape of the rows where there are none. Empty sequences still have a weight and a key each."""
@@ -196,11 +193,11 @@ class Sieve:
         self.keep: Array | None = None
         self.omitted = 0
         self.weight: Array | None = None
-        self.suspicions = batch.suspicions
+        self.is_checked = batch.is_checked
+        if of_truth and values_are_rows and len(shape) < 2:
+            batch.flat_readings.add("elements")
         self._routers, self._lengths = batch.routers, batch.lengths
-        if self._routers and shape:
-            rows = shape[0] if self._lengths is None else len(self._lengths)
-            self.suspicions.update(suspicions.of_keys(batch.arguments.get("by"), rows))
+        self.leading = shape[:1] if batch.lengths is None else batch.lengths.shape  # what a plain column must match
         self._routes: tuple[tuple[Array, list[Any]], ...] | None = None
         self._weights_are_plain = True
         self.form: Form = {}

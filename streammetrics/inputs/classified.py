@@ -11,19 +11,20 @@ from ..errors import InputError
 from ..kernels.limits import LOGITS, ORDER_ONLY, PROBABILITIES, SLACK
 from ..state.table import extremes
 from ..threads import cached
-from . import suspicions
 from .batch import Batch, Form, Rows, Sieve
 from .class_scores import ClassScores, Scan, missing_score
 from .column import Array, rounded_to
 from .convert import ByName, Ragged
-from .labels import LABEL_TYPE, discovered, places
+from .labels import LABEL_TYPE, SOFT_LABELS, discovered, places
 from .layout import Layout, check_columns, classes_last, layout_of
 from .named import with_class_order
+from .names import in_named_order, order_by_name
 from .sequences import classified_end_to_end
-from .settings import Reading
+from .settings import Reading, listed
 
 SCORE_COLUMNS = "number of score columns"
 _LOGITS_FIX = "If these are logits, pass from_logits=True."
+_ENOUGH_ROWS = 8  # so many rows of logits do not all lie between 0 and 1 by chance
 
 
 def logit(probability: Any) -> Any:
@@ -38,18 +39,6 @@ def above(scores: Array, dtype: np.dtype[Any], threshold: Any, reading: Reading)
 
 def cut_for(dtype: np.dtype[Any], threshold: Any, reading: Reading) -> Any:
     return rounded_to(dtype, logit(threshold) if reading.from_logits else threshold)
-
-
-def check_class_names(
-    batch: Batch, argument: str, header: list[Any] | None, shape: tuple[int, ...], axis: int, reading: Reading
-) -> None:
-    """Hold what a data frame or a pandas Series calls its values against the classes that they are read as."""
-    names = header if axis else None
-    check_columns(shape[axis], names, reading, argument)
-    index = getattr(batch.arguments[argument], "index", None)
-    if not axis and hasattr(index, "nlevels") and type(index).__name__ != "RangeIndex":
-        names = list(index)  # type: ignore[arg-type]
-    batch.suspicions.update(suspicions.of_name_order(names, reading.labels(shape[axis]), argument, "the classes"))
 
 
 def _laid_out(batch: Batch, reading: Reading, elementwise: bool) -> tuple[Batch, Layout | None]:
@@ -123,7 +112,7 @@ class Classified(ABC):
         """A stated probability, whether it came true, and the Brier term."""
 
     @abstractmethod
-    def against_rest(self) -> tuple[Array, Array]:
+    def against_rest(self, as_they_are: bool = False) -> tuple[Array, Array]:
         """Scores (rows, columns), and for each whether the row is of that column's class."""
 
 
@@ -138,7 +127,6 @@ class OneValue(Classified):
             batch.column("y_true").flat(),
             batch.column("y_pred").flat(),
         )
-        self._given_truth = batch.arguments["y_true"]
         self.sieve = Sieve(batch, layout.rows, reading, self.truth.equal_to(reading.ignore), values_are_rows=True)
         self.sieve.drop_missing(self.truth.missing(), "y_true")
         self.sieve.drop_missing(self.pred.missing(), "y_pred")
@@ -176,8 +164,6 @@ class OneValue(Classified):
             problem = "a single logit, which needs threshold= (a probability, such as 0.5) to become a label."
             sieve.refuse(np.ones(sieve.size, bool), "y_pred", self.pred, problem)
         if reading.classes is None:
-            if self.truth.names is not None:
-                sieve.suspicions.update(suspicions.of_category_order(self._given_truth))
             return discovered(self.truth, self.pred, sieve, reading)
         true, predicted = (
             places(self.truth, sieve, "y_true", reading),
@@ -204,7 +190,7 @@ class OneValue(Classified):
         probability = self._probability_and_loss[0]
         return probability, self._positive, np.square(probability - self._positive)
 
-    def against_rest(self) -> tuple[Array, Array]:
+    def against_rest(self, as_they_are: bool = False) -> tuple[Array, Array]:
         return self._scores[:, None], self._positive[:, None]
 
 
@@ -218,22 +204,69 @@ class ManyScores(Classified):
         mode = ORDER_ONLY
         if reading.from_logits or reading.key in batch.need_loss:
             mode = LOGITS if reading.from_logits else PROBABILITIES
+        self._mode = mode
         self.target: ClassScores | None = None
         if layout.kind == "one-hot":
             self._read_one_hot(batch, layout, mode)
         else:
             self._read_labels(batch, layout, mode)
         self.scores.refuse_improbable(self._scan, self.sieve, _LOGITS_FIX)
-        if (header := self.scores.header) is not None and layout.axis and mode == ORDER_ONLY:
-            sample = self.scores.block(0, min(self.scores.size, suspicions.SAMPLE))
-            sample = sample if self.sieve.keep is None else sample[self.sieve.keep[: len(sample)]]
-            batch.suspicions.update(suspicions.of_score_columns(header, reading.labels(self.columns), sample))
+        if not batch.is_checked and (reading.key, "y_pred") not in batch.reduced:
+            if reading.from_logits:
+                self._refuse_probabilities()
+            elif mode == ORDER_ONLY and layout.axis:
+                self._refuse_several_models()
 
     def _matrix(self, batch: Batch, argument: str, shape: tuple[int, ...], axis: int) -> ClassScores:
-        matrix: ClassScores | None = batch.reduced.get((self.reading.key, argument))
-        matrix = matrix or ClassScores(classes_last(batch.column(argument), shape, axis), argument)
-        check_class_names(batch, argument, matrix.header, shape, axis, self.reading)
-        return matrix
+        check_columns(shape[axis], self.reading, argument)
+        if (reduced := batch.reduced.get((self.reading.key, argument))) is not None:
+            return reduced  # type: ignore[no-any-return]
+        column = in_named_order(batch.column(argument), batch.arguments[argument], argument, self.reading)
+        return ClassScores(classes_last(column, shape, axis), argument)
+
+    def _shares(self) -> Array | None:
+        """Return the kept rows if they are many, all their scores lie from 0 to 1, and they tell classes apart."""
+        keep = self.sieve.keep
+        if (self.sieve.size if keep is None else np.count_nonzero(keep)) < _ENOUGH_ROWS:
+            return None
+        first = 0 if keep is None else int(keep.argmax())
+        for start, stop in ((first, first + 1), (0, self.sieve.size)):  # the first row nearly always settles it
+            rows = self.scores.block(start, stop)
+            rows = rows if len(rows) == 1 else self.sieve.kept(rows)
+            least, most = extremes(rows)
+            if not -SLACK <= least <= most <= 1 + SLACK or (self.reading.from_logits and most == 0):
+                return None
+        return rows if ((rows > 0) & (rows < 1)).any() and (rows != rows[:, :1]).any() else None
+
+    def _refuse_probabilities(self) -> None:
+        if (rows := self._shares()) is not None and _sum_to_one(rows):
+            raise InputError(
+                "holds rows of probabilities, but from_logits=True. Leave from_logits out. If they really are logits, "
+                "subtract 1 from them all, which changes no result.",
+                "y_pred",
+            )
+
+    def _refuse_several_models(self) -> None:
+        header = self.scores.header
+        if header is None or order_by_name(header, self.reading.labels(self.columns)) is not None:
+            return
+        if (rows := self._shares()) is not None and not _sum_to_one(rows):
+            raise InputError(
+                f"has the columns {listed(header)}, which are not named for the classes, and whose rows do not sum to "
+                "1. If they are different models, evaluate each by itself. If they are classes, name each column as "
+                "its class, and give Curves one_vs_rest=True, or from_logits=True for logits.",
+                "y_pred",
+            )
+
+    def require_probabilities(self, fix: str) -> None:
+        """Refuse rows that are neither logits nor probabilities, where only their order has been read."""
+        if self._mode == ORDER_ONLY and not self.sieve.is_checked:
+            self.scores.refuse_improbable(
+                self.scores.scan(self._kept_truth(self.truth), PROBABILITIES), self.sieve, fix
+            )
+
+    def _kept_truth(self, truth: Array) -> Array:
+        return np.ascontiguousarray(truth if self.sieve.keep is None else np.where(self.sieve.keep, truth, -1))
 
     def _read_labels(self, batch: Batch, layout: Layout, mode: int) -> None:
         truth = batch.column("y_true").flat()
@@ -260,13 +293,12 @@ class ManyScores(Classified):
         self.target.drop_missing(target, self.sieve, False)
         self.truth = np.maximum(target.top, 0).astype(np.int64)
         self._scan_scores(self.truth, mode)
-        self.target.refuse_improbable(target, self.sieve, "With one_hot=True each row of y_true must sum to 1.")
+        self.target.refuse_improbable(
+            target, self.sieve, f"With one_hot=True each row of y_true must sum to 1. {SOFT_LABELS}"
+        )
 
     def _scan_scores(self, truth: Array, mode: int) -> None:
-        keep = self.sieve.keep
-        self._scan: Scan = self.scores.scan(
-            np.ascontiguousarray(truth if keep is None else np.where(keep, truth, -1)), mode
-        )
+        self._scan: Scan = self.scores.scan(self._kept_truth(truth), mode)
         self.scores.drop_missing(self._scan, self.sieve, self.reading.from_logits)
 
     def labels(self, threshold: float | None) -> Rows:
@@ -296,5 +328,10 @@ class ManyScores(Classified):
         # Two columns get the binary Brier score, which is half the sum over both.
         return confidence, self._scan.rank == 0, distance / 2 if self.columns == 2 else distance
 
-    def against_rest(self) -> tuple[Array, Array]:
-        return self.scores.against_rest(self.reading.from_logits), self.truth[:, None] == np.arange(self.columns)
+    def against_rest(self, as_they_are: bool = False) -> tuple[Array, Array]:
+        scores = self.scores.against_rest(self.reading.from_logits and not as_they_are)
+        return scores, self.truth[:, None] == np.arange(self.columns)
+
+
+def _sum_to_one(rows: Array) -> bool:
+    return bool(np.abs(rows.sum(1) - 1).max() <= 0.05)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..kernels.limits import SLACK
 from .arguments import ABSENT
 from .column import BFLOAT16, Array
 from .convert import unwrapped
@@ -69,7 +70,7 @@ def _constant(first: Any) -> Copier:
 def _scalars(first: Any, safe: Safe, is_for_rows: bool) -> Copier | None:
     kind, low, high = type(first), safe.low, safe.high
     dtype = np.dtype(object if isinstance(first, str | dt.datetime) else kind)
-    if dtype.kind not in "biufO" or dtype.itemsize > 8:
+    if dtype.kind not in ("f" if safe.floats else "biufO") or dtype.itemsize > 8:
         return None
     plain = plain_type, least, most = _plain_range(kind, safe)
 
@@ -142,9 +143,13 @@ def _arrays(given: Any, safe: Safe, is_for_rows: bool) -> Copier | None:
     is_text, is_time = dtype.kind in "OU", dtype.kind == "M" and safe.times
     if not (is_text or is_time or (dtype.char in "?bBhHiIlLqQefd" and dtype.isnative)) or not 0 < first.size <= LONGEST:
         return None
+    if safe.floats and not is_bfloat and dtype.kind != "f":
+        return None
     # Most batches need no more than a look at their least and greatest value.
     is_plain = ("f" if is_bfloat else dtype.kind) in ("biu" if safe.whole else "biuf")
     is_plain &= safe.among is None and safe.shares_axis is None
+
+    lowest = -SLACK if safe.logits else math.inf  # one score below it shows that they are no probabilities
 
     def is_alike(array: Array) -> bool:
         same_type = array.dtype.kind in "OU" if is_text else array.dtype == dtype
@@ -166,7 +171,8 @@ def _arrays(given: Any, safe: Safe, is_for_rows: bool) -> Copier | None:
         if not ((array.dtype is dtype and array.shape == shape) or is_alike(array)):
             raise Doubtful
         values = (array.astype(np.int32) << _SIXTEEN).view(np.float32) if is_bfloat else array
-        if (is_plain and low <= values.item(values.argmin()) and values.item(values.argmax()) <= high) or holds(values):
+        is_plainly_safe = is_plain and low <= values.item(values.argmin()) < lowest
+        if (is_plainly_safe and values.item(values.argmax()) <= high) or holds(values):
             return array.ravel().tolist() if is_text else array.tobytes()
         raise Doubtful
 

@@ -117,7 +117,7 @@ def _values(image: Any) -> Array:
 
 def _inner(batch: Batch, arguments: dict[str, Any]) -> Batch:
     inner = Batch(arguments | {"sample_weight": None}, batch.need_loss)
-    inner.reduced, inner.suspicions = batch.reduced, batch.suspicions
+    inner.reduced, inner.is_checked = batch.reduced, batch.is_checked
     return inner
 
 

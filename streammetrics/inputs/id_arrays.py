@@ -9,7 +9,6 @@ import numpy as np
 from .. import kernels
 from ..kernels.limits import RANK_BITS, RELEVANT_SHIFT
 from ..threads import in_parts
-from . import suspicions
 from .batch import Batch, Sieve
 from .column import Array
 from .convert import sparse_parts, unwrapped
@@ -18,7 +17,6 @@ from .settings import Reading
 
 _FEWEST = 64  # queries; fewer do not repay loading a kernel
 _MOST_TRUE_IDS = 256  # in a row of an array, each of which is compared with all before it
-_SAMPLE = 32
 _IDS_PER_THREAD = 1 << 18
 
 
@@ -107,10 +105,9 @@ def read_id_arrays(batch: Batch, reading: Reading) -> IdArrays | None:
         grades = None if (values == 1).all() else values.astype(np.float64)
     elif (ids := _as_ids(unwrapped(given), (1, 2))) is not None and (width := ids.size // len(ids)) <= _MOST_TRUE_IDS:
         edges, truth = np.arange(0, ids.size + 1, width) if width > 1 else None, ids.ravel()
-        if width > 1:
-            padded = ids[ids[:, -1] < 0]
-            sample = (padded if len(padded) else ids)[:_SAMPLE].tolist()
-            batch.suspicions.update(suspicions.of_true_ids(sample, reading.ignore))
+        if reading.ignore is None and (least := truth.item(truth.argmin())) <= 0:  # noqa: SIM102
+            if least < 0 or (width > 1 and (np.diff(np.flatnonzero(truth == 0) // width) == 0).any()):
+                return None  # it may be padded, which `read_ids` judges
     else:
         return None
     if len(pred) != (len(truth) if edges is None else len(edges) - 1):

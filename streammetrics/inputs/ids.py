@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
-from . import suspicions
 from .batch import Batch, Sieve
 from .column import is_float, is_number
 from .convert import to_lists
@@ -18,19 +17,19 @@ from .settings import Reading, is_label, listed, scalar
 Scored = list[tuple[Any, Any]]  # ids with their scores
 
 
-def read_ids(batch: Batch, reading: Reading) -> Queries:
+_TEXT_PADDING = frozenset({"", "<pad>", "[PAD]"})
+
+
+def read_ids(batch: Batch, reading: Reading, skip_unanswered: bool = False) -> Queries:
     """A list of ids gets falling scores, and the judged ids that were not retrieved get -inf."""
     judgements, runs = to_lists(batch.arguments["y_true"]), to_lists(batch.arguments["y_pred"])
     unanswered, single = None, False
     if _is_by_query(judgements, runs):
-        judgements, runs, unanswered = _paired(judgements, runs, batch)
+        judgements, runs, unanswered = _paired(judgements, runs)
     elif isinstance(runs, Mapping) or not isinstance(judgements, list | tuple) or _is_one_list(runs):
         judgements, runs, single = [judgements], [runs], True
     truth, pred = per_query(judgements, "y_true", _judged), per_query(runs, "y_pred", _scored)
     check_lengths(truth, pred)
-    sample = [*map(to_lists, judgements[: suspicions.SAMPLE])]
-    batch.suspicions.update(suspicions.of_true_ids(sample, reading.ignore))
-
     ignored = np.zeros(len(truth), bool)
     if (ignore := reading.ignore) is not None:
         padding = None if ignore != ignore else ignore
@@ -38,7 +37,7 @@ def read_ids(batch: Batch, reading: Reading) -> Queries:
         truth = [{name: grade for name, grade in judged.items() if name != padding} for judged in truth]
         pred = [[pair for pair in scored if pair[0] != padding] for scored in pred]
     sieve = Sieve(batch, () if single else (len(truth),), reading, ignored)
-    sieve.drop(unanswered)
+    sieve.drop(unanswered if skip_unanswered else None)
     sieve.drop_missing(np.array([None in judged or None in judged.values() for judged in truth], bool), "y_true")
     sieve.drop_missing(np.array([None in chain.from_iterable(scored) for scored in pred], bool), "y_pred")
 
@@ -48,6 +47,8 @@ def read_ids(batch: Batch, reading: Reading) -> Queries:
     for row, (judged, scored) in enumerate(zip(truth, pred, strict=True)):
         if sieve.keep is None or sieve.keep[row]:
             _check(judged, scored, row)
+            if reading.ignore is None and not batch.is_checked:
+                _refuse_padding(judged, judgements[row], row)
             grades += [judged.pop(name, 0) for name, _ in scored] + [*judged.values()]
             scores += [score for _, score in scored] + [-math.inf] * len(judged)
         edges.append(len(grades))
@@ -65,8 +66,8 @@ def _is_by_query(judgements: Any, runs: Any) -> bool:
     return any(inner) if runs else all(inner)
 
 
-def _paired(judgements: Any, runs: Mapping[Any, Any], batch: Batch) -> tuple[list[Any], list[Any], Any]:
-    """In the order of the truth. As in trec_eval, only the queries that are in both count."""
+def _paired(judgements: Any, runs: Mapping[Any, Any]) -> tuple[list[Any], list[Any], Any]:
+    """Return both sides in the order of the truth, and which judged queries have no results."""
     if not isinstance(judgements, Mapping):
         raise InputError("must be a dict by query, since y_pred is one.", "y_true")
     absent = [query for query in judgements if query not in runs]
@@ -75,7 +76,6 @@ def _paired(judgements: Any, runs: Mapping[Any, Any], batch: Batch) -> tuple[lis
             f"y_true has the queries {listed(list(judgements), 3)} and y_pred {listed(list(runs), 3)}, and none is in "
             "both. Give them the same keys."
         )
-    batch.suspicions.update(suspicions.of_unanswered(absent))
     unanswered = np.array([query not in runs for query in judgements], bool)
     return [*judgements.values()], [runs.get(query, []) for query in judgements], unanswered
 
@@ -128,3 +128,21 @@ def _check(judged: dict[Any, Any], scored: Scored, row: int) -> None:
     for _, score in scored:
         if not is_float(score):
             raise InputError(f"holds the score {score!r}, which is not a number.", "y_pred", row)
+
+
+def _refuse_padding(judged: dict[Any, Any], given: Any, row: int) -> None:
+    for name in judged:
+        if name in _TEXT_PADDING if type(name) is str else name < 0:
+            raise padded(name, row)
+    if 0 in judged and isinstance(given := to_lists(given), list | tuple) and given.count(0) > 1:
+        raise padded(0, row)
+
+
+def padded(name: Any, row: int) -> InputError:
+    twice, mask = (" twice", " If y_true is a mask, give it as a sparse matrix.") if name == 0 else ("", "")
+    return InputError(
+        f"holds {name!r}{twice}, as padding would. If it is padding, pass ignore={name!r}.{mask} "
+        "If it is an id, pass as ignore= any value that is not.",
+        "y_true",
+        row,
+    )

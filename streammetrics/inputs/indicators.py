@@ -10,12 +10,13 @@ import numpy as np
 from ..errors import InputError
 from .batch import Batch, Rows, Sieve
 from .class_scores import missing_score
-from .classified import above, check_class_names
+from .classified import above
 from .column import NOT_A_NUMBER, Array, Column
 from .convert import ByName, Ragged
 from .entries import Entries, listed_entries, sparse_entries
-from .layout import classes_last, shapes_differ
+from .layout import check_columns, classes_last, shapes_differ
 from .named import in_class_order
+from .names import in_named_order
 from .settings import Reading
 
 LABEL_COLUMNS = "number of label columns"
@@ -53,8 +54,7 @@ def read_multilabel(batch: Batch, reading: Reading, threshold: Threshold, *, raw
         raise InputError(f"has shape {shape}, which has no axis {reading.class_axis}. Correct class_axis=.", "y_pred")
     axis = reading.class_axis % len(shape)
     labels, row_shape = shape[axis], shape[:axis] + shape[axis + 1 :]
-    for argument, side in (("y_true", truth), ("y_pred", pred)):
-        check_class_names(batch, argument, getattr(side, "header", None), shape, axis, reading)
+    check_columns(labels, reading, "y_true")
     if isinstance(threshold, list) and len(threshold) != labels:
         raise InputError(f"has {labels} columns, but there are {len(threshold)} thresholds. Give one each.", "y_pred")
 
@@ -92,7 +92,7 @@ def read_side(batch: Batch, argument: str, reading: Reading) -> tuple[Column | E
     no_columns = reading.classes and column.values.shape[1:] == (0,) and batch.empty_shape(argument)[0]
     if (column.names or no_columns) and (entries := listed_entries(value, argument, reading)) is not None:
         return _on_class_axis(entries, reading), True
-    return column, False
+    return in_named_order(column, value, argument, reading), False
 
 
 def _on_class_axis(entries: Entries, reading: Reading) -> Column | Entries:

@@ -6,12 +6,16 @@ import numpy as np
 
 from ..errors import InputError
 from ..state.table import extremes
-from . import suspicions
 from .batch import Rows, Sieve
 from .column import Array, Column, widened
 from .settings import Reading, is_label, listed
 
 LABEL_TYPE = "type of labels"
+PADDING = -100  # the label that torch's losses skip
+SOFT_LABELS = (
+    "For soft binary labels y against probabilities p, pass one_hot=True with np.c_[1 - y, y] and np.c_[1 - p, p]; "
+    "against logits z, np.c_[0 * z, z]."
+)
 
 
 def kind_of(label: Any) -> str:
@@ -45,8 +49,15 @@ def _integers(column: Column, sieve: Sieve, argument: str, spared: Array | None)
 
 
 def _not_a_label(argument: str) -> str:
-    hint = "pass threshold= to turn scores into labels" if argument == "y_pred" else "soft labels need one_hot=True"
-    return f"which is not a label. Labels are strings or 64-bit integers; {hint}."
+    hint = "Pass threshold= to turn scores into labels." if argument == "y_pred" else SOFT_LABELS
+    return f"which is not a label. Labels are strings or 64-bit integers. {hint}"
+
+
+def _refuse_padding(column: Column, sieve: Sieve, argument: str, reading: Reading) -> None:
+    can_be_negative = column.names is not None or column.values.dtype.kind in "ifV"
+    if can_be_negative and reading.ignore != PADDING and not sieve.is_checked:
+        problem = f"which marks padding. Pass ignore={PADDING} to drop such rows, or classes= if it is a class."
+        sieve.refuse(column.equal_to(PADDING), argument, column, problem)
 
 
 def places(column: Column, sieve: Sieve, argument: str, reading: Reading, columns: int = 0) -> Array:
@@ -80,6 +91,8 @@ def places(column: Column, sieve: Sieve, argument: str, reading: Reading, column
 
 def discovered(truth: Column, pred: Column, sieve: Sieve, reading: Reading) -> Rows:
     """Rows of `true` and `predicted`: integer labels as they are, or else places in the rows' `names`."""
+    _refuse_padding(truth, sieve, "y_true", reading)
+    _refuse_padding(pred, sieve, "y_pred", reading)
     spared = pred.equal_to(reading.ignore)
     if truth.names is None and pred.names is None and sieve.first(spared) is None:
         true, predicted = _integers(truth, sieve, "y_true", None), _integers(pred, sieve, "y_pred", None)
@@ -104,8 +117,6 @@ def discovered(truth: Column, pred: Column, sieve: Sieve, reading: Reading) -> R
                 row,
             )
     labels = tuple(sorted({*used["y_true"], *used["y_pred"]}))
-    if kind is str:
-        sieve.suspicions.update(suspicions.of_labels(labels))
     place = {label: at for at, label in enumerate(labels)}
     true, predicted = (
         np.array([place.get(name, -1) if is_label(name) else -1 for name in names] + [-1])[codes]

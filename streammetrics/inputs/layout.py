@@ -1,12 +1,12 @@
 """Which axes are rows and which hold classes. This looks at settings and shapes, never at values."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from ..errors import InputError
 from .column import Column
-from .settings import Reading, listed
+from .settings import Reading
 
 Shape = tuple[int, ...]
 
@@ -75,16 +75,6 @@ def classes_last(column: Column, shape: Shape, axis: int) -> Column:
     return column.changed(lambda values: np.moveaxis(values.reshape(shape), axis, -1))
 
 
-def check_columns(count: int, header: list[Any] | None, reading: Reading, argument: str) -> None:
-    """Refuse score columns that cannot be the classes, in their order."""
-    labels = reading.labels(count)
-    if len(labels) != count:
+def check_columns(count: int, reading: Reading, argument: str) -> None:
+    if len(labels := reading.labels(count)) != count:
         raise InputError(f"has {count:,} columns, but there are {len(labels):,} classes. Give one for each.", argument)
-    if header is not None:
-        given, wanted = list(map(str, header)), list(map(str, labels))
-        if given != wanted and sorted(given) == sorted(wanted):
-            raise InputError(
-                f"has the columns {listed(header)}, but the classes are in the order {listed(labels)}. "
-                "Reorder the columns, or classes=.",
-                argument,
-            )

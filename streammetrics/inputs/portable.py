@@ -10,6 +10,7 @@ from .convert import ByName, to_column
 from .entries import Entries
 from .indicators import read_side
 from .named import in_class_order
+from .names import in_named_order
 from .settings import Reading
 
 
@@ -17,10 +18,13 @@ def portable_column(value: Any, argument: str, readings: Sequence[Reading], *, i
     """Dicts of scores, and for `indicators` lists of labels, get a column for each class, in the readings' order."""
     reading = readings[0]
     if any(other.classes != reading.classes for other in readings):  # no one order would suit them all
-        return to_column(value, argument)
+        column = to_column(value, argument)
+        if any(in_named_order(column, None, argument, other) is not column for other in readings):
+            raise InputError("has named columns, but the metrics differ in classes=. Give all the same.", argument)
+        return column
     if not indicators:
         try:
-            return to_column(value, argument)
+            return in_named_order(to_column(value, argument), None, argument, reading)
         except ByName:
             return in_class_order(value, argument, reading)
     side, _ = read_side(Batch({argument: value}), argument, reading)

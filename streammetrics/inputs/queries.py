@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..errors import InputError
-from . import suspicions
 from .batch import Batch, Sieve
 from .column import NOT_A_NUMBER, Array, Column
 from .convert import Ragged, to_column, to_lists
@@ -80,8 +79,26 @@ def read_graded(batch: Batch, reading: Reading) -> Queries:
         np.ascontiguousarray(truth.values if whole else truth.floats()),
         np.ascontiguousarray(pred.floats()),
     )
-    batch.suspicions.update(suspicions.of_grades(grades, scores, edges))
-    return Queries(Sieve(batch, shape, reading, sizes == 0), grades, scores, edges)
+    queries = Queries(Sieve(batch, shape, reading, sizes == 0), grades, scores, edges)
+    if not shape:
+        batch.flat_readings.add("one query")
+    if pred.names is None and pred.values.dtype.kind in "biu" and not batch.is_checked:
+        _check_integer_scores(queries)
+    return queries
+
+
+def _check_integer_scores(queries: Queries) -> None:
+    """Integers may be ids, or grades that were passed in the place of the scores."""
+    sieve, grades, scores, edges = queries
+    if sieve.keep is not None:
+        grades, scores = (values[sieve.keep.repeat(np.diff(edges))] for values in (grades, scores))
+    as_floats = "If they are scores, give them as floats."
+    if (grades > 10).any():
+        problem = f'holds integers, against grades over 10. If both are lists of ids, pass input="ids". {as_floats}'
+        raise InputError(problem, "y_pred")
+    if (grades % 1 > 0).any() and not ((scores < 0) | (scores > 1)).any():
+        problem = f"holds only the integers 0 and 1, and y_true fractions. Pass the truth first. {as_floats}"
+        raise InputError(problem, "y_pred")
 
 
 def _sizes(batch: Batch, truth: tuple[int, ...], pred: tuple[int, ...]) -> Array:

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..kernels.limits import SLACK
 from ..state.table import extremes
 from .batch import Form
 from .classified import SCORE_COLUMNS
 from .column import Array, Column, widened
-from .labels import LABEL_TYPE
+from .labels import LABEL_TYPE, PADDING
 from .settings import Reading
 
 _LARGEST = 2**53 - 1  # float64 holds every integer up to here, and no product of a few such numbers overflows
@@ -28,6 +29,8 @@ class Safe(NamedTuple):
     shares_axis: int | None = None  # along which they must sum to 1
     ignore: Any = None
     times: bool = False  # whether datetimes are safe, as their seconds since 1970
+    floats: bool = False  # whether integers are not
+    logits: bool = False  # whether a batch that could be probabilities is not
 
     def __and__(self, other: "Safe") -> "Safe":
         listed = [safe.among for safe in (self, other) if safe.among is not None]
@@ -40,6 +43,8 @@ class Safe(NamedTuple):
             other.shares_axis if self.shares_axis is None else self.shares_axis,
             self.ignore if self.ignore == other.ignore else None,
             self.times and other.times,
+            self.floats or other.floats,
+            self.logits or other.logits,
         )
 
     def holds_number(self, number: Any) -> bool:
@@ -60,7 +65,7 @@ class Safe(NamedTuple):
 
     def _holds_all(self, array: Array) -> bool:
         least, most = extremes(array)
-        if not (self.low <= least and most <= self.high):
+        if not (self.low <= least and most <= self.high) or (self.logits and least >= -SLACK and 0 < most <= 1 + SLACK):
             return False
         if self.among is not None:
             return self.among.issuperset(array.ravel().tolist())
@@ -80,6 +85,8 @@ class Role(Enum):
     NUMBER = "any number, such as an amount or a score"
     PROBABILITY = "a probability or a row of them, unless they are logits"
     CLASS_SCORES = "a score of any scale for each class, or one probability"
+    SCORES = "one score of any scale, or a probability for each class"
+    DOCUMENT_SCORES = "a score of any scale for each document"
     INDICATOR = "0 or 1"
     GRADE = "a document's relevance, or the one right column of class scores"
     IDS = "a collection of ids, whose type is found as that of labels is"
@@ -94,17 +101,25 @@ class Role(Enum):
     def safe(self, reading: Reading, form: Form) -> Safe | None:
         """For batches that are shaped like one that showed `form`. None if there is no cheap test."""
         columns = int(form.get(SCORE_COLUMNS, 0))
+        if self in (Role.IDS, Role.SEQUENCE, Role.SIZES):
+            return None
         if self is Role.LABEL and reading.one_hot:
             return Safe(0, 1, shares_axis=reading.class_axis)
         if self is Role.LABEL or (self is Role.PREDICTION and not columns) or (self is Role.GRADE and columns):
             return _safe_labels(reading, form, columns)
+        if reading.from_logits and columns > 1:
+            return Safe(logits=True)
+        if self is Role.SCORES and columns > 1:
+            return Safe(0, 1, shares_axis=reading.class_axis)
+        if self is Role.DOCUMENT_SCORES and not columns:
+            return Safe(floats=True)
         if (self is Role.PROBABILITY or (self is Role.CLASS_SCORES and columns == 1)) and not reading.from_logits:
             return Safe(0, 1, shares_axis=reading.class_axis if columns > 1 else None)
         if self is Role.INDICATOR:
             return Safe(0, 1, whole=True)
         if self is Role.GRADE:
             return Safe(0, 100, ignore=reading.ignore)  # an exponential gain stays far from overflow
-        return None if self in (Role.IDS, Role.SEQUENCE, Role.SIZES) else Safe()
+        return Safe()
 
 
 Inputs = Mapping[str, Role | None]  # by argument of `update`
@@ -120,4 +135,8 @@ def _safe_labels(reading: Reading, form: Form, columns: int) -> Safe | None:
         return Safe(0, (reading.classes or max(columns, 2)) - 1, whole=True, ignore=reading.ignore)
     if LABEL_TYPE not in form:
         return None
-    return Safe(low=math.inf, strings=True) if form[LABEL_TYPE] == "strings" else Safe(whole=True)
+    return (
+        Safe(low=math.inf, strings=True)
+        if form[LABEL_TYPE] == "strings"
+        else Safe(PADDING + 1, whole=True, ignore=reading.ignore)
+    )

@@ -11,7 +11,7 @@ import numpy as np
 from ..errors import InputError
 from .batch import Sieve
 from .column import Array, Column, is_number, widened
-from .convert import to_column, to_row_column
+from .convert import to_row_column
 from .labels import factorized
 from .settings import listed, refuse, scalar
 
@@ -50,10 +50,10 @@ def combined(columns: list[tuple[Array, list[Any]]]) -> tuple[Array, list[tuple[
 
 
 def _named_columns(by: Any) -> list[tuple[Any, Any]] | None:
-    """Of a mapping, or of a data frame of several columns."""
+    """Return the names and columns of a mapping or a data frame."""
     if isinstance(by, Mapping):
         return list(by.items())
-    if not hasattr(type(by), "columns") or len(by.columns) < 2:
+    if not hasattr(type(by), "columns"):
         return None
     if hasattr(type(by), "column_names"):  # Arrow
         return list(zip(by.column_names, by.columns, strict=True))
@@ -68,7 +68,7 @@ class ByKey:
     `dimensions` are the names of the columns, where they have any. Read it after `keys`.
     """
 
-    def __init__(self, by: Any, suspicions: dict[str, str] | None = None) -> None:
+    def __init__(self, by: Any) -> None:
         named = _named_columns(by)
         columns = [column for _, column in named] if named is not None else by if isinstance(by, tuple) else (by,)
         if not columns:
@@ -79,28 +79,13 @@ class ByKey:
         self.dimensions = tuple(map(str.__str__, names))
         self._is_tuple = isinstance(by, tuple) or len(columns) > 1
         self._columns = [to_row_column(column, "by") for column in columns]
-        self._frame = by if named and not isinstance(by, Mapping) else None
-        self._suspicions = {} if suspicions is None else suspicions
 
     def drop_missing(self, sieve: Sieve) -> None:
         pass
 
     def keys(self, sieve: Sieve) -> tuple[Array, list[Any]]:
         coded = [self._coded(sieve.per_row(column, "by"), sieve) for column in self._columns]
-        if self._has_a_key_for_each_entry(sieve, coded):
-            self.dimensions = ()
-            self._suspicions["by= as a frame"] = (
-                "by= is a data frame with the shape of the rows, so each entry has the key in its own cell. If the "
-                "columns are dimensions, pass them as a dict. If a key for each entry is meant, pass an array."
-            )
-            return self._coded(sieve.per_row(to_column(self._frame, "by"), "by"), sieve)
         return combined(coded) if self._is_tuple else coded[0]
-
-    def _has_a_key_for_each_entry(self, sieve: Sieve, coded: list[tuple[Array, list[Any]]]) -> bool:
-        """A frame that fits rows of two axes is an array of keys, as any other array of that shape is."""
-        if self._frame is None or tuple(self._frame.shape) != sieve.shape[:2]:
-            return False
-        return len({key_kind(key) for _, keys in coded for key in keys if key is not None}) <= 1
 
     @staticmethod
     def _coded(column: Column, sieve: Sieve) -> tuple[Array, list[Any]]:

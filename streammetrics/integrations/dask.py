@@ -26,21 +26,17 @@ def evaluate(frame: Any, template: A, columns: Columns) -> A:
         frame = frame.shuffle(on=[keys[-1]], ignore_index=True)
     states = [delayed(accumulate)(template, part, columns, at) for at, part in enumerate(frame.to_delayed())]
     while len(states) > 1:
-        states = [delayed(merged)(template, *states[at : at + _FAN_IN]) for at in range(0, len(states), _FAN_IN)]
-    total: A = feeding.warned(*states[0].compute())
+        states = [
+            delayed(_partitions.merged)(template, *states[at : at + _FAN_IN]) for at in range(0, len(states), _FAN_IN)
+        ]
+    total: A = states[0].compute()
     return total
 
 
-def accumulate(template: A, part: Any, columns: Columns, partition: int) -> tuple[A, dict[str, str]]:
-    """The warnings travel with the state, since a worker's own would not be seen."""
+def accumulate(template: A, part: Any, columns: Columns, partition: int) -> A:
     with _partitions.placing_refusals(columns, partition):
         _refuse_objects_made_text(part, columns, setting(template, "ignore"))
         return feeding.fill(template, frames.typed(template, [part], columns), columns)
-
-
-def merged(template: A, *parts: tuple[A, dict[str, str]]) -> tuple[A, dict[str, str]]:
-    suspicions = {topic: message for _, own in reversed(parts) for topic, message in own.items()}
-    return _partitions.merged(template, *(state for state, _ in parts)), suspicions
 
 
 def _refuse_objects_made_text(part: Any, columns: Columns, ignore: Any) -> None:

@@ -15,7 +15,7 @@ from ..inputs.settings import Label, is_label, listed
 
 __all__ = ["scorer"]
 
-_SCORES = (Role.NUMBER, Role.PROBABILITY, Role.CLASS_SCORES)
+_SCORES = (Role.NUMBER, Role.PROBABILITY, Role.CLASS_SCORES, Role.SCORES, Role.DOCUMENT_SCORES)
 
 
 def scorer(template: Accumulator, key: str) -> "Scorer":

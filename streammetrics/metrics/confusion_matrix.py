@@ -12,15 +12,15 @@ from ..core.metric import NO_LIMIT, Metric, Parts, Sums
 from ..core.result import SHARE, Result, Results, explained, once
 from ..errors import InputError
 from ..gpu.counts import ClassTable
-from ..inputs import suspicions
 from ..inputs.batch import Batch, Rows
 from ..inputs.classified import Classified
 from ..inputs.column import Array
 from ..inputs.label_pairs import cells_of, counted_at_once
 from ..inputs.labels import LABEL_TYPE, kind_of
+from ..inputs.names import two_spellings
 from ..inputs.roles import Inputs, Role
-from ..inputs.settings import Classes, Label, ReadingSettings, checked_threshold, choice, is_label, whole
-from ..present import Block, Picture
+from ..inputs.settings import Classes, Label, ReadingSettings, checked_threshold, choice, is_label, listed, whole
+from ..present import Block, Note, Picture
 from ..present.class_views import confusion_details, confusion_picture
 from ..state.cells import Cells
 from ..state.table import Table
@@ -186,6 +186,11 @@ class ConfusionMatrix(PerClassReads, Metric):
         margins = self._margins()
         if choice("weights", weights, None, "linear", "quadratic") is None:
             return margins.kappa()
+        if self._reading.classes is None and len(margins.labels) > 2 and isinstance(margins.labels[0], str):
+            raise InputError(
+                f"A weighted kappa needs the order of the labels {listed(margins.labels)}, which text does not give. "
+                "Pass them as classes=, from the lowest to the highest."
+            )
         return margins.weighted_kappa(self._axis(margins)[1], 1 if weights == "linear" else 2)
 
     def class_weights(self) -> dict[Label, float]:
@@ -243,8 +248,6 @@ class ConfusionMatrix(PerClassReads, Metric):
                     return _with_interval(result, slopes, Slopes.of_balanced_accuracy)
                 return _with_interval(result, slopes, Slopes.of_agreement, key == "kappa")
             accuracy = Result(lambda: margins().accuracy(), "higher", SHARE, moments=lambda: margins().hit_moments())
-            if self._state().form.get(LABEL_TYPE) == "strings":  # two spellings need not have met in one batch
-                accuracy.suspicions = lambda: suspicions.of_labels(self._parts()[0].labels)
             return _with_interval(accuracy, slopes, Slopes.of_accuracy)
 
         results = {key: result_for(key) for key in self._keys_of_results() if key in keys}
@@ -261,7 +264,11 @@ class ConfusionMatrix(PerClassReads, Metric):
         return ["accuracy", *(["balanced_accuracy", "f1_macro"] if self._positive is None else HEADLINE)]
 
     def _details(self, level: float | None) -> list[Block]:
-        return confusion_details(self._margins(), self.labels, self.matrix, self.most_confused)
+        blocks = confusion_details(self._margins(), self.labels, self.matrix, self.most_confused)
+        if self._state().form.get(LABEL_TYPE) == "strings" and (pair := two_spellings(self._margins().labels)):
+            remark = f"The labels {pair[0]!r} and {pair[1]!r} differ only in spelling, and count as different classes."
+            blocks.append(Note(remark, warning=True))
+        return blocks
 
     def _pictures(self, level: float) -> list[Picture]:
         margins = self._margins()

@@ -10,9 +10,8 @@ import numpy as np
 from ..core.metric import Metric, Parts, Sums
 from ..core.result import SHARE, Result, Results, explained
 from ..errors import InputError
-from ..inputs import suspicions
 from ..inputs.batch import Batch, Rows
-from ..inputs.classified import SCORE_COLUMNS, Classified
+from ..inputs.classified import SCORE_COLUMNS, Classified, ManyScores
 from ..inputs.column import Array
 from ..inputs.indicators import LABEL_COLUMNS, masks_entries, read_multilabel
 from ..inputs.roles import Inputs, Role
@@ -29,6 +28,10 @@ from ..stats.per_class import AVERAGES, Score
 from ..threads import cached
 
 Average = Literal["macro", "micro", "weighted"] | None
+_OTHER_SCORES = (
+    "If these are logits of a softmax, pass from_logits=True. If each column is a score of its own for its class, pass "
+    "one_vs_rest=True. If the columns are different models, evaluate each by itself."
+)
 
 
 class _Default(str):
@@ -83,15 +86,19 @@ class Curves(Metric):
         *,
         max_bins: int | None = None,
         multilabel: bool = False,
+        one_vs_rest: bool = False,
         **reading: Unpack[ReadingSettings],
     ) -> None:
         self._max_bins = None if max_bins is None else whole("max_bins", max_bins, 2, 2**26)
         self._multilabel = choice("multilabel", multilabel, False, True)
-        super().__init__({"classes": classes, **reading}, max_bins=self._max_bins, multilabel=self._multilabel)
+        self._one_vs_rest = choice("one_vs_rest", one_vs_rest, False, True)
+        newer = {"one_vs_rest": True} if self._one_vs_rest else {}
+        super().__init__({"classes": classes, **reading}, max_bins=self._max_bins, multilabel=self._multilabel, **newer)
 
     @cached
     def _inputs(self) -> Inputs:
-        return {"y_true": Role.INDICATOR if self._multilabel else Role.LABEL, "y_pred": Role.NUMBER}
+        scores = Role.NUMBER if self._multilabel or self._one_vs_rest else Role.SCORES
+        return {"y_true": Role.INDICATOR if self._multilabel else Role.LABEL, "y_pred": scores}
 
     def _prepare(self, batch: Batch) -> Rows:
         if self._multilabel:
@@ -100,7 +107,9 @@ class Curves(Metric):
             return Rows()
         if seen.columns == 2 and self._reading.pos_label is not None:
             self._reading.positive()  # refuses one that is neither column's
-        score, positive = seen.against_rest()
+        if isinstance(seen, ManyScores) and not self._one_vs_rest:
+            seen.require_probabilities(_OTHER_SCORES)
+        score, positive = seen.against_rest(self._one_vs_rest)
         return seen.rows(score=score, positive=positive)
 
     def _tally(self, rows: Rows) -> Parts:
@@ -176,6 +185,8 @@ class Curves(Metric):
 
     def _averaged(self, read: Callable[[Curve], float], average: Average) -> Score:
         sketches = self._sketches()
+        if average is _MACRO_BY_DEFAULT and len(sketches) == 2 == self._state().form.get(SCORE_COLUMNS):
+            return read(self._curve(None))
         if choice("average", average, None, *AVERAGES) == "micro" and sketches:
             return read(self._curve_of(Sketch.pooled(list(sketches.values()))))
         values = dict(zip(sketches, map(self._reader(read), sketches.values()), strict=True))
@@ -207,12 +218,10 @@ class Curves(Metric):
         With `max_fpr`, the area up to that false positive rate, scaled so that chance is 0.5 and the best 1.
         """
         if (limit := _checked_max_fpr(max_fpr)) < 1:
-            if average is _MACRO_BY_DEFAULT:
-                self._place[0].warn(self._two_column_suspicions())
             return self._averaged(lambda curve: curve.partial_roc_auc(limit), average)
-        return self._averaged(Curve.roc_auc, average)
+        return self._averaged(Curve.roc_auc, "macro" if average is _MACRO_BY_DEFAULT else average)
 
-    def roc_auc_bounds(self, average: Average = "macro", *, max_fpr: float | None = None) -> Score:
+    def roc_auc_bounds(self, average: Average = _MACRO_BY_DEFAULT, *, max_fpr: float | None = None) -> Score:
         """`(low, high)`, between which the AUC of the raw scores is sure to lie."""
         if (limit := _checked_max_fpr(max_fpr)) < 1:
             low, high = (partial(Curve.partial_roc_auc, max_fpr=limit, lean=lean) for lean in (-1, 1))
@@ -220,20 +229,20 @@ class Curves(Metric):
         return self._bounds(
             lambda curve: float(np.maximum(curve.roc_auc() - curve.roc_auc_error(), 0)),
             lambda curve: float(np.minimum(curve.roc_auc() + curve.roc_auc_error(), 1)),
-            average,
+            "macro" if average is _MACRO_BY_DEFAULT else average,
         )
 
     def average_precision(self, average: Average = _MACRO_BY_DEFAULT) -> Score:
         """The precision at each positive, averaged over the positives. NaN where there are none."""
-        if average is _MACRO_BY_DEFAULT:
-            self._place[0].warn(self._two_column_suspicions())
         return self._averaged(Curve.average_precision, average)
 
-    def _two_column_suspicions(self) -> suspicions.Suspicions:
-        is_binary = self._state().form.get(SCORE_COLUMNS) == 2
-        return suspicions.TWO_COLUMNS if is_binary and len(self._sketches()) == 2 else {}
+    def _headline_precision(self) -> float:
+        try:
+            return float(self.average_precision())
+        except InputError:  # two classes, of which neither is known to be the positive one
+            return math.nan
 
-    def average_precision_bounds(self, average: Average = "macro") -> Score:
+    def average_precision_bounds(self, average: Average = _MACRO_BY_DEFAULT) -> Score:
         """`(low, high)`, between which the average precision of the raw scores is sure to lie."""
         return self._bounds(Curve.lowest_average_precision, Curve.highest_average_precision, average)
 
@@ -301,12 +310,9 @@ class Curves(Metric):
         needs = "two classes and equal weights"
         results = {
             "roc_auc": Result(self.roc_auc, "higher", SHARE, self._roc_auc_interval, needs),
-            "average_precision": Result(
-                partial(self.average_precision, "macro"), "higher", SHARE, caveat=self._few_positives
-            ),
+            "average_precision": Result(self._headline_precision, "higher", SHARE, caveat=self._few_positives),
             "roc_auc_max_error": Result(self._max_error, "lower", SHARE),
         }
-        results["average_precision"].suspicions = self._two_column_suspicions
         return explained(results, {"roc_auc": "of the time, a row of a class outscores a row that is not of it"})
 
     def _class_results(self) -> dict[Label, Results]:
@@ -356,7 +362,6 @@ class Curves(Metric):
         return ["roc_auc", "average_precision"]
 
     def _details(self, level: float | None) -> list[Block]:
-        self._place[0].warn(self._two_column_suspicions())
         return curve_details(self.roc_auc(None), self.average_precision(None))
 
     def _pictures(self, level: float) -> list[Picture]:

@@ -11,16 +11,16 @@ import numpy as np
 from ..core.class_reads import PerClassReads, averaged, checked_zero_division
 from ..core.metric import Metric, Parts, Sums
 from ..core.result import SHARE, Result, Results, explained, once
-from ..errors import InputError, warn
+from ..errors import InputError
 from ..gpu.multilabel import LabelTable
-from ..inputs import suspicions
 from ..inputs.batch import Batch, Rows
 from ..inputs.column import Array
 from ..inputs.convert import to_lists
 from ..inputs.indicators import LABEL_COLUMNS, masks_entries, read_multilabel
+from ..inputs.names import index_names, order_by_name
 from ..inputs.outcomes import Outcomes, count_at_once, count_dense, count_sparse
 from ..inputs.roles import Inputs, Role
-from ..inputs.settings import DEFAULTS, Classes, Label, NanPolicy, checked_threshold, refuse
+from ..inputs.settings import DEFAULTS, Classes, Label, NanPolicy, Reading, checked_threshold, refuse
 from ..present import Block, Picture
 from ..present.class_views import per_class, per_class_picture
 from ..state.moments import NO_MOMENTS, Moments, moments_of
@@ -78,7 +78,9 @@ class Multilabel(PerClassReads, Metric):
         nan_policy: NanPolicy = "raise",
         class_axis: int = -1,
     ) -> None:
-        given = to_lists(threshold)
+        given, names = to_lists(threshold), index_names(threshold)
+        if names and (order := order_by_name(names, Reading({"classes": classes}).labels(len(names)))):
+            given = [given[at] for at in order]
         if isinstance(given, list | tuple):
             given = [checked_threshold(one, from_logits) for one in given]
         elif given is not None:
@@ -89,10 +91,6 @@ class Multilabel(PerClassReads, Metric):
             raise refuse("classes", classes, f"at most {MAX_LABELS:,} labels")
         if isinstance(given, list) and len(given) != len(self._reading.labels(len(given) or 1)):
             raise refuse("threshold", threshold, "one number, or one for each class")
-        if hasattr(threshold, "iloc") and type(names := threshold.index).__name__ != "RangeIndex":  # type: ignore[union-attr]
-            labels = self._reading.labels(len(names))  # type: ignore[arg-type]
-            for message in suspicions.of_name_order(list(names), labels, "threshold", "the classes").values():  # type: ignore[arg-type]
-                warn(message)
 
     @cached
     def _inputs(self) -> Inputs:

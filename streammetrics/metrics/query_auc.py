@@ -26,7 +26,7 @@ class QueryAUC(Metric):
     0.5
     """
 
-    _inputs: Inputs = {"y_true": Role.GRADE, "y_pred": Role.NUMBER, "group_sizes": Role.SIZES}
+    _inputs: Inputs = {"y_true": Role.GRADE, "y_pred": Role.DOCUMENT_SCORES, "group_sizes": Role.SIZES}
     _needs = frozenset({"standing"})
     _reading_settings = frozenset(DEFAULTS) - {"pos_label", "one_hot"}
 

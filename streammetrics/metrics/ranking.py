@@ -67,6 +67,7 @@ class Ranking(Metric):
         no_relevant: Literal["zero", "skip", "one"] = "zero",
         min_relevance: float | None = None,
         map_denominator: Literal["relevant", "min_k"] = "relevant",
+        unanswered: Literal["zero", "skip"] = "zero",
         classes: Classes = None,
         from_logits: bool = False,
         ignore: Any = None,
@@ -85,6 +86,7 @@ class Ranking(Metric):
             no_relevant=choice("no_relevant", no_relevant, *_NOTHING_RELEVANT),
             min_relevance=None if min_relevance is None else float(min_relevance),
             map_denominator=choice("map_denominator", map_denominator, "relevant", "min_k"),
+            **({"unanswered": "skip"} if choice("unanswered", unanswered, "zero", "skip") == "skip" else {}),
         )
 
     def update(  # type: ignore[override]
@@ -104,7 +106,7 @@ class Ranking(Metric):
     def _inputs(self) -> Inputs:
         if self._settings["input"] == "ids":
             return {"y_true": Role.IDS, "y_pred": Role.IDS, "group_sizes": Role.SIZES}
-        return {"y_true": Role.GRADE, "y_pred": Role.NUMBER, "group_sizes": Role.SIZES}
+        return {"y_true": Role.GRADE, "y_pred": Role.DOCUMENT_SCORES, "group_sizes": Role.SIZES}
 
     def _prepare(self, batch: Batch) -> Rows:
         form: Form = {}
@@ -114,7 +116,7 @@ class Ranking(Metric):
             if batch.arguments.get("group_sizes") is not None:
                 raise InputError('does not go with input="ids". Give a list of ids for each query.', "group_sizes")
             if (arrays := read_id_arrays(batch, self._reading)) is None:
-                sieve, terms = self._graded_terms(read_ids(batch, self._reading))
+                sieve, terms = self._graded_terms(read_ids(batch, self._reading, "unanswered" in self._settings))
             elif (found := arrays.patterns(batch, self._reading, self._cutoffs[-1])) is None:
                 sieve, terms = self._graded_terms(arrays.queries(batch, self._reading))
             elif found[0].weight is None:

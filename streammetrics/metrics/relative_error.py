@@ -12,7 +12,6 @@ from ..inputs.batch import Batch, Rows
 from ..inputs.roles import Inputs, Role
 from ..inputs.settings import NanPolicy
 from ..inputs.values import read_numbers, refuse_infinite
-from ..kernels.limits import EPSILON
 from ..state.moments import Moments, moments_of, to_float
 
 _RELATIVE, _SYMMETRIC, _ABSOLUTE, _TRUTH = range(4)
@@ -35,20 +34,16 @@ class RelativeError(Metric):
         sieve, (truth, pred) = read_numbers(batch, self._reading, "y_true", "y_pred")
         with np.errstate(all="ignore"):
             error, size = np.abs(pred - truth), np.abs(truth)
-            relative, both = error / np.maximum(size, EPSILON), size + np.abs(pred)
+            relative, both = np.where(error > 0, error / size, 0), size + np.abs(pred)
             symmetric = np.where(error > 0, error / both * 2, 0)
-        refuse_infinite(sieve, truth, pred, ~np.isfinite(relative) | np.isinf(both), "relative error")
-        if sieve.first((size == 0) & (error > 0)) is not None:
-            batch.suspicions["true zeros"] = (
-                "y_true holds 0, where an error has no share, so mape is huge. Read wape, or pass ignore=0."
-            )
+        refuse_infinite(sieve, truth, pred, np.isinf(both), "relative error")
         return sieve.rows(terms=np.stack([relative, symmetric, error, size], 1))
 
     def _tally(self, rows: Rows) -> Parts:
         return (moments_of(rows["terms"], rows.weight),)
 
     def mape(self) -> float:
-        """The mean of |error| / |truth|. As in scikit-learn, a true 0 counts as 2.2e-16."""
+        """The mean of |error| / |truth|. A true 0 counts 0 if it is met, and makes it infinite if not."""
         return self._moments(_RELATIVE).mean()
 
     def smape(self) -> float:

@@ -23,7 +23,7 @@ from ..state.moments import NO_MOMENTS, moments_of
 from ..state.table import Table
 from ..stats.margins import Margins
 from ..stats.per_class import HEADLINE, ClassCounts
-from ..stats.tagging import SCHEMES, Tag, parsed, prefix_number, span_starts
+from ..stats.tagging import SCHEMES, Tag, parsed, prefix_number, span_starts, stray_tags
 
 _NO_SPAN = ""  # the other side of a span that was missed or made up. No kind has this name
 
@@ -66,19 +66,30 @@ class Spans(MatchReads, Metric):
         if not tokens.size:
             return sieve.rows()
         tags, sides = self._read_tags(elements)
-        if self._scheme is None and any(tag.prefix in "LU" for tag in tags):
-            batch.suspicions["BILOU"] = 'The tags L and U only end a span with scheme="BILOU". Pass that.'
         kinds = sorted({tag.kind for tag in tags})
         prefixes = np.array([*map(prefix_number, tags)], np.uint8)
         places, is_first = np.array([kinds.index(tag.kind) for tag in tags]), np.diff(sentences, prepend=-1) != 0
         true, predicted = (places[side] for side in sides)
         held, called = (span_starts(prefixes[side], places[side], is_first, self._scheme) for side in sides)
+        if self._scheme is not None and not batch.is_checked:
+            self._refuse_stray_tags(stray_tags(prefixes[sides[0]], held), elements, tags, sides[0])
         met = (held >= 0) & (held == called) & (true == predicted)
         outcomes = (met, true), ((held >= 0) & ~met, true), ((called >= 0) & ~met, predicted)
         cells = [(sentences[ends] * len(kinds) + kind[ends]) * 3 + at for at, (ends, kind) in enumerate(outcomes)]
         counts = np.bincount(np.concatenate(cells), minlength=sieve.size * len(kinds) * 3).reshape(sieve.size, -1)
         exact = np.bincount(sentences[sides[0] != sides[1]], minlength=sieve.size) == 0
         return sieve.rows(None, tuple(kinds), counts=counts.astype(np.int32), exact=exact)
+
+    def _refuse_stray_tags(self, stray: Array, elements: Elements, tags: list[Tag], truth: Array) -> None:
+        sieve, _, sentences = elements
+        if (row := sieve.first(np.bincount(sentences[stray], minlength=sieve.size) > 0)) is not None:
+            tag = tags[truth[np.flatnonzero(stray & (sentences == row))[0]]]
+            raise InputError(
+                f"holds {tag.prefix}-{tag.kind} in a span that breaks the scheme {self._scheme}. Correct the tags or "
+                "scheme=, or leave scheme= out to count such spans too.",
+                "y_true",
+                row,
+            )
 
     def _read_tags(self, elements: Elements) -> tuple[list[Tag], list[Array]]:
         """The tags, and each token's true and predicted place among them. A predicted `ignore` is the last, an O."""

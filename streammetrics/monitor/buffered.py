@@ -14,7 +14,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple, Self
 
 from ..core.conflicts import Conflict, agreed
-from ..errors import InputError, InputWarning
+from ..errors import InputError
 from ..inputs.arguments import ABSENT
 from ..inputs.batch import Form
 from ..inputs.routers import SECOND, duration
@@ -172,8 +172,6 @@ class BufferedLog:
         rows = sum(queued.size for queued in batch)
         try:
             self._writer.write(_as_halves(batch, self._writer.form or {}))
-        except InputWarning as warning:  # where warnings are errors. The rows are stored
-            self._refusal = self._refusal or warning
         except InputError as error:
             if calls > 1:
                 self._write(calls // 2)

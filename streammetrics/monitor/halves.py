@@ -97,7 +97,6 @@ class LogCall:
         self.values = self._values(given, single)
         _check_unicode(() if isinstance(self.values, list) else self.values.names or ())
         self.weights: Array | None = None
-        self.suspicions: dict[str, str] = {}
         self.rows: list[Rows] = []  # of the last check
         self._group_form: Form = {}
         self._sieve = Sieve(Batch({}), (self.size,), _PLAIN_READING)
@@ -190,7 +189,7 @@ class LogCall:
             return np.zeros(self.size, np.int64), [""]
         if given is ABSENT:
             raise InputError("This monitor has a GroupBy, so it needs by= with its predictions.")
-        router = ByKey(given, self.suspicions)
+        router = ByKey(given)
         (codes, keys), names = router.keys(self._sieve), router.dimensions
         self._group_form = key_form(keys) | names_form(names)
         if names:
@@ -210,6 +209,7 @@ class LogCall:
         weights = np.ones(self.size) if self.weights is None else self.weights  # they show how many rows there must be
         for y_true, y_pred in self._with_stand_ins(known):
             batch = batch_of(self._window, {"y_true": y_true, "y_pred": y_pred}, sample_weight=weights)
+            batch.is_checked = y_true is y_pred and self.argument == "y_pred"  # a truth has rules of its own
             try:
                 rows = [leaf.prepare(batch) for leaf in self._leaves]
                 if rows[0].size > self.size:
@@ -231,7 +231,7 @@ class LogCall:
             return
         if isinstance(values, list):
             lengths = (0 if self._ranks_ids or not hasattr(row, "__len__") else len(row) for row in values)
-            other = [[int(reading.ignore == 0)] * length for length in lengths]
+            other = [[float(reading.ignore == 0)] * length for length in lengths]
             yield (other, values) if self.argument == "y_pred" else (values, other)
             return
         classes = max((leaf.reading.labels() for leaf in self._leaves), key=len)
@@ -246,7 +246,7 @@ class LogCall:
                 yield _filled(*filling), values
             return
         if width <= 1:
-            for label in [0.5] if width else labels:
+            for label in [0.5] if width or self._ranks else labels:
                 yield values, _filled(shape[:1] if width else shape, label)
         if not (width or classes or len(shape) > 1) and values.names is None:
             # The scores may yet have any number of columns, so any label past the second is as good as a third.

@@ -59,7 +59,7 @@ def _all_ones(weights: Sequence[Any]) -> bool:
     return weights.count(1) == len(weights)
 
 
-def read(window: Window, many: list[Pairs], *, grouped: bool, suspicions: dict[str, str] | None = None) -> list[Rows]:
+def read(window: Window, many: list[Pairs], *, grouped: bool) -> list[Rows]:
     """Pairs of the same two types, checked and reduced as an update would do it."""
     panes, groups, pred_types, label_types, *columns, _ = zip(*many, strict=True)
     sizes = [*map(len, columns[0])]
@@ -76,7 +76,7 @@ def read(window: Window, many: list[Pairs], *, grouped: bool, suspicions: dict[s
         by=_by(groups, sizes) if grouped and groups[0] else None,
         unit=np.array(units, np.uint64),
     )
-    batch.suspicions = {} if suspicions is None else suspicions
+    batch.is_checked = grouped  # these are stored rows
     # The times were checked when they were logged, and what the clock says now must not matter.
     batch = batch.routed(ByKey(np.repeat(panes, sizes)))
     return window._spec.template.prepare(batch) if grouped else [leaf.prepare(batch) for leaf in window._spec.leaves]

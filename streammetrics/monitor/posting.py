@@ -26,7 +26,6 @@ class Posting:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger, self._window, self._agreed = ledger, ledger.rules.window, ledger.agreed
         self.pieces: dict[Shelf, list[Piece]] = {"pieces": [], "score_pieces": []}
-        self.suspicions: dict[str, str] = {}
         self.defaults = 0  # that `add_defaults` found to be due
 
     def add(self, halves: Halves, later_cells: Collection[str] = ()) -> None:
@@ -109,15 +108,13 @@ class Posting:
         return accepted
 
     def _accept(self, withdrawn: bool, matches: list[Pairs]) -> list[Rows]:
-        suspicions: dict[str, str] = {}
-        rows = read(self._window, matches, grouped=False, suspicions=suspicions)
+        rows = read(self._window, matches, grouped=False)
         form, kept = form_of(rows, self._agreed.form), [part for part in rows if part.size]
         discovering = [part for part in kept if LABEL_TYPE in part.form and SCORE_COLUMNS not in part.form]
         if labels := {label for part in discovering for label in _labels(part)}:
             self._ledger.admit("labels", labels, max(pairs.pane for pairs in matches), only_ask=withdrawn)
         self._agreed.form = form
         self._agreed.has_rows |= bool(kept)
-        self.suspicions |= suspicions
         return rows
 
     def _shelve(self, shelf: Shelf, pairs: Pairs, withdrawn: bool = False) -> None:

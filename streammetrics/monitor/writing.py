@@ -9,7 +9,6 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 
-from ..errors import warn
 from ..inputs.batch import Form
 from . import ledger as names
 from .halves import Halves
@@ -35,27 +34,21 @@ class MonitorWriter:
         self.form: Form | None = None  # as it last was: a guess, which each transaction confirms
         self._credit = 0  # rows that upkeep has been done for in advance, since a process may end at any time
         self._new_pieces = 0  # since the last round
-        self._warned: set[str] = set()
 
     def write(self, halves: Halves) -> None:
         size = len(halves.ids)
         turn = size if size <= WHOLE_CALL else _ROWS_A_TURN
         later_cells = set(halves.columns[0][turn:]) if halves.side == PREDICTIONS else set()
-        suspicions = {topic: text for call in halves.calls for topic, text in call.suspicions.items()}
         for start in range(0, size, turn):
             if start:
                 self._store.give_way()
             part = halves.part(start, start + turn) if turn < size else halves
             posting = self._post(partial(Posting.add, halves=part, later_cells=later_cells))
-            suspicions |= posting.suspicions
             if turn < size:  # the first turn has confirmed the check of them all
                 halves, later_cells = halves._replace(calls=(), checked_against=None), set()
             self._credit -= len(part.ids)
             with suppress(OSError):  # the rows are stored, and a fault that lasts will show in the next call
                 self._keep_up(posting)
-        for topic in suspicions.keys() - self._warned:
-            self._warned.add(topic)
-            warn(suspicions[topic])
 
     def _transact(self, work: Callable[[Ledger], Answer]) -> Answer:
         while True:

@@ -10,8 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..core.spec import Leaf
+from ..errors import InputError
+from ..inputs.names import two_spellings
 from ..inputs.roles import Role
-from ..inputs.suspicions import of_labels
 from . import lists
 from .chunk import Chunk, Field, is_nested, is_text
 from .columns import KEY_ROLES, Columns
@@ -50,10 +51,11 @@ class ColumnTypes:
     def remarks(self) -> set[str]:
         return {note for labels in self._labels if labels for note in labels.notes.values()}
 
-    def suspicions(self) -> dict[str, str]:
+    def refuse_two_spellings(self) -> None:
         """`update` sees one batch at a time, but each file may spell a label in its own way."""
         labels = self._labels[0]
-        return of_labels(sorted(labels.words)) if labels and not self._takes_lists else {}
+        if labels and not self._takes_lists and (pair := two_spellings(sorted(labels.words))):
+            raise InputError(f"The labels {pair[0]!r} and {pair[1]!r} differ only in spelling. Correct it.")
 
     def typed(self, batches: Iterable[Chunk]) -> Iterator[Chunk]:
         """The batches of one file or table."""

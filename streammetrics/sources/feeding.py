@@ -40,22 +40,9 @@ def check_fit(template: Any, columns: Columns) -> None:
             raise InputError(f"The template has a {taker}, so name its column in {role}=.")
 
 
-def fill(template: A, batches: Iterable[Chunk], columns: Columns) -> tuple[A, dict[str, str]]:
-    """A new accumulator with these rows, and its warnings by topic, which a second reading or a worker would repeat."""
-    filled, suspicions = _muted(template)
-    return add(filled, batches, columns).copy(), suspicions
-
-
-def warned(accumulator: A, suspicions: dict[str, str]) -> A:
-    accumulator._place[0].warn(suspicions)
-    return accumulator
-
-
-def _muted(template: A) -> tuple[A, dict[str, str]]:
-    """An empty accumulator that notes its warnings. Filters would not do, since all threads share them."""
-    accumulator, suspicions = template.empty(), dict[str, str]()
-    accumulator._place[0].warn = lambda new: suspicions.update({**new, **suspicions})  # type: ignore[method-assign, assignment]
-    return accumulator, suspicions
+def fill(template: A, batches: Iterable[Chunk], columns: Columns) -> A:
+    """Return a new accumulator with these rows, none of which still waits."""
+    return add(template.empty(), batches, columns).copy()
 
 
 def add(accumulator: A, batches: Iterable[Chunk], columns: Columns) -> A:
@@ -83,16 +70,16 @@ def _add_batch(accumulator: Any, batch: Chunk, columns: Columns, sizes: Any = No
     if sizes is not None:
         # That row is a whole query. As queries of one document each, its rows show which is at fault.
         rows = rows[sizes[: row or 0].sum() :][: sizes[row or 0]]
-        alone = _refusal(_muted(accumulator)[0], batch.take(rows), columns, np.ones_like(rows))
+        alone = _refusal(accumulator.empty(), batch.take(rows), columns, np.ones_like(rows))
         row = rows[(alone.row or 0) if alone else 0]
     elif row is None:
-        ends = (_refusal(_muted(accumulator)[0], batch.take(end), columns) for end in (rows[:1], rows[-1:]))
+        ends = (_refusal(accumulator.empty(), batch.take(end), columns) for end in (rows[:1], rows[-1:]))
         if is_first and all(alone and alone.problem == error.problem for alone in ends):
             # The fault is in the choice of columns, and not in any row.
             raise InputError(error.problem, in_source(batch.where, role if names[1:] else f"column {names[0]!r}"))
         # No row is named where, say, lists differ in length. It is the first that spoils those before it.
         row = bisect_left(
-            rows, True, key=lambda n: bool(_refusal(_muted(accumulator)[0], batch.take(rows[: n + 1]), columns))
+            rows, True, key=lambda n: bool(_refusal(accumulator.empty(), batch.take(rows[: n + 1]), columns))
         )
     raise InputError(error.problem, f"{batch.where(row % len(batch))}, column{'s' * (len(names) > 1)} {listed(names)}")
 

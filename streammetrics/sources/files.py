@@ -74,12 +74,11 @@ def as_stored(file: File, columns: Columns) -> Iterator[Chunk]:
 
 def evaluate(files: Sequence[File], template: A, columns: Columns, reader: Reader = as_stored) -> A:
     reading = ColumnTypes.to_suit(template, columns)
-    filled, suspicions = read(
-        files, reading, lambda batches: feeding.fill(template, batches, columns), reader, _UPDATE_BYTES
-    )
+    filled = read(files, reading, lambda batches: feeding.fill(template, batches, columns), reader, _UPDATE_BYTES)
     for remark in chain(*(file.remarks() for file in files), reading.remarks()):
         log.warning("%s", remark)
-    return feeding.warned(filled, reading.suspicions() | suspicions)
+    reading.refuse_two_spellings()
+    return filled
 
 
 def read(

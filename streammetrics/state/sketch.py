@@ -150,6 +150,22 @@ class Sketch:
             return self
         return Sketch(level, self.table.rekeyed(coarser(self.table.keys, self.level, level)), self.formats)
 
+    def as_precise_as(self, other: "Sketch") -> "Sketch":
+        """Round the scores to the float format that the other's came in, so that 0.1 is the same score in both."""
+        if other.level or not (narrower := other.formats & ~self.formats) or not len(other.table.keys):
+            return self
+        theirs = _scores_of(other.table.keys)
+        fractions = np.frexp(theirs[np.isfinite(theirs) & (theirs != np.rint(theirs))])[0]
+        for bit, (digits, least_exponent, _) in reversed(_FORMATS.items()):
+            # Short numbers such as 0.5 fit every format, so only those that use its last digits show a 16-bit one.
+            is_shown = not self.level if bit == 1 else (np.ldexp(fractions, digits - 3) % 1).any()
+            if narrower & bit and is_shown:
+                scores = self.upper_edges()
+                step = np.ldexp(1.0, np.maximum(np.frexp(scores)[1], least_exponent) - digits)
+                with np.errstate(over="ignore"):
+                    return Sketch(0, self.table.rekeyed(exact_keys(np.rint(scores / step) * step)), self.formats | bit)
+        return self
+
     def upper_edges(self) -> Array:
         """The highest score that each bin can hold, which at level 0 is the one score in it."""
         if self.level == 0:

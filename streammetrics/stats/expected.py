@@ -6,22 +6,21 @@ import numpy as np
 
 from ..inputs.column import Array
 from ..state.sketch import Sketch, coarser, exact_keys
-from .quantiles import binned, on_one_grid, quantile_keys
+from .quantiles import on_one_grid
 
 KEYS = ("accuracy", "precision", "recall", "f1", "roc_auc", "average_precision")
-_BINS = 100
 
 
 def expected_metrics(scores: Sketch, reference: Sketch, threshold: float) -> dict[str, float]:
     level, ((keys, shares), (known, outcomes)) = on_one_grid(scores, reference)
+    # The bins are the sketch's own: any coarser would hold nearly all of a rare class in one.
+    weights = outcomes.sum(1)
+    known, outcomes, weights = known[weights > 0], outcomes[weights > 0], weights[weights > 0]
+    rates, rows = rising(outcomes[:, 1] / weights, weights), shares.sum(1)
+    between = (known.searchsorted(keys) + known.searchsorted(keys, "right") - 1) / 2
+    positives = rows * np.interp(between, np.arange(len(known)), rates)
     cut = coarser(exact_keys(np.array([threshold])), 0, level)
-    edges = np.union1d(quantile_keys(known, outcomes.sum(1), _BINS), cut)
-    weights = binned(known, outcomes.sum(1), edges)
-    filled = np.flatnonzero(weights)
-    rates = rising(binned(known, outcomes[:, 1], edges)[filled] / weights[filled], weights[filled])
-    rows = binned(keys, shares.sum(1), edges)
-    positives = rows * np.interp(np.arange(len(rows)), filled, rates)
-    return _metrics(positives[::-1], (rows - positives)[::-1], len(rows) - 1 - int(edges.searchsorted(cut[0])))
+    return _metrics(positives[::-1], (rows - positives)[::-1], int(np.count_nonzero(keys > cut)))
 
 
 def rising(values: Array, weights: Array) -> Array:

@@ -50,6 +50,7 @@ class Quantiles:
 
 def on_one_grid(first: Sketch, second: Sketch) -> tuple[int, list[tuple[Array, Array]]]:
     """A level that both can be brought to, and there the keys of each with its (negative, positive) shares."""
+    first, second = first.as_precise_as(second), second.as_precise_as(first)
     level = max(first.level, second.level)
     tables = [sketch.at(level).table for sketch in (first, second)]
     return level, [(table.keys, table.shares() / table.shares().sum()) for table in tables]

@@ -8,7 +8,7 @@ import numpy as np
 from ..inputs.column import Array
 
 SCHEMES = {None: "OBIESLU", "IOB2": "OBI", "IOBES": "OBIES", "BILOU": "OBILU"}  # the prefixes of each
-_OUTSIDE, _BEGIN, _INSIDE, _END, _SINGLE, _LAST, _UNIT = range(7)
+_OUTSIDE, _BEGIN, _INSIDE, _END, _SINGLE = range(5)
 
 
 class Tag(NamedTuple):
@@ -23,7 +23,8 @@ def parsed(tag: object, scheme: str | None) -> Tag | None:
 
 
 def prefix_number(tag: Tag) -> int:
-    return SCHEMES[None].index(tag.prefix)
+    """BILOU's L and U are other names for E and S."""
+    return "OBIES".index({"L": "E", "U": "S"}.get(tag.prefix, tag.prefix))
 
 
 def span_starts(prefixes: Array, kinds: Array, is_first: Array, scheme: str | None) -> Array:
@@ -32,7 +33,7 @@ def span_starts(prefixes: Array, kinds: Array, is_first: Array, scheme: str | No
     after = np.where(np.roll(is_first, -1), _OUTSIDE, np.roll(prefixes, -1))
     goes_on = _among(before, _BEGIN, _INSIDE) & (kinds == np.roll(kinds, 1))
     if scheme is None:
-        # Any tag that cannot go on with the span before it opens one. L and U only count by their kind.
+        # Any tag that cannot go on with the span before it opens one.
         alike = (before != _OUTSIDE) & (kinds == np.roll(kinds, 1))
         opens = (
             ~alike
@@ -42,14 +43,20 @@ def span_starts(prefixes: Array, kinds: Array, is_first: Array, scheme: str | No
         closes = (after == _OUTSIDE) | (kinds != np.roll(kinds, -1)) | _among(prefixes, _END, _SINGLE)
         closes |= _among(prefixes, _BEGIN, _INSIDE) & _among(after, _BEGIN, _SINGLE)
     else:
-        opens = ~(goes_on & _among(prefixes, _INSIDE, _END, _LAST))
+        opens = ~(goes_on & _among(prefixes, _INSIDE, _END))
         closes = np.roll(opens, -1)
     starts = np.maximum.accumulate(np.where(opens, np.arange(len(opens)), 0))
     if scheme is not None:
-        closes &= _among(prefixes[starts], _BEGIN, _SINGLE, _UNIT)
+        closes &= _among(prefixes[starts], _BEGIN, _SINGLE)
     if scheme not in (None, "IOB2"):
-        closes &= _among(prefixes, _END, _SINGLE, _LAST, _UNIT)
+        closes &= _among(prefixes, _END, _SINGLE)
     return np.where(closes & (prefixes != _OUTSIDE), starts, -1)
+
+
+def stray_tags(prefixes: Array, starts: Array) -> Array:
+    """Mark the tokens that are not O, and yet lie in none of the spans that `span_starts` found."""
+    next_start = np.minimum.accumulate(np.where(starts >= 0, starts, len(starts))[::-1])[::-1]
+    return np.asarray((prefixes != _OUTSIDE) & (next_start > np.arange(len(starts))))
 
 
 def _among(prefixes: Array, *chosen: int) -> Array:

@@ -62,7 +62,10 @@ def tags(rng, n):
 
 
 def padded_ids(rng, n):
-    return rng.integers(-1, 4, (n, 6))
+    """Ids of TAG_NAMES in the scheme IOB2, and -1."""
+    ids = rng.choice([-1, 0, 1, 3], (n, 6))
+    ids[:, 1::2] = np.where((ids[:, ::2] == 1) & (ids[:, 1::2] == 0), 2, ids[:, 1::2])
+    return ids
 
 
 def holed(draw):

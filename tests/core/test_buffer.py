@@ -302,7 +302,7 @@ def test_a_first_event_that_waits_fixes_the_form_like_any_other():
 
 @pytest.mark.parametrize(
     "template",
-    [sm.Ranking(1), sm.Overlap(2), sm.LogLoss(one_hot=True), sm.Collection(sm.Regression(), sm.Ranking(1))],
+    [sm.Ranking(1), sm.Overlap(2), sm.LogLoss(one_hot=True), sm.Collection(sm.QueryAUC(), sm.Ranking(1))],
     ids=lambda template: type(template).__name__,
 )
 def test_events_are_not_joined_where_a_vector_is_one_row(template, calls):

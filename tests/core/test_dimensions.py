@@ -35,17 +35,11 @@ def test_names_come_from_any_table(table):
     assert groups["DE", 0] == unnamed()["DE", 0] and groups.total() == Mean().update(VALUES)
 
 
-def test_one_dimension_has_scalar_keys_and_a_frame_of_one_has_no_name():
+def test_one_dimension_has_scalar_keys_also_as_a_frame():
     plain = GroupBy(Mean()).update(VALUES, by=BY["country"])
     one = GroupBy(Mean()).update(VALUES, by={"country": BY["country"]})
     assert (one.keys(), one.dimensions, plain.dimensions) == (plain.keys(), ("country",), ())
-    assert GroupBy(Mean()).update(VALUES, by=pd.DataFrame(BY)[["country"]]) == plain
-
-
-def test_a_frame_with_the_shape_of_the_rows_keys_each_entry():
-    with pytest.warns(sm.InputWarning, match="dict"):
-        groups = GroupBy(Mean()).update([[1, 2], [4, 8]], by=pd.DataFrame({"a": ["x", "y"], "b": ["y", "y"]}))
-    assert groups == GroupBy(Mean()).update([1, 2, 4, 8], by=list("xyyy"))
+    assert GroupBy(Mean()).update(VALUES, by=pd.DataFrame(BY)[["country"]]) == one
 
 
 def test_named_merges_with_unnamed_and_not_with_other_names():

@@ -16,12 +16,7 @@ from streammetrics import ConfusionMatrix as Matrix
 NAN, INF, EVEN, BIG = math.nan, math.inf, [0.5, 0.5], 2**60
 # Rows that each accumulator takes first, so that there is a state to keep.
 LABELS, SCORES, BINARY, GRID = ([0], [1]), ([0], [EVEN]), ([0], [0.5]), ([[0, 1]], [[1, 0]])
-SWAPPED = pd.DataFrame([[1, 0]], columns=["a", "b"]), pd.DataFrame([[0, 1]], columns=["b", "a"])
 BATCHES = [
-    *(
-        (template, GRID, SWAPPED, "order")
-        for template in (LogLoss(one_hot=True), Matrix(threshold=0.5), Multilabel(), Ranking(), sm.Regression())
-    ),
     (Matrix(from_logits=True), SCORES, ([0, 1], [-3, 2]), "threshold="),
     (Mean(), ([1],), (pd.DataFrame({"a": pd.to_datetime(["2020"]), "b": [1.0]}),), "values"),
     (Mean(), ([1],), (pd.Series([1, 2]).groupby([0, 1]),), "values"),
@@ -58,7 +53,6 @@ BATCHES = [
     (LogLoss(), SCORES, ([0], [[0.01, 0.99]], [1e308]), "sample_weight row 0.*overflows"),
     (LogLoss(2), SCORES, ([0], [[0.2, 0.3, 0.5]]), "3 columns.* 2 classes"),
     (LogLoss(["b", "a"]), ("a", EVEN), (["a"], [0.5]), "pos_label="),
-    (LogLoss(["b", "a"]), ("a", EVEN), (["a"], pd.DataFrame([EVEN], columns=["a", "b"])), "order"),
     (LogLoss(from_logits=True), SCORES, ([0, 0], [EVEN, [0, INF]]), r"y_pred row 1.*\+inf"),
     (LogLoss(one_hot=True), SCORES, ([[0, 1], [1, 1]], [EVEN] * 2), "y_true row 1 sums to 2"),
     (TopK(), SCORES, ([0, 0], [EVEN, [0, "x"]]), "y_pred row 1 holds 'x'"),
@@ -84,7 +78,7 @@ BATCHES = [
     (sm.Regression(), LABELS, ([0, INF], [0, INF]), "y_true row 1 is inf"),
     (sm.Regression(), LABELS, ([0, 0], [0, 1e200]), r"y_pred row 1 is 1e\+200"),
     (Collection(Matrix(), TopK(), LogLoss()), SCORES, ([0], [[3, 4]]), "from_logits="),
-    (Collection(Matrix(), Ranking(), Curves()), SCORES, ([0], [[3, 4, 5]]), "score columns is 2 .* 3"),
+    (Collection(Matrix(), Ranking(), Curves()), SCORES, ([0], [[0.3, 0.2, 0.5]]), "score columns is 2 .* 3"),
 ]
 
 

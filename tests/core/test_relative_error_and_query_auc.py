@@ -20,12 +20,9 @@ def test_relative_errors(weighted):
     )
 
 
-def test_a_true_zero_warns_and_counts_as_in_scikit_learn():
-    with pytest.warns(sm.InputWarning, match="wape"):
-        ours = sm.RelativeError().update([0, 0, 2], [1, 0, 2])
-    assert ours.compute() == {"mape": mean_absolute_percentage_error([0, 0, 2], [1, 0, 2]), "smape": 2 / 3, "wape": 0.5}
+def test_an_infinite_prediction_is_refused():
     with pytest.raises(sm.InputError, match="y_pred row 1 is inf"):
-        ours.update([1, 1], [1, np.inf])
+        sm.RelativeError().update([1, 1], [1, np.inf])
 
 
 def test_query_auc_with_ties_long_queries_and_weights():

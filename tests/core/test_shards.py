@@ -102,20 +102,10 @@ def test_a_scalar_beside_the_rows_counts_once(cut):
     assert (both[sm.Regression].count, both[sm.Mean].count, cut) == (ROWS, 1, [False])
 
 
-@pytest.mark.parametrize("row", [0, ROWS - 1])
-def test_a_suspicion_is_heard_from_any_shard(row, cut):
-    truth = np.ones(ROWS)
-    truth[row] = 0
-    with pytest.warns(sm.InputWarning, match="y_true holds 0"):
-        sm.RelativeError().update(truth, truth + 1)
-    assert cut == [row == 0]
-
-
-@pytest.mark.filterwarnings("error")
-def test_the_start_of_a_later_shard_is_no_sample_of_the_batch(cut):
-    grades, scores = np.tile(np.arange(11.0, 21), (2, ROWS, 1))
-    scores[:300] += 0.5  # all later queries look like ids
-    assert (sm.Ranking(3).update(grades, scores).ndcg(), cut) == (1, [False])
+def test_a_shard_of_logits_that_could_be_probabilities_is_not_refused(cut):
+    logits = np.tile([0.25, 0.75], (ROWS, 1))
+    logits[:300] *= 4
+    assert (sm.TopK(1, from_logits=True).update(np.ones(ROWS, int), logits).accuracy(), cut) == (1, [False])
 
 
 @pytest.fixture

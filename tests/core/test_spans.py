@@ -31,12 +31,23 @@ def assert_agrees(ours, truth, pred, scheme=None):
     assert ours.exact_match() == np.mean([true == said for true, said in zip(truth, pred, strict=True)])
 
 
-@pytest.mark.filterwarnings("ignore::streammetrics.InputWarning")
-@pytest.mark.parametrize("strict", [False, True])
-@pytest.mark.parametrize("scheme", PREFIXES)
-def test_random_tags(scheme, strict):
+@pytest.mark.parametrize("scheme", ["IOB2", "IOBES"])
+def test_random_tags(scheme):
     truth, pred = sentences(PREFIXES[scheme], 0)
-    scheme = scheme if strict else None
+    assert_agrees(sm.Spans().update(truth, pred), truth, pred)
+
+
+@pytest.mark.parametrize("scheme", PREFIXES)
+def test_random_tags_in_a_scheme_are_refused_just_where_the_truth_breaks_it(scheme):
+    schemes, sound = pytest.importorskip("seqeval.scheme"), []
+    for true, said in zip(*sentences(PREFIXES[scheme], 0), strict=True):
+        spans = schemes.Tokens(true, getattr(schemes, scheme)).entities
+        if sum(span.end - span.start for span in spans) == len(true) - true.count("O"):
+            sound.append((true, said))
+        else:
+            with pytest.raises(sm.InputError, match="breaks the scheme"):
+                sm.Spans(scheme=scheme).update([true], [said])
+    truth, pred = map(list, zip(*sound, strict=True))
     assert_agrees(sm.Spans(scheme=scheme).update(truth, pred), truth, pred, scheme)
 
 
@@ -95,7 +106,7 @@ def test_weights_and_missing_tags_go_by_the_sentence():
         (sm.Spans(scheme="IOB2"), [["O"]], [["S-X"]], "y_pred row 0 holds 'S-X'"),
         (sm.Spans(), [["O"], ["O"]], [["O"], ["O", "O"]], "y_pred row 1 has 2 items for 1"),
         (sm.Spans(), [[0, 1]], [[0, 1]], "need classes="),
-        (sm.Spans(TAGS), [[0, 1], [0, -100]], [[0, 1], [0, 0]], "y_true row 1 holds -100, .* ignore="),
+        (sm.Spans(TAGS), [[0, 1], [0, -100]], [[0, 1], [0, 0]], "y_true row 1 is -100, .* ignore="),
         (sm.Spans(TAGS), [[0, 1]], [[0, -1]], "y_pred row 0 holds -1"),
         (sm.Spans(TAGS), [[0, 1]], np.ones((1, 2, 4)), "need classes="),
     ],
@@ -103,8 +114,3 @@ def test_weights_and_missing_tags_go_by_the_sentence():
 def test_refusals(template, truth, pred, message):
     with pytest.raises(sm.InputError, match=message):
         template.update(truth, pred)
-
-
-def test_bilou_tags_without_their_scheme_warn():
-    with pytest.warns(sm.InputWarning, match="BILOU"):
-        sm.Spans().update([["U-PER"]], [["U-PER"]])
