@@ -2,6 +2,7 @@
 
 from .core.metric import Metric
 from .core.result import Result
+from .core.row_metric import RowMetric
 from .inputs.batch import Batch, Rows
 from .inputs.readers import read_class_scores, read_labels, read_sequences
 from .inputs.roles import Role
@@ -13,6 +14,7 @@ __all__ = [
     "Metric",
     "Result",
     "Role",
+    "RowMetric",
     "Rows",
     "moments_of",
     "read_class_scores",

@@ -6,7 +6,6 @@ from typing import Any
 
 from .. import present
 from ..compose.slice_views import window_span
-from ..core.directions import direction
 from ..core.result import badness
 from ..core.showing import interval_name, sections
 from ..inputs.routers import DAY, SECOND, duration, duration_text
@@ -148,7 +147,7 @@ def _group_table(keys: list[str], groups: list[Any], current: Point, place: Plac
     """Ranked by the good end of each interval, so that tiny groups cannot crowd out one that is surely bad."""
     keys = [key for key in keys if len(current.parts(key).members) > 1][:4] or keys[:1]
     own, members = current.parts(keys[0])
-    better = direction(members[WHOLE], own, result_of(members[WHOLE], own), quietly=True)
+    better = result_of(members[WHOLE], own).better
 
     def surely(group: Any) -> float:
         value, interval = current.value(keys[0], group, LEVEL)

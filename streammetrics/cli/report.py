@@ -93,8 +93,8 @@ def _facts(accumulator: Any) -> dict[str, str]:
     if accumulator.omitted:
         facts["omitted for a missing value"] = f"{accumulator.omitted:,}"
     if isinstance(accumulator, Window) and accumulator.count:
-        panes, spec = accumulator._state().members, accumulator._spec
-        facts["period (UTC)"] = window_span(spec.start_of(min(panes)), spec.start_of(max(panes) + 1))
+        panes, spec = accumulator._state().keys, accumulator._spec
+        facts["period (UTC)"] = window_span(spec.start_of(panes[0]), spec.start_of(panes[-1] + 1))
         if accumulator.expired:
             facts["expired, and not counted"] = f"{accumulator.expired:,}"
     return facts | {"date of this report": f"{dt.datetime.now(dt.UTC):%Y-%m-%d %H:%M} UTC"}

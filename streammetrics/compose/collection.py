@@ -1,117 +1,20 @@
 """Several accumulators that one update feeds."""
 
 from collections import Counter
-from collections.abc import Collection as Keys
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from itertools import accumulate, pairwise
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Self, TypeVar, overload
 
 from ..core.accumulator import Accumulator, rebuilt
-from ..core.conflicts import agreed
-from ..core.result import ResultItems
-from ..core.spec import Spec, State, described
+from ..core.spec import Spec
 from ..errors import InputError
-from ..inputs.batch import Batch, Form, Rows
-from ..inputs.roles import Safe
+from ..inputs.roles import Role
 from ..inputs.settings import DEFAULTS, SHARED, Reading, listed
 from ..present import Block, Picture
-from ..state.format import Reader, Writer
-from .templates import checked_template, depth_around, with_settings
+from .collection_spec import CollectionSpec, MemberStates
+from .templates import checked_template, with_settings
 
 Member = TypeVar("Member", bound=Accumulator)
-
-
-@dataclass(slots=True, eq=False)
-class MemberStates:
-    members: Sequence[State]
-
-    @property
-    def count(self) -> int:
-        return self.members[0].count
-
-    @property
-    def omitted(self) -> int:
-        return self.members[0].omitted
-
-    @property
-    def form(self) -> Form:
-        return agreed(*[member.form for member in self.members])
-
-    @property
-    def nbytes(self) -> int:
-        return sum([member.nbytes for member in self.members])
-
-    @property
-    def room(self) -> int:
-        return min([member.room for member in self.members])
-
-
-class CollectionSpec(Spec):
-    def __init__(self, kind: type, members: list[Spec], names: list[str] | None, ignore: Any) -> None:
-        self.members, self.depth = members, depth_around(members)
-        self.prefixes = [""] * len(members) if names is None else [f"{name}/" for name in names]
-        self.arguments = frozenset().union(*(member.arguments for member in members))
-        self.empty = MemberStates([member.empty for member in members])
-        self.leaves = tuple(leaf for member in members for leaf in member.leaves)
-        self._spans = [slice(*ends) for ends in pairwise([0, *accumulate(len(member.leaves) for member in members)])]
-        # The truth is read first, since it says which rows all members ignore.
-        self._order = sorted(range(len(members)), key=lambda at: "y_true" not in members[at].arguments)
-
-        settings = {"names": names, "members": [member.description for member in members]}
-        held = [leaf.settings["ignore"] for leaf in self.leaves if "ignore" in leaf.settings]
-        if ignore is not None and not held and "y_true" in self.arguments:  # no member would save it
-            settings["ignore"] = ignore
-        self.description, self._ignore = described(kind, settings), held[0] if held else ignore
-        if self._ignore is not None:  # a GPU reduces scores for a leaf's own reading, which lacks this
-            self.leaves = tuple(
-                leaf if "ignore" in leaf.settings else leaf._replace(needs=None) for leaf in self.leaves
-            )
-
-    def prepare(self, batch: Batch) -> list[Rows]:
-        if self._ignore is not None:
-            batch = batch.ignoring(self._ignore)
-        rows = {at: self.members[at].prepare(batch) for at in self._order}
-        if len(batch.flat_readings) > 1 and not batch.is_checked:
-            raise InputError(
-                "The members do not read the same rows: one takes each value as a row, and another all of them as one "
-                "query. Pass group_sizes= with the length of each query, which for one query is [len(y_true)]."
-            )
-        return [part for at in range(len(rows)) for part in rows[at]]
-
-    def tally(self, rows: Sequence[Rows]) -> MemberStates:
-        return MemberStates([member.tally(rows[span]) for member, span in zip(self.members, self._spans, strict=True)])
-
-    def add(self, states: Sequence[MemberStates]) -> MemberStates:
-        by_member = zip(*(state.members for state in states), strict=True)
-        return MemberStates([member.add(own) for member, own in zip(self.members, by_member, strict=True)])
-
-    def write(self, state: MemberStates, out: Writer) -> None:
-        for member, own in zip(self.members, state.members, strict=True):
-            member.write(own, out)
-
-    def read(self, source: Reader) -> MemberStates:
-        return MemberStates([member.read(source) for member in self.members])
-
-    def each_result(self, state: MemberStates, keys: Keys[str] | None, per_class: Any) -> ResultItems:
-        for prefix, member, own in zip(self.prefixes, self.members, state.members, strict=True):
-            wanted = None if keys is None else [key.removeprefix(prefix) for key in keys if key.startswith(prefix)]
-            if wanted is None or wanted:
-                for key, result in member.each_result(own, wanted, per_class):
-                    yield prefix + key, result
-
-    def safe(self, rows: Sequence[Rows]) -> Iterator[tuple[str, Safe | None]]:
-        for member, span in zip(self.members, self._spans, strict=True):
-            yield from member.safe(rows[span])
-
-    def rows_seen(self, state: MemberStates) -> int:
-        return self.members[0].rows_seen(state.members[0])
-
-    def member(self, state: MemberStates, step: int) -> tuple[Spec, Any]:
-        return self.members[step], state.members[step]
-
-    def with_member(self, state: MemberStates, step: int, member: Any) -> MemberStates:
-        return MemberStates([*state.members[:step], member, *state.members[step + 1 :]])
 
 
 class Collection(Accumulator):
@@ -126,6 +29,17 @@ class Collection(Accumulator):
     _spec: CollectionSpec
 
     def __init__(self, *members: Accumulator | Mapping[str, Accumulator], **settings: Any) -> None:
+        self._set_up(members, settings)
+        leaves = self._spec.leaves
+        if settings.get("from_logits") or any(leaf.reading.from_logits for leaf in leaves):
+            for leaf in leaves:
+                if leaf.roles.get("y_pred") is Role.NUMBER and "from_logits" not in leaf.settings:
+                    raise InputError(
+                        f"With from_logits=True y_pred holds logits, which {leaf.kind.__name__} would take as given. "
+                        "Pass probabilities and leave from_logits out, or update it outside this Collection."
+                    )
+
+    def _set_up(self, members: Any, settings: dict[str, Any]) -> None:
         if unknown := settings.keys() - DEFAULTS.keys():
             raise TypeError(f"Collection() got {min(unknown)}=, but it takes only {', '.join(DEFAULTS)}.")
         named = members[0] if len(members) == 1 and isinstance(members[0], Mapping) else None
@@ -145,7 +59,9 @@ class Collection(Accumulator):
     def _from_description(cls, settings: dict[str, Any]) -> Self:
         members = [rebuilt(member) for member in settings["members"]]
         named = members if settings["names"] is None else [dict(zip(settings["names"], members, strict=True))]
-        return cls(*named, ignore=settings["ignore"]) if "ignore" in settings else cls(*named)
+        collection = cls.__new__(cls)  # what was stored opens, even where a new one would be refused
+        collection._set_up(named, {"ignore": settings["ignore"]} if "ignore" in settings else {})
+        return collection
 
     def _check_members(self) -> None:
         spec = self._spec
@@ -157,7 +73,7 @@ class Collection(Accumulator):
                 )
         if len(spec.members) > 1:
             pairs = zip(spec.prefixes, spec.members, strict=True)
-            keys = [prefix + key for prefix, member in pairs for key in member.keys()]  # noqa: SIM118
+            keys = [prefix + key for prefix, member in pairs for key in member.results(member.empty)]
             if len(set(keys)) < len(keys):
                 clashes = [key for key, uses in Counter(keys).items() if uses > 1]
                 raise InputError(
@@ -185,7 +101,10 @@ class Collection(Accumulator):
         if len(found := self._matches(key)) != 1:
             members = self._names or [type(member).__name__ for member in self._templates]
             raise KeyError(f"{len(found)} members match {getattr(key, '__name__', key)}. There are {listed(members)}.")
-        return self._view(found[0], self._templates[found[0]])
+        return self._view(found[0])
+
+    def _template_at(self, step: int) -> Accumulator:
+        return self._templates[step]
 
     def _matches(self, key: Any) -> list[int]:
         if isinstance(key, type):
@@ -201,7 +120,8 @@ class Collection(Accumulator):
         if self._spec.arguments <= {argument for leaf in self._spec.leaves for argument in leaf.roles}:
             return self
         members = [member._overall() for _, member in self._prefixed()]
-        overall = Collection(*members if self._names is None else [dict(zip(self._names, members, strict=True))])
+        overall = Collection.__new__(Collection)
+        overall._set_up(members if self._names is None else [dict(zip(self._names, members, strict=True))], {})
         return overall._of(MemberStates([member._state() for member in members]))
 
     def _main_keys(self) -> list[str]:

@@ -1,6 +1,7 @@
 """Whether one model is really better than another, from their states alone."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from ..core.accumulator import Accumulator
@@ -15,8 +16,9 @@ from .comparison_views import Findings
 from .difference import Difference, difference_of
 from .group_by import GroupBy
 from .jackknife import Jackknife
-from .pairing import check_rows, check_settings, check_units
-from .replicates import Replicated, Replicates
+from .jackknife_spec import buckets_in_use
+from .pairing import check_rows, check_settings
+from .replicates import Replicated, buckets_for
 
 
 class Comparison(Mapping[str, Difference]):
@@ -74,13 +76,16 @@ def compare(
     keys: Iterable[str] | None = None,
     per_class: bool | Mapping[Any, Any] | Sequence[Any] = False,
     higher_is_better: Mapping[str, bool] | None = None,
+    allow_different_rows: bool = False,
 ) -> Comparison:
     """The paired differences between two `Jackknife`s, or two `GroupBy`s of them, that saw the same units.
 
     `keys` and `per_class` are as in the template's `compute()`. `higher_is_better` overrules the direction of some.
+    `allow_different_rows` is for models that split the same units differently, as two tokenizers do.
 
     >>> from streammetrics import Jackknife, Mean
-    >>> old, new = (Jackknife(Mean()).update(loss * 50, unit=range(100)) for loss in ([2, 9], [2, 7]))
+    >>> losses = Jackknife(Mean(better="lower"))
+    >>> old, new = (losses.empty().update(loss * 50, unit=range(100)) for loss in ([2, 9], [2, 7]))
     >>> found = compare(old, new)["mean"]
     >>> found.difference, found.better
     (-1.0, 'b')
@@ -89,35 +94,37 @@ def compare(
     if isinstance(a, GroupBy) != isinstance(b, GroupBy):
         raise MergeError("One of a and b has groups and the other has none. Compare the GroupBy's total().")
     whole_a, whole_b = (one.total() if isinstance(one, GroupBy) else one for one in (a, b))
-    refuse_difference(whole_a._buckets, whole_b._buckets, "buckets")
+    if max(whole_a._buckets, whole_b._buckets) % min(whole_a._buckets, whole_b._buckets):
+        refuse_difference(whole_a._buckets, whole_b._buckets, "buckets")
     check_settings(a._spec, b._spec)
-    check_units(whole_a._state(), whole_b._state())
-    if (used := len(whole_a._state().in_use)) < LEAST_BUCKETS:
+    modulus = min(buckets_for(one._spec.leaves[0].most_buckets, one._buckets) for one in (whole_a, whole_b))
+    same_rows = partial(check_rows, modulus=modulus, may_differ=allow_different_rows)
+    same_rows(whole_a._state(), whole_b._state())
+    if (used := len(buckets_in_use(whole_a._state()))) < LEAST_BUCKETS:
         raise InputError(
             f"There are too few units to compare: they fill {used} buckets, and {LEAST_BUCKETS} are needed. "
             "Evaluate on more units."
         )
-    groups = _paired_groups(a, b) if isinstance(a, GroupBy) and isinstance(b, GroupBy) else {}
+    groups = _paired_groups(a, b, same_rows) if isinstance(a, GroupBy) and isinstance(b, GroupBy) else {}
 
     per_class = False if per_class is None else per_class
     if keys is not None:
         keys = [keys] if isinstance(keys, str) else list(keys)
         for whole in (whole_a, whole_b):
-            whole._chosen(whole._state(), keys, per_class)  # refuses a wrong one
+            whole._spec.chosen(whole._state(), keys, per_class)  # refuses a wrong one
         per_class = True if per_class is False and any("/" in key for key in keys) else per_class
     pairs = _paired_keys(whole_a, whole_b, keys, per_class)
     if not pairs:
         raise MergeError("a and b have no key in common. Create both with the same template.")
-    directions = {key: mine.whole.better for key, (mine, _) in pairs.items()} | _overruled(higher_is_better, pairs)
+    directions = {key: _direction(key, *pair) for key, pair in pairs.items()} | _overruled(higher_is_better, pairs)
 
     def differences(pairs: Mapping[str, tuple[Replicated, Replicated]], tests: int) -> dict[str, Difference]:
         return {key: difference_of(*pair, directions[key], level, tests) for key, pair in pairs.items()}
 
-    judged = sum(len(mine._state().in_use) >= LEAST_BUCKETS for mine, _ in groups.values())
+    judged = sum(len(buckets_in_use(mine._state())) >= LEAST_BUCKETS for mine, _ in groups.values())
     findings = Findings(
         level=level,
         rows=(whole_a.count, whole_b.count),
-        warning=check_rows(whole_a._state(), whole_b._state()),
         overall=differences(pairs, 1),
         directions=directions,
         caveats={key: caveat_text(key, why) for key, pair in pairs.items() if (why := _caveat(*pair))},
@@ -128,7 +135,7 @@ def compare(
         own = _paired_keys(mine, theirs, list(pairs), per_class)
         doubtful = {key: why for key, pair in own.items() if (why := _caveat(*pair))}
         findings.add_group(group, mine.count, differences(own, max(judged, 1)), doubtful)
-    return Comparison(findings, a._spec.prefixes(a._state()) if isinstance(a, GroupBy) else {})
+    return Comparison(findings, dict(zip(a._spec.prefixes(a._state()), groups, strict=True)) if groups else {})
 
 
 def _checked(given: Any, name: str) -> Any:
@@ -142,21 +149,26 @@ def _checked(given: Any, name: str) -> Any:
     raise InputError(f"is a {kind}, but only Jackknives and GroupBys of them can be compared. {fix}", name)
 
 
-def _paired_groups(a: GroupBy, b: GroupBy) -> dict[Any, tuple[Jackknife, Jackknife]]:
+def _direction(key: str, a: Replicated, b: Replicated) -> Better | None:
+    if a.whole.better and b.whole.better:
+        refuse_difference(a.whole.better, b.whole.better, f"the direction of {key}")
+    return a.whole.better or b.whole.better
+
+
+def _paired_groups(a: GroupBy, b: GroupBy, same_rows: Callable[..., None]) -> dict[Any, tuple[Jackknife, Jackknife]]:
     mine, theirs = a._members(), b._members()
     if lone := [group for group in mine | theirs if group not in mine or group not in theirs]:
         raise MergeError(f"Only one of a and b has the groups {listed(lone)}. Give both the same by=.")
     for group in mine:
-        check_units(mine[group]._state(), theirs[group]._state(), f" in the group {label(group)}")
+        same_rows(mine[group]._state(), theirs[group]._state(), where=f" in the group {label(group)}")
     return {group: (mine[group], theirs[group]) for group in mine}
 
 
 def _paired_keys(
     a: Jackknife, b: Jackknife, keys: list[str] | None, per_class: Any
 ) -> dict[str, tuple[Replicated, Replicated]]:
-    mine, theirs = (Replicates(one._spec.template, one._state(), keys, per_class) for one in (a, b))
-    shared = (key for key in (mine.whole if keys is None else keys) if key in mine.whole and key in theirs.whole)
-    return {key: (Replicated(mine, key), Replicated(theirs, key)) for key in shared}
+    mine, theirs = (one._spec.replicates(one._state(), keys, per_class) for one in (a, b))
+    return {key: (mine[key], theirs[key]) for key in (mine if keys is None else keys) if key in mine and key in theirs}
 
 
 def _overruled(given: Any, known: Mapping[str, Any]) -> dict[str, Better | None]:

@@ -25,7 +25,6 @@ class GroupFindings(NamedTuple):
 class Findings:
     level: float
     rows: tuple[int, int]
-    warning: str
     overall: dict[str, Difference]
     directions: Mapping[str, Better | None]
     caveats: dict[str, str]
@@ -37,7 +36,7 @@ class Findings:
         self.groups[group] = GroupFindings(rows, differences, caveats)
 
     def warnings(self) -> list[str]:
-        return [*filter(None, [self.warning]), *self.caveats.values()]
+        return [*self.caveats.values()]
 
     def blocks(self, metric: str | None, *, picture: bool = False) -> list[Block]:
         key, shown = self._checked(metric), list(self.overall.values())

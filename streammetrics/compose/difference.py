@@ -1,10 +1,12 @@
 """The paired difference of one key. docs/comparing.md has the method."""
 
 import math
-from itertools import islice
 from typing import Literal, NamedTuple
 
+import numpy as np
+
 from ..core.result import Better, badness
+from ..state.segments import Array
 from ..stats import jackknife
 from ..stats.intervals import student_quantile
 from ..stats.jackknife import LEAST_DIFFERING
@@ -25,13 +27,16 @@ class Difference(NamedTuple):
 
 def difference_of(a: Replicated, b: Replicated, better: Better | None, level: float, tests: int) -> Difference:
     """As one of so many `tests`, which all hold together at `level` (Bonferroni)."""
+    a, b = (one.folded(min(a.modulus, b.modulus)) for one in (a, b))
     first, second = a.whole.value(), b.whole.value()
     gain = second - first
     is_defined = math.isfinite(gain) and a.whole.is_defined() and b.whole.is_defined()
     if not is_defined or a.values is None or b.values is None:
         return Difference(first, second, gain, math.nan, math.nan, math.nan, None)
 
-    error = jackknife.standard_error(b.values - a.values)
+    numbers = np.union1d(a.buckets.numbers, b.buckets.numbers)
+    without_a, without_b = _over(numbers, a, a.values, a.values.mean()), _over(numbers, b, b.values, b.values.mean())
+    error = jackknife.standard_error(without_b - without_a)
     span = max(a.limits[1], b.limits[1]) - min(a.limits[0], b.limits[0])
     if math.isfinite(span):  # few rows may differ by luck, so one is added on each side
         error = math.hypot(error, math.sqrt(2) * span / max(a.size(), b.size()))
@@ -39,16 +44,22 @@ def difference_of(a: Replicated, b: Replicated, better: Better | None, level: fl
     low, high = max(gain - multiplier * error - b.bias, -span), min(gain + multiplier * error + a.bias, span)
     p_value = jackknife.p_value(max(gain - b.bias, -gain - a.bias, 0.0), error, a.freedom)
 
-    if not low <= 0 <= high and (differing := _buckets_that_differ(a, b)) < LEAST_DIFFERING:
+    if not low <= 0 <= high and (differing := _buckets_that_differ(numbers, a, b)) < LEAST_DIFFERING:
         low, high, p_value = min(low, 0.0), max(high, 0.0), max(p_value, 2.0 ** (1 - differing))  # the sign test
     is_clear = not low <= 0 <= high and better not in (None, "neither")
     if better == "nearer zero":  # one may be as far below zero as the other is above
-        is_clear &= abs(first + second) > multiplier * jackknife.standard_error(a.values + b.values)
+        is_clear &= abs(first + second) > multiplier * jackknife.standard_error(without_a + without_b)
     winner: Literal["a", "b"] = "a" if badness(first, better) < badness(second, better) else "b"
     return Difference(first, second, gain, low, high, min(p_value * tests, 1.0), winner if is_clear else None)
 
 
-def _buckets_that_differ(a: Replicated, b: Replicated) -> int:
-    """Counted no further than is needed."""
-    gaps = (abs(mine.value() - theirs.value()) for mine, theirs in zip(a.alone(), b.alone(), strict=True))
-    return len(list(islice((gap for gap in gaps if gap > 0), LEAST_DIFFERING)))
+def _over(numbers: Array, side: Replicated, values: Array, otherwise: float) -> Array:
+    """Return one side's values for the buckets of both. A metric may drop all the rows that a bucket has."""
+    found = np.full(len(numbers), otherwise)
+    found[numbers.searchsorted(side.buckets.numbers)] = values
+    return found
+
+
+def _buckets_that_differ(numbers: Array, a: Replicated, b: Replicated) -> int:
+    mine, theirs = (_over(numbers, side, side.alone(), math.nan) for side in (a, b))
+    return int(np.count_nonzero((mine < theirs) | (mine > theirs)))

@@ -2,133 +2,39 @@
 
 import json
 import math
-import re
-from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from numbers import Integral
-from operator import itemgetter
 from typing import Any, Self
+
+import numpy as np
 
 from ..core.accumulator import Accumulator, rebuilt
 from ..core.conflicts import agreed
-from ..core.directions import direction
 from ..core.holder import Holder
-from ..core.result import Better, ResultItems, badness
+from ..core.result import Better, Result, badness
+from ..core.runs import Runs
+from ..core.showing import checked_level
 from ..core.spec import Spec
 from ..errors import InputError, require
-from ..inputs.batch import Batch, Form, Rows
-from ..inputs.roles import SAFE_KEYS, Safe
-from ..inputs.routers import ByKey, group_key, key_kind
+from ..inputs.routers import group_key
 from ..inputs.settings import listed, whole
 from ..present import Block, Picture, label
-from ..state.format import Reader, check
-from .keyed import Keyed, KeyedSpec, KeyedState
+from ..state.segments import Array
+from .frames import columns_of
+from .group_spec import NAMES, GroupSpec, key_form, names_form
 from .slice_views import Slices, group_picture, slice_table, worst_groups
+from .sliced import Sliced
 
-_NAMES = "naming of by="  # a fact of the form, so it is saved, and must agree wherever it is known
+_NO_DIRECTION = 'Pass higher_is_better=True or False, or give a Mean better="higher" or "lower".'
 
 
 def dimensions_of(accumulator: Accumulator) -> tuple[str, ...]:
-    """The names of the columns of `by=`, for a GroupBy or whatever holds one. Empty if they have none."""
-    return tuple(json.loads(accumulator._state().form.get(_NAMES, "[]")))
+    """Return the names of the columns of `by=`, for a GroupBy or whatever holds one. Empty if they have none."""
+    return tuple(json.loads(next((str(run.form[NAMES]) for run in accumulator._runs() if NAMES in run.form), "[]")))
 
 
-def names_form(dimensions: Sequence[str]) -> Form:
-    return {_NAMES: json.dumps(list(dimensions), ensure_ascii=False)} if dimensions else {}
-
-
-def key_form(keys: Collection[Any]) -> Form:
-    """What some groups' keys fix for all others."""
-    types = {tuple(map(type, key)) if isinstance(key, tuple) else type(key): key for key in keys}
-    facts: list[Form] = [{}]
-    for key in types.values():
-        facts.append({"by= argument": f"a tuple of {len(key)}" if isinstance(key, tuple) else "one column"})
-        given = ((at, part) for at, part in enumerate(_parts(key)) if part is not None)
-        facts += [{f"type of keys in column {at} of by=": key_kind(part) or ""} for at, part in given]
-    return agreed(*facts)
-
-
-class GroupSpec(KeyedSpec):
-    keyword = "by"
-    too_many = "groups. Were ids passed as by=? Group by something coarser."
-
-    def router(self, batch: Batch) -> ByKey:
-        return ByKey(batch.arguments["by"])
-
-    def prepare(self, batch: Batch) -> list[Rows]:
-        """The names travel in the rows' form, which is kept wherever rows wait."""
-        router = self.router(batch)
-        rows = self.template.prepare(batch.routed(router))
-        if names := names_form(router.dimensions):
-            return [replace(part, form=part.form | names) if part.size else part for part in rows]
-        return rows
-
-    def tally(self, rows: Sequence[Rows]) -> KeyedState:
-        names = next((part.form[_NAMES] for part in rows if _NAMES in part.form), None)
-        if names is None:
-            return super().tally(rows)
-        plain = [replace(part, form={fact: part.form[fact] for fact in part.form if fact != _NAMES}) for part in rows]
-        state = super().tally(plain)
-        return replace(state, form=state.form | {_NAMES: names})
-
-    def read(self, source: Reader) -> KeyedState:
-        state = super().read(source)
-        if _NAMES in state.form:
-            names = json.loads(str(state.form[_NAMES]))
-            check(isinstance(names, list) and all(type(name) is str for name in names), "names")
-            check(len(set(names)) == len(names) > 0, "names")
-            check(all(len(_parts(key)) == len(names) for key in state.members), "names")
-        return state
-
-    def safe_keys(self) -> Safe:
-        return SAFE_KEYS
-
-    def order(self, key: Any) -> Any:
-        return [(part is None, 0 if part is None else part) for part in _parts(key)]
-
-    def form_of(self, keys: Collection[Any]) -> Form:
-        return key_form(keys)
-
-    def parsed_key(self, saved: Any) -> Any:
-        key = tuple(saved) if isinstance(saved, list) else saved
-        check(all(part is None or key_kind(part) for part in _parts(key)) and repr(group_key(key)) == repr(key), "keys")
-        return key
-
-    def prefixes(self, state: KeyedState) -> dict[str, Any]:
-        """What the keys of `compute()` start with for each group, and its key, in order."""
-        keys = sorted(state.members, key=self.order)
-        names = ["/".join(map(str, _parts(key))) for key in keys]
-        uses = Counter(names)  # keys such as None and "None" would share a name
-        return {f"{name if uses[name] == 1 else repr(key)}/": key for name, key in zip(names, keys, strict=True)}
-
-    def each_result(self, state: KeyedState, keys: Collection[str] | None, per_class: Any) -> ResultItems:
-        found = {} if keys is None else dict(self._of_groups(state, _by_prefix(keys), per_class))
-        if keys is None or not found.keys() >= set(keys):  # the total of many groups is dear
-            yield from self.template.each_result(self.total(state), keys, per_class)
-        yield from self._of_groups(state, None, per_class) if keys is None else found.items()
-
-    def _of_groups(self, state: KeyedState, wanted: dict[str, list[str]] | None, per_class: Any) -> ResultItems:
-        if wanted == {}:
-            return
-        for prefix, group in self.prefixes(state).items():
-            if wanted is None or prefix in wanted:
-                keys = None if wanted is None else wanted[prefix]
-                for key, result in self.template.each_result(state.members[group], keys, per_class):
-                    yield prefix + key, result
-
-
-def _by_prefix(keys: Collection[str]) -> dict[str, list[str]]:
-    """The rest of each key, under what it starts with. A group's name may hold slashes, so any one may end that."""
-    rests: dict[str, list[str]] = {}
-    for key in keys:
-        for slash in re.finditer("/", key):
-            rests.setdefault(key[: slash.end()], []).append(key[slash.end() :])
-    return rests
-
-
-class GroupBy(Keyed):
-    """Keeps a copy of `template` for each key that `update(..., by=keys)` brings.
+class GroupBy(Sliced):
+    """Keeps the metrics of `template` for each key that `update(..., by=keys)` brings.
 
     >>> from streammetrics import Mean
     >>> GroupBy(Mean()).update([1, 2, 6], by=["a", "a", "b"]).compute()
@@ -156,24 +62,35 @@ class GroupBy(Keyed):
 
     def keys(self) -> list[Any]:
         """The groups that have rows, sorted, with None last."""
-        return sorted(self._state().members, key=self._spec.order)
+        return list(self._state().keys)
+
+    def items(self) -> list[tuple[Any, Any]]:
+        """Return each key with the live accumulator of its group."""
+        with self._place[0]._lock:
+            return [(key, self._view(key)) for key in self.keys()]
+
+    def __len__(self) -> int:
+        return len(self._state().keys)
+
+    def __bool__(self) -> bool:
+        return True  # as every accumulator is, with rows or without
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.keys())
 
     def __contains__(self, key: Any) -> bool:
-        return group_key(key) in self._state().members
+        return any(run.keys.find(group_key(key)) is not None for run in self._runs())
 
     def __getitem__(self, key: Any) -> Any:
         """The live accumulator of one group."""
         with self._place[0]._lock:  # or a reset could pass between the two
             if key not in self:
                 raise KeyError(f"There is no group {key!r}. There are {listed(self.keys())}.")
-            return self._view(group_key(key), self._template)
+            return self._view(group_key(key))
 
     def _release_views(self) -> None:
         for key, view in list(self._views.items()):
-            view._move_to(Holder(view._spec, view._state()), ())
+            view._move_to(Holder(Runs(view._spec, view._state())), ())
             del self._views[key]
 
     def total(self) -> Any:
@@ -186,66 +103,93 @@ class GroupBy(Keyed):
             raise InputError("rollup() needs a dimension to keep. For all groups together, use total().")
         same = self.copy()
         state, names = same._state(), same.dimensions
-        if not state.members:
+        if not len(state.keys):
             return same
-        width = len(_parts(next(iter(state.members))))
-        places = [_place_of(dimension, names, width) for dimension in dimensions]
+        places = [_place_of(dimension, names, len(state.keys.codes)) for dimension in dimensions]
         if len(set(places)) < len(places):
             raise InputError(f"rollup() got {listed(dimensions)}. Give each dimension once.")
-        pick, form = itemgetter(*places), names_form([names[at] for at in places] if names else ())
-        return self._of(self._spec.rekeyed(state, lambda key: pick(_parts(key)), form))
+        keys = state.keys.picked(places).pruned()
+        form = agreed(names_form([names[at] for at in places] if names else ()), key_form(keys), state.members.form)
+        return self._of(self._spec.rekeyed(state, keys, form))
 
     def worst(
         self, metric: str, n: int = 5, *, higher_is_better: bool | None = None, min_rows: int = 0
     ) -> list[tuple[Any, float]]:
-        """Up to `n` pairs of key and value, the worst first.
+        """Return up to `n` pairs of key and value, the worst first.
 
         Groups where `metric` is undefined, or is of fewer than `min_rows` rows, are left out.
         """
-        declared, n = self._template._result_for(metric), whole("n", n, 0)
-        if higher_is_better is None:
-            return self._ranked(metric, direction(self, metric, declared), min_rows)[:n]
-        return self._ranked(metric, "higher" if higher_is_better else "lower", min_rows)[:n]
+        state, n = self._state(), whole("n", n, 0)
+        result, places, values = self._defined(state, metric, min_rows)
+        bad = badness(values, _direction(result, metric, higher_is_better))
+        candidates = np.flatnonzero(bad >= np.partition(bad, -n)[-n]) if 0 < n < len(bad) else np.arange(len(bad))
+        chosen = candidates[(-bad[candidates]).argsort(kind="stable")[:n]]
+        return list(zip(state.keys.take(places[chosen]), values[chosen].tolist(), strict=True))
 
-    def gap(self, metric: str, *, min_rows: int = 0) -> float:
-        """How far the worst group is from the best, of those that `worst` ranks. NaN if there are none."""
-        ranked = self._ranked(metric, self._template._result_for(metric).better, min_rows)
-        if not ranked:
+    def gap(self, metric: str, *, higher_is_better: bool | None = None, min_rows: int = 0) -> float:
+        """Return how far the worst group is from the best, of those that `worst` ranks. NaN with fewer than two."""
+        result, _, values = self._defined(self._state(), metric, min_rows)
+        bad = badness(values, _direction(result, metric, higher_is_better))
+        if len(values) < 2:
             return math.nan
-        worst, best = ranked[0][1], ranked[-1][1]
-        return 0.0 if best == worst else abs(best - worst)  # both may be infinite
+        worst, best = values.item(bad.argmax()), values.item(bad.argmin())
+        return 0.0 if best == worst else float(abs(best - worst))  # both may be infinite
 
-    def _ranked(self, key: str, better: Better | None, min_rows: int = 0) -> list[tuple[Any, float]]:
-        least, members = whole("min_rows", min_rows, 0, 2**63), self._members()
-        if least:  # a Window's metrics are of fewer rows than its count
-            members = {group: member for group, member in members.items() if member._overall().count >= least}
-        results = ((group, member._result_for(key)) for group, member in members.items())
-        values = [(group, result.value()) for group, result in results if result.is_defined()]
-        return sorted((pair for pair in values if not math.isnan(pair[1])), key=lambda pair: -badness(pair[1], better))
+    def mean(self, metric: str, *, weighted: bool = False) -> float:
+        """Return the mean of a key over the groups where it is defined. If `weighted`, each counts by its rows."""
+        state = self._state()
+        _, places, values = self._defined(state, metric, 0)
+        rows = self._spec.template.rows_read(state.members)[places] if weighted else np.ones(len(places))
+        if not np.isfinite(values).all():
+            return float(sum(values.tolist()))
+        return math.fsum(values * rows) / float(rows.sum()) if rows.sum() else math.nan
 
-    def to_frame(self) -> Any:
-        """A pandas data frame with a row for each group: its count, then its metrics."""
-        pd, members = require("pandas", "pandas"), self._members()
-        rows = [{"count": member.count, **member.compute()} for member in members.values()]
-        index = pd.Index(list(members), dtype=object if None in members else None)
-        if members and (names := self.dimensions):
+    def _defined(self, state: Any, key: str, min_rows: int) -> tuple[Result, Array, Array]:
+        """Return a key's result, and the places and values of the groups that have one from enough rows."""
+        template, least = self._spec.template, whole("min_rows", min_rows, 0, 2**63 - 1)
+        result = template.chosen(state.members, [key])[key]
+        values = result.defined_values(len(state.keys))
+        places = np.flatnonzero((values == values) & (not least or template.rows_read(state.members) >= least))
+        return result, places, values[places]
+
+    def to_frame(
+        self,
+        *,
+        keys: Iterable[str] | None = None,
+        per_class: bool | Mapping[Any, Any] | Sequence[Any] = False,
+        intervals: bool = False,
+        level: float = 0.95,
+    ) -> Any:
+        """Return a pandas data frame with a row for each group: its count, then its metrics, as in `compute()`.
+
+        With `intervals`, each key that has one is followed by the columns KEY_low and KEY_high.
+        """
+        pd, same = require("pandas", "pandas"), self.copy()
+        state, level = same._state(), checked_level(level)
+        groups = state.keys.tolist()
+        index = pd.Index(groups, dtype=object if groups[-1:] == [None] else None)
+        if groups and (names := same.dimensions):
             index.names = list(names)
-        return pd.DataFrame(rows, index, ["count", *self._template._all_results()])
+        return pd.DataFrame(
+            columns_of(self._spec.template, state.members, keys, per_class, level if intervals else None), index
+        )
 
     def _prefixed(self) -> dict[str, Accumulator]:
-        """A copy of each group, by what its keys start with."""
+        """Return a copy of each group, by what its keys start with."""
         state = self._state()
-        return {prefix: self._template._of(state.members[key]) for prefix, key in self._spec.prefixes(state).items()}
+        return {prefix: self._cell(state.members, at) for at, prefix in enumerate(self._spec.prefixes(state))}
 
     def _overall(self) -> Any:
         return self.total()._overall()
 
     def _worst_slices(self, key: str) -> tuple[Slices, str, Accumulator]:
         """The groups to show, a title that says which, and all rows together."""
-        members, overall = {group: one._overall() for group, one in self._members().items()}, self._overall()
-        better = direction(self, key, self._template._result_for(key), quietly=True)
-        groups, which = worst_groups(members, overall, key, better)
-        return [(label(group), members[group]) for group in groups], f"{key} by {self._noun()}, {which}", overall
+        state, overall, template = self._state(), self._overall(), self._spec.template
+        result, rows = template.chosen(state.members, [key])[key], template.rows_read(state.members)
+        usual = overall._result_for(key).defined_values(1).item()
+        places, which = worst_groups(result.defined_values(len(rows)), rows, usual, result.better)
+        slices = [(label(state.keys[at]), self._cell(state.members, at)._overall()) for at in places]
+        return slices, f"{key} by {self._noun()}, {which}", overall
 
     def _noun(self) -> str:
         return " / ".join(self.dimensions) or "group"
@@ -269,11 +213,13 @@ class GroupBy(Keyed):
 
     def __repr__(self) -> str:
         state = self._state()
-        return f"<GroupBy({type(self._template).__name__}): {len(state.members):,} groups, {state.count:,} rows>"
+        return f"<GroupBy({type(self._template).__name__}): {len(state.keys):,} groups, {state.count:,} rows>"
 
 
-def _parts(key: Any) -> tuple[Any, ...]:
-    return key if isinstance(key, tuple) else (key,)
+def _direction(result: Result, key: str, higher_is_better: bool | None) -> Better:
+    if higher_is_better is None:
+        return result.direction(key, _NO_DIRECTION)
+    return "higher" if higher_is_better else "lower"
 
 
 def _place_of(dimension: Any, names: tuple[str, ...], width: int) -> int:

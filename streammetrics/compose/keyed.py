@@ -1,50 +1,76 @@
-"""What GroupBy and Window share: a member for each key in use, all made from one template."""
+"""What GroupBy, Window and Jackknife share: a column of keys, which cuts each cell into cells of the template."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, ClassVar
 
-from ..core.accumulator import Accumulator
+import numpy as np
+
 from ..core.conflicts import Conflict, agreed, check_countable
 from ..core.saving import read_form
-from ..core.shards import tally_each
-from ..core.spec import Spec, State, described
+from ..core.spec import Spec, described
 from ..errors import MergeError
-from ..inputs.batch import Batch, Form, Router, Rows
+from ..inputs.batch import Form, Rows
 from ..inputs.roles import Safe
-from ..inputs.splitting import keys_in_use, split_by_key
-from ..present import Block, Picture, draw
 from ..state.format import Reader, Writer, check
-from ..state.shared_map import SharedMap
-from .slice_views import checked_metric
-from .templates import checked_template, depth_around
+from ..state.keys import Keys, united
+from ..state.segments import (
+    FIRST_CELL,
+    NO_CELLS,
+    Array,
+    Targets,
+    added_by,
+    cells_of,
+    compacted,
+    edges_from,
+    edges_of,
+    gathered,
+    lengths_of,
+    sums_within,
+)
+from .templates import depth_around
 
-MAX_MEMBERS = 100_000
+MAX_CELLS = 10_000_000
 
 
 @dataclass(slots=True, eq=False)
 class KeyedState:
-    """Never changed once it is made. The fields after `members` sum them up, so that nothing need visit them all."""
+    """Cell c has the members `edges[c]:edges[c + 1]`, in the order of their keys. Never changed once it is made."""
 
-    omitted_by_leaf: tuple[int, ...]  # an omitted row belongs to no member
-    form: Form = field(default_factory=dict)  # all members must agree, or they would have no total
-    expired: int = 0
-    members: SharedMap = field(default_factory=SharedMap)
-    count: int = 0
-    nbytes: int = 0
-    least_room: int = MAX_MEMBERS  # that any member has had
-    newest: Any = None  # of keys that are times
-    total: Any = field(default=None, init=False)  # the sum of all members, once it has been asked for
+    edges: Array
+    keys: Keys
+    members: Any  # a state of the template, with a cell for each member
+    omitted_by_leaf: Array  # for each cell. An omitted row belongs to no member
+    extra: Array  # for each cell, a number that adds up: a Window's expired rows, or the sum of a Jackknife's hashes
+    form: Form  # all members must agree, or they would have no total
+    total: Any = None  # the sum of each cell's members, once it has been asked for
+
+    @property
+    def counts(self) -> Array:
+        return sums_within(self.members.counts, self.edges)
+
+    @property
+    def count(self) -> int:
+        return int(self.members.count)
 
     @property
     def omitted(self) -> int:
-        return self.omitted_by_leaf[0]
+        return int(self.omitted_by_leaf[:, 0].sum())
 
     @property
-    def room(self) -> int:
-        return min(MAX_MEMBERS - len(self.members), self.least_room)
+    def forms(self) -> tuple[Form, ...]:
+        return (self.form,)
+
+    @property
+    def nbytes(self) -> int:
+        return int(self.members.nbytes) + self.keys.nbytes
+
+    @property
+    def usage(self) -> float:
+        own = max(self.omitted_by_leaf.max(initial=0), self.extra.max(initial=0))
+        return float(max(len(self.keys) / MAX_CELLS, self.members.usage, own / 2**63))
 
 
 class KeyedSpec(Spec):
@@ -53,169 +79,207 @@ class KeyedSpec(Spec):
 
     def __init__(self, kind: type, template: Spec, **settings: Any) -> None:
         self.template, self.leaves, self.depth = template, template.leaves, depth_around([template])
-        self.arguments = template.arguments | {self.keyword}
+        self.arguments, self.can_expire = template.arguments | {self.keyword}, template.can_expire
         self.description = described(kind, {"template": template.description} | settings)
-        self.empty = KeyedState((0,) * len(self.leaves))
+        self.usage_per_row = max(template.usage_per_row, 1 / MAX_CELLS)
+        none, omitted = template.take(template.empty, NO_CELLS), np.zeros((1, len(self.leaves)), np.int64)
+        self.empty = KeyedState(np.zeros(2, np.int64), Keys(), none, omitted, FIRST_CELL, {})
 
     @abstractmethod
-    def router(self, batch: Batch) -> Router: ...
+    def safe_keys(self, keys: Keys) -> Safe | None:
+        """Return the keys that cannot be refused, after a batch that had these."""
 
     @abstractmethod
-    def safe_keys(self) -> Safe | None: ...
+    def are_valid(self, keys: Keys) -> bool:
+        """Whether an update could have given the keys of a loaded state."""
 
-    @abstractmethod
-    def order(self, key: Any) -> Any:
-        """What keys are sorted by."""
-
-    @abstractmethod
-    def parsed_key(self, saved: Any) -> Any:
-        """A key from its JSON, checked."""
-
-    def form_of(self, keys: Collection[Any]) -> Form:
+    def form_of(self, keys: Keys) -> Form:
+        """Return what some keys fix for all others."""
         return {}
 
-    def expiry(self, state: KeyedState, arriving: Collection[Any]) -> tuple[Any, set[Any]]:
-        """The newest of the present and the arriving keys, and those of them that are not to be kept."""
-        return None, set()
+    def folded(self, keys: Keys) -> Keys:
+        """Return the keys of a state that is to be added, as this spec has them."""
+        return keys
 
-    def prepare(self, batch: Batch) -> list[Rows]:
-        return self.template.prepare(batch.routed(self.router(batch)))
+    def settled(self, state: KeyedState) -> KeyedState:
+        """Return a state that has just been made, without what is not to be kept, or raise a Conflict."""
+        self.check_size(len(state.keys))
+        return state
 
-    def tally(self, rows: Sequence[Rows]) -> KeyedState:
-        if any(part.size and len(part.route[0][1]) > MAX_MEMBERS for part in rows):  # refuse before the slow part
-            keys = keys_in_use(rows)
-            self._check_size(len(keys) - len(self.expiry(self.empty, keys)[1]))
-        split = split_by_key(rows)
-        members = dict(zip(split, tally_each(self.template, [*split.values()]), strict=True))
-        return self.of_members(members, tuple(part.omitted for part in rows))
+    def check_size(self, members: int) -> None:
+        if members > MAX_CELLS:
+            raise Conflict(f"there would be over {MAX_CELLS:,} {self.too_many}")
 
-    def of_members(self, members: Mapping[Any, State], omitted: tuple[int, ...]) -> KeyedState:
-        form = agreed(self.form_of(members), *[member.form for member in members.values()])
-        return self._with(self.empty, {key: [member] for key, member in members.items()}, omitted, form, 0)
+    # Making states
 
-    def add(self, states: Sequence[KeyedState]) -> KeyedState:
-        first, *others = [state for state in states if state is not self.empty] or [self.empty]
-        if not others:
-            return first
-        arriving: dict[Any, list[State]] = {}
-        for state in others:
-            for key, member in state.members.items():
-                arriving.setdefault(key, []).append(member)
-        omitted = tuple(map(sum, zip(*(state.omitted_by_leaf for state in states), strict=True)))
-        form, expired = agreed(*(state.form for state in states)), sum(state.expired for state in states)
-        return self._with(first, arriving, omitted, form, expired)
+    def tally(self, rows: Sequence[Rows], size: int = 1) -> KeyedState:
+        # Leaves that read the same rows share their codes, and so the work of finding their cells.
+        routes = {_route_id(part): part for part in rows if part.size}
+        found = {route: _entries_of(part) for route, part in routes.items()}
+        form = agreed({}, *[self.form_of(keys) for _, _, keys in found.values()], *[part.form for part in rows])
+        ranks, parents, keys = united(
+            [NO_CELLS, *[one[1] for one in found.values()]], [k for *_, k in found.values()], size
+        )
+        if not self.can_expire:
+            self.check_size(len(keys))  # before the slow part
+        cells, start = {}, 0
+        for route, (entries, _, own) in found.items():
+            moved = ranks[start : (start := start + len(own))]
+            cells[route] = entries if np.array_equal(moved, np.arange(len(own))) else moved[entries]
+        inner = [
+            Rows(part.size, part.columns, self.inner_form(part.form), part.names, part.route[1:], 0, part.object_bytes)
+            for part in rows
+        ]
+        for own, part in zip(inner, rows, strict=True):
+            if part.size and len(keys) > 1:
+                own.cells, own.cell_count = cells[_route_id(part)], len(keys)
+        members = self.template.tally(inner, len(keys)) if len(keys) else self.empty.members
+        omitted = np.array([[part.omitted for part in rows]]).repeat(size, 0)  # only the outermost container has any
+        return self.settled(
+            KeyedState(
+                edges_of(parents, size), keys, members, omitted, np.zeros(size, np.int64), agreed(form, members.form)
+            )
+        )
 
-    def _with(
-        self, old: KeyedState, arriving: dict[Any, list[State]], omitted: tuple[int, ...], form: Form, expired: int
-    ) -> KeyedState:
-        """`old` with the arriving states added to its members, and the rest as given."""
-        newest, gone = self.expiry(old, arriving)
-        evicted = {key: old.members[key] for key in gone if key in old.members}
-        late = [member for key in gone for member in arriving.pop(key, ())]
-        expired += sum(map(self.template.rows_seen, [*evicted.values(), *late]))
-        check_countable(expired, *omitted)
-        before = {key: old.members[key] for key in arriving if key in old.members}
-        self._check_size(len(old.members) - len(evicted) + len(arriving) - len(before))
-        after = {}
-        for key, states in arriving.items():
-            states = [before[key], *states] if key in before else states
-            after[key] = states[0] if len(states) == 1 else self.template.add(states)
-        removed = [*evicted.values(), *before.values()]
-        return _changed(old, after, evicted, removed, KeyedState(omitted, form, expired, newest=newest))
+    def inner_form(self, form: Form) -> Form:
+        """Return the form of some rows, without what only this container has put there."""
+        return form
 
-    def _check_size(self, members: int) -> None:
-        if members > MAX_MEMBERS:
-            raise Conflict(f"there would be over {MAX_MEMBERS:,} {self.too_many}")
+    def add(self, states: Sequence[KeyedState], targets: Targets = None, size: int = 1) -> KeyedState:
+        if targets is None:
+            states = [state for state in states if state is not self.empty] or [self.empty]
+        form = agreed(*[state.form for state in states])
+        check_countable(sum([int(max(state.omitted_by_leaf.sum(0).max(), state.extra.sum())) for state in states]))
+        omitted = added_by([state.omitted_by_leaf for state in states], targets, size)
+        extra = added_by([state.extra for state in states], targets, size)
+        moved = zip(states, [FIRST_CELL] * len(states) if targets is None else targets, strict=True)
+        parents = [cells.repeat(lengths_of(state.edges)) for state, cells in moved]
+        ranks, cells, keys = united(parents, [self.folded(state.keys) for state in states], size)
+        starts = edges_from(np.array([*map(len, parents)])).tolist()
+        places = [ranks[start:stop] for start, stop in pairwise(starts)]
+        if not self.can_expire:
+            self.check_size(len(keys))
+        members = self.template.add([state.members for state in states], places, len(keys))
+        return self.settled(KeyedState(edges_of(cells, size), keys, members, omitted, extra, form))
 
-    def total_of(self, members: Sequence[State]) -> Any:
+    def take(self, state: KeyedState, cells: Array) -> KeyedState:
+        places, edges = gathered(state.edges, cells)
+        extra, members = state.extra[cells], self.template.take(state.members, places)
+        form = state.form if len(places) or np.count_nonzero(extra) else {}
+        return KeyedState(edges, state.keys.take(places), members, state.omitted_by_leaf[cells], extra, form)
+
+    def only(self, state: KeyedState, places: Array) -> KeyedState:
+        """Return the state with just these members, which are given in order."""
+        members, edges = self.template.take(state.members, places), places.searchsorted(state.edges)
+        return KeyedState(edges, state.keys.take(places), members, state.omitted_by_leaf, state.extra, state.form)
+
+    def rekeyed(self, state: KeyedState, keys: Keys, form: Form) -> KeyedState:
+        """Return the same rows under new keys. Members whose new keys are equal are added up."""
+        return self.add(
+            [replace(state, keys=keys, form=form, total=None)], [np.arange(len(state.extra))], len(state.extra)
+        )
+
+    def with_omitted(self, state: KeyedState, omitted: Array) -> KeyedState:
+        return replace(state, omitted_by_leaf=state.omitted_by_leaf + omitted, total=None)
+
+    # Reading
+
+    def total_of(self, members: Any, cells: Array | None = None, size: int = 1) -> Any:
+        """Return the template's state with some members added up, into one cell or into those given."""
         try:
-            return self.template.add([self.template.empty, *members])
+            return self.template.add([members], [np.zeros_like(members.counts) if cells is None else cells], size)
         except Conflict as conflict:
             raise MergeError(f"Cannot add the members up: {conflict}") from None
 
     def total(self, state: KeyedState) -> Any:
-        """The template's state for all rows, with those that were omitted."""
+        """Return the template's state for all rows of each cell, with those that were omitted."""
         if state.total is None:
-            omitted = self.template.tally([Rows(omitted=rows) for rows in state.omitted_by_leaf])
-            state.total = self.total_of([*state.members.values(), omitted])
+            total = self.total_of(state.members, cells_of(state.edges), len(state.extra))
+            has_omitted = np.count_nonzero(state.omitted_by_leaf)
+            state.total = self.template.with_omitted(total, state.omitted_by_leaf) if has_omitted else total
         return state.total
 
-    def rekeyed(self, state: KeyedState, new_key: Callable[[Any], Any], form: Form) -> KeyedState:
-        """The same rows, with the members whose new keys are equal added up."""
-        arriving: dict[Any, list[State]] = {}
-        for key, member in state.members.items():
-            arriving.setdefault(new_key(key), []).append(member)
-        members = {key: [self.total_of(states)] for key, states in arriving.items()}
-        form = agreed(form, self.form_of(members), *[member.form for member in state.members.values()])
-        return self._with(self.empty, members, state.omitted_by_leaf, form, state.expired)
+    def rows_seen(self, state: KeyedState) -> Array:
+        return sums_within(self.template.rows_seen(state.members), state.edges)
 
-    def write(self, state: KeyedState, out: Writer) -> None:
-        keys = sorted(state.members, key=self.order)
-        out.integers(state.expired, *state.omitted_by_leaf)
-        out.json(state.form)
-        out.json(keys)
-        for key in keys:
-            self.template.write(state.members[key], out)
-
-    def read(self, source: Reader) -> KeyedState:
-        (expired, *omitted), form, saved = source.integers(1 + len(self.leaves)), read_form(source), source.json()
-        check(min(expired, *omitted) >= 0 and isinstance(saved, list), "counts")
-        keys = [self.parsed_key(key) for key in saved]
-        check(all(self.order(first) < self.order(second) for first, second in pairwise(keys)), "keys")
-        members = {key: self.template.read(source) for key in keys}
-        check(agreed(self.form_of(keys), *[member.form for member in members.values()]).items() <= form.items(), "form")
-        rest = KeyedState(tuple(omitted), form, expired, newest=self.expiry(self.empty, keys)[0])
-        return _changed(self.empty, members, (), [], rest)
+    def walk(self, state: KeyedState) -> Iterator[tuple[Spec, Any]]:
+        yield self, state
+        yield from self.template.walk(state.members)
 
     def safe(self, rows: Sequence[Rows]) -> Iterator[tuple[str, Safe | None]]:
-        yield self.keyword, self.safe_keys()
-        yield from self.template.safe(rows)
-
-    def rows_seen(self, state: KeyedState) -> int:
-        return state.expired + sum(map(self.template.rows_seen, state.members.values()))
+        yield self.keyword, self.safe_keys(rows[0].route[0][1] if rows[0].route else Keys())
+        yield from self.template.safe([replace(part, route=part.route[1:]) for part in rows])
 
     def member(self, state: KeyedState, step: Any) -> tuple[Spec, Any]:
-        return self.template, state.members.get(step, self.template.empty)
+        place = state.keys.find(step)
+        return self.template, self.template.empty if place is None else self.template.cell(state.members, place)
 
     def with_member(self, state: KeyedState, step: Any, member: Any) -> KeyedState:
-        rest = KeyedState(state.omitted_by_leaf, agreed(state.form, member.form), state.expired, newest=state.newest)
-        return _changed(state, {step: member}, (), [self.member(state, step)[1]], rest)
+        keys = Keys.of([step])
+        form = agreed(self.form_of(keys), member.form)
+        alone = replace(self.empty, edges=np.arange(2), keys=keys, members=member, form=form, total=None)
+        if state is self.empty:
+            return alone
+        others = np.flatnonzero(np.arange(len(state.keys)) != state.keys.find(step))
+        return self.add([self.only(state, others), alone])
+
+    # Saving
+
+    def write(self, state: KeyedState, out: Writer) -> None:
+        out.counts(lengths_of(state.edges))
+        out.counts(state.omitted_by_leaf)
+        out.counts(state.extra)
+        out.json(state.form)
+        if len(state.keys):
+            state.keys.write(out)
+            self.template.write(state.members, out)
+
+    def read(self, source: Reader, size: int = 1) -> KeyedState:
+        if source.version == 1:
+            return self.read_version_1(source)
+        edges = edges_from(source.counts(size))
+        omitted, extra, form = source.counts(size, len(self.leaves)), source.counts(size), read_form(source)
+        if not (count := int(edges[-1])):
+            return self.checked(KeyedState(edges, Keys(), self.empty.members, omitted, extra, form))
+        keys = Keys.read(source, count)
+        return self.checked(KeyedState(edges, keys, self.template.read(source, count), omitted, extra, form))
+
+    def read_version_1(self, source: Reader) -> KeyedState:
+        """Format 1 has a state of its own for each member."""
+        (expired, *omitted), form, saved = source.integers(1 + len(self.leaves)), read_form(source), source.json()
+        check(min(expired, *omitted) >= 0 and isinstance(saved, list), "counts")
+        keys = Keys.from_json(saved)
+        return self.stacked(keys, [self.template.read(source) for _ in saved], omitted, expired, form)
+
+    def stacked(self, keys: Keys, members: Sequence[Any], omitted: Sequence[int], extra: int, form: Form) -> KeyedState:
+        """Return a loaded state of one cell, from a state for each member."""
+        count = len(members)
+        whole = (
+            self.template.add(members, [*np.arange(count)[:, None]], count)
+            if count > 1
+            else [*members, self.empty.members][0]
+        )
+        return self.checked(KeyedState(np.array([0, count]), keys, whole, np.array([omitted]), np.array([extra]), form))
+
+    def checked(self, state: KeyedState) -> KeyedState:
+        """Refuse a loaded state that no updates could have given."""
+        if len(keys := state.keys):
+            ranks, _, _ = united([cells_of(state.edges)], [keys], len(state.extra))
+            check(self.are_valid(keys) and np.array_equal(ranks, np.arange(len(keys))), "keys")
+            check(agreed(self.form_of(keys), state.members.form).items() <= state.form.items(), "form")
+        self.check_size(len(keys))
+        return state
 
 
-def _changed(
-    old: KeyedState, updates: Mapping[Any, State], gone: Collection[Any], removed: list[State], new: KeyedState
-) -> KeyedState:
-    """Give `new`, which is still being made, the members of `old` after a change that displaces those `removed`."""
-    added = updates.values()
-    new.members = old.members.changed(updates, gone)
-    new.count = old.count + sum(member.count for member in added) - sum(member.count for member in removed)
-    new.nbytes = old.nbytes + sum(member.nbytes for member in added) - sum(member.nbytes for member in removed)
-    new.least_room = min([old.least_room, *(member.room for member in added)])
-    return new
+def _route_id(rows: Rows) -> tuple[int, int]:
+    return id(rows.route[0][0]), id(rows.cells)
 
 
-class Keyed(Accumulator):
-    _spec: KeyedSpec
-
-    def __init__(self, template: Accumulator) -> None:
-        self._template = checked_template(template).empty()
-        depth_around([template._spec])
-
-    @abstractmethod
-    def _picture_of(self, key: str, level: float) -> Picture: ...
-
-    @abstractmethod
-    def _slice_blocks(self, level: float) -> list[Block]:
-        """A picture and a table of the slices, without the details of all rows."""
-
-    def plot(self, ax: Any = None, *, metric: str | None = None) -> Any:
-        """Draw one key of the template's `compute()` for each slice, with its interval. Returns the Axes."""
-        return draw([self.copy()._picture_of(checked_metric(self._template, metric), 0.95)], ax)
-
-    def _main_keys(self) -> list[str]:
-        return self._template._main_keys()
-
-    def _members(self) -> dict[Any, Any]:
-        """A copy of each member, in the order of the keys."""
-        members = self._state().members
-        return {key: self._template._of(members[key]) for key in sorted(members, key=self._spec.order)}
+def _entries_of(rows: Rows) -> tuple[Array, Array, Keys]:
+    """Return each row's rank among the distinct pairs of cell and key, and the cells and keys of those."""
+    (codes, keys), cells = rows.route[0], rows.cells
+    entries, used = compacted(codes if cells is None else cells * len(keys) + codes, rows.cell_count * len(keys))
+    if cells is None:
+        return entries, np.zeros(len(used), np.int64), keys if len(used) == len(keys) else keys.take(used).pruned()
+    parents = used // len(keys)
+    return entries, parents, keys.take(used - parents * len(keys)).pruned()

@@ -2,14 +2,16 @@
 
 from typing import Any
 
+import numpy as np
+
 from ..core.conflicts import refuse_difference
 from ..core.spec import Spec
-from ..errors import MergeError, warn
+from ..errors import MergeError
 from ..inputs.settings import DEFAULTS
-from .buckets import Buckets
+from .keyed import KeyedState
 
 # These say how a model's output is read or stored, and not what is measured of it.
-_MAY_DIFFER = (DEFAULTS.keys() - {"pos_label"}) | {"threshold", "max_bins", "input"}
+_MAY_DIFFER = (DEFAULTS.keys() - {"pos_label"}) | {"threshold", "max_bins", "input", "one_vs_rest", "better"}
 _SAME_IDS = "Evaluate both on the same data, with the same ids as unit=."
 
 
@@ -28,31 +30,17 @@ def _measured(spec: Spec) -> dict[type, list[dict[str, Any]]]:
     return found
 
 
-def check_units(a: Buckets, b: Buckets, where: str = "") -> None:
-    if _ends(a) != _ends(b):
-        raise MergeError(f"a and b did not see the same units{where}: {_sizes(a, b)}. {_SAME_IDS}")
-
-
-def check_rows(a: Buckets, b: Buckets) -> str:
-    """For two that pass `check_units`. Gives the warning that it issues, if their rows differ."""
-    pairs = list(zip(a.in_use.values(), b.in_use.values(), strict=True))
-    if all(mine.hash_sum == theirs.hash_sum and mine.state.count == theirs.state.count for mine, theirs in pairs):
-        return ""
-    # Another tokenizer changes the size of nearly every bucket. A few units in the place of others change few.
-    if a.count == b.count and 2 * sum(mine.state.count != theirs.state.count for mine, theirs in pairs) < len(pairs):
-        raise MergeError(f"a and b did not see the same units, though each has {a.count:,} rows. {_SAME_IDS}")
-    warning = (
-        f"a and b did not see the same rows: {_sizes(a, b)}. That is to be expected if they split units differently, "
-        "as two tokenizers do. Otherwise one of them lacks or repeats some rows."
-    )
-    warn(warning)
-    return warning
-
-
-def _ends(buckets: Buckets) -> list[tuple[int, int]]:
-    return [(bucket.least, bucket.greatest) for bucket in buckets.in_use.values()]
-
-
-def _sizes(a: Buckets, b: Buckets) -> str:
+def check_rows(a: KeyedState, b: KeyedState, modulus: int, may_differ: bool, where: str = "") -> None:
+    """Refuse two Jackknives that did not see the same rows. If those `may_differ`, the units still must not."""
     omitted = f", after omitting {a.omitted:,} and {b.omitted:,}" if a.omitted or b.omitted else ""
-    return f"they have {a.count:,} and {b.count:,} rows{omitted}"
+    sizes = f"they have {a.count:,} and {b.count:,} rows{omitted}"
+    mine, theirs = (np.bincount(one.keys.column() % modulus, one.members.counts, modulus) for one in (a, b))
+    if np.array_equal(mine, theirs) and a.extra.item() == b.extra.item():
+        return
+    if not may_differ and a.count != b.count:
+        raise MergeError(
+            f"a and b did not see the same rows{where}: {sizes}. {_SAME_IDS} If they split the same units differently, "
+            "as two tokenizers do, pass allow_different_rows=True."
+        )
+    if not may_differ or np.array_equal(mine, theirs) or not np.array_equal(mine > 0, theirs > 0):
+        raise MergeError(f"a and b did not see the same units{where}: {sizes}. {_SAME_IDS}")

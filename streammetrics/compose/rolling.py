@@ -7,11 +7,14 @@ from typing import Any, Self
 from ..core.accumulator import Accumulator
 from ..core.batches import Call, batch_of
 from ..core.conflicts import Conflict, agreed
+from ..core.runs import Runs
+from ..core.updating import settle
 from ..gpu.compiling import untraced
 from ..inputs.arguments import ABSENT
 from ..inputs.batch import Form, Rows
 from ..inputs.settings import whole
 from ..threads import Guarded
+from .pickled_rows import unpickled_rows
 from .templates import checked_template
 
 _BLOCK = 128  # batches whose total is kept, so that a read need not add them all again
@@ -91,6 +94,8 @@ class Rolling(Guarded):
         spec = self._template._spec
         given = batch_of(spec, Call(y_true, y_pred, sample_weight, more).named(spec))
         read = spec.prepare(given)
+        if given.doubts:
+            settle(given.doubts, Runs(spec, self.current()._state()))
         batch = [rows.part(max(rows.size - self._rows, 0), rows.size).copy() for rows in read]
         try:
             # Containers have limits and forms of their own.
@@ -144,7 +149,10 @@ class Rolling(Guarded):
         """Plain values only, so that a pickle does not depend on the private classes here."""
         recent = self._recent
         batches = [
-            [(rows.size, rows.columns, rows.form, rows.names, rows.route) for rows in batch]
+            [
+                (rows.size, rows.columns, rows.form, rows.names, [(c, k.tolist()) for c, k in rows.route])
+                for rows in batch
+            ]
             for block in recent.blocks
             for batch in block.batches
         ]
@@ -155,7 +163,8 @@ class Rolling(Guarded):
         Rolling.__init__(self, state["template"], state["rows"])
         recent = replace(self._recent, forms=state["forms"], omitted=state["omitted"])
         for batch in state["batches"]:
-            recent = recent.with_batch([Rows(*rows) for rows in batch])
+            leaves = zip(self._template._spec.leaves, batch, strict=True)
+            recent = recent.with_batch([unpickled_rows(leaf, *rows) for leaf, rows in leaves])
         self._recent = recent
 
     def __repr__(self) -> str:

@@ -2,8 +2,10 @@
 
 import datetime as dt
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
 
 from ..core.accumulator import Accumulator
 from ..core.result import ANY_NUMBER, Better, badness
@@ -11,6 +13,7 @@ from ..core.showing import interval_name, shown
 from ..errors import InputError
 from ..inputs.settings import listed
 from ..present import Block, Dots, Grid, Lines, Picture, Series
+from ..state.segments import Array
 from ..stats.intervals import UNKNOWN
 
 Slices = Sequence[tuple[str, Accumulator]]
@@ -29,31 +32,29 @@ def checked_metric(template: Accumulator, metric: str | None) -> str:
     return template._main_keys()[0] if metric is None else metric
 
 
-def worst_groups(
-    members: Mapping[Any, Accumulator], overall: Accumulator, key: str, better: Better
-) -> tuple[list[Any], str]:
-    """The groups to show, and words that say which. Large ones come worst first, then small, then undefined ones.
+def worst_groups(values: Array, rows: Array, usual: float, better: Better | None) -> tuple[list[int], str]:
+    """Return the places of the groups to show, and words that say which.
 
-    Among many groups the lowest values are those of the smallest, by chance alone. So where some must be left out,
-    a group's distance from the whole counts for less the fewer rows it has.
+    Large ones come worst first, then small, then undefined ones. Among many groups the lowest values are those of the
+    smallest, by chance alone. So where some must be left out, a group's distance from `usual` counts for less the
+    fewer rows it has. With no direction, the highest values come first.
     """
-    bad = {group: badness(shown(member._result_for(key))[0], better) for group, member in members.items()}
-    rows = {group: member.count for group, member in members.items()}
-    defined = [group for group in members if not math.isnan(bad[group])]
-    if len(members) > _MOST_GROUPS:
-        usual = badness(shown(overall._result_for(key))[0], better)
-        usual = usual if math.isfinite(usual) else 0.0
-        defined.sort(key=lambda group: (usual - bad[group]) * rows[group] / (rows[group] + _HALF_TRUSTED))
-    small = [group for group in defined if rows[group] < _SMALL]
-    large = [group for group in defined if rows[group] >= _SMALL]
-    if len(members) > _MOST_GROUPS:
-        small = small[: _PLACES_FOR_SMALL if large else _MOST_GROUPS]
+    word = "highest" if better in (None, "neither") else "worst"
+    better = "lower" if word == "highest" else better
+    bad, defined, has_many = badness(values, better), np.flatnonzero(values == values), len(values) > _MOST_GROUPS
+    if has_many:
+        gaps = (badness(usual, better) if math.isfinite(usual) else 0.0) - bad[defined]
+        with np.errstate(invalid="ignore"):
+            defined = defined[(gaps * rows[defined] / (rows[defined] + _HALF_TRUSTED)).argsort(kind="stable")]
+    small, large = defined[rows[defined] < _SMALL], defined[rows[defined] >= _SMALL]
+    if has_many:
+        small = small[: _PLACES_FOR_SMALL if len(large) else _MOST_GROUPS]
         large = large[: _MOST_GROUPS - len(small)]
-    groups = [*sorted(large, key=lambda group: -bad[group]), *sorted(small, key=lambda group: -bad[group])]
-    if len(members) <= _MOST_GROUPS or not groups:
-        groups += [group for group in members if math.isnan(bad[group])][:_MOST_GROUPS]
-    which = "worst first" if len(groups) == len(members) else f"the {len(groups)} worst of {len(members):,}"
-    return groups, f"{which}; those of under {_SMALL} rows come last" if large and small else which
+    places = [at for own in (large, small) for at in own[(-bad[own]).argsort(kind="stable")].tolist()]
+    if not has_many or not places:
+        places += np.flatnonzero(values != values)[:_MOST_GROUPS].tolist()
+    which = f"{word} first" if len(places) == len(values) else f"the {len(places)} {word} of {len(values):,}"
+    return places, f"{which}; those of under {_SMALL} rows come last" if len(large) and len(small) else which
 
 
 def slice_table(title: str, noun: str, slices: Slices, keys: list[str], level: float | None) -> Grid:
@@ -61,7 +62,7 @@ def slice_table(title: str, noun: str, slices: Slices, keys: list[str], level: f
     intervals = []
     for name, member in slices:
         overall = member._overall()
-        results = dict(overall._chosen(overall._state(), keys, False))
+        results = overall._spec.chosen(overall._state(), keys)
         value, interval = shown(results[keys[0]], level)
         rows.append([name, overall.count, value, *(shown(results[key])[0] for key in keys[1:])])
         intervals.append(interval)

@@ -1,8 +1,9 @@
-"""The shell that users hold: a spec, and a place in a holder's state."""
+"""The shell that users hold: a spec, and a state or a place in a shared one."""
 
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from sys import modules
 from types import FunctionType
 from typing import Any, Literal, Self, TypeVar
@@ -10,14 +11,14 @@ from typing import Any, Literal, Self, TypeVar
 from ..errors import FormatError, InputError, MergeError
 from ..gpu.compiling import entry, is_traced, outside, untraced
 from ..inputs.arguments import ABSENT
-from ..inputs.settings import listed
 from ..state.format import read_file, write_file
 from ..threads import cached
 from . import saving
 from .batches import Call
-from .conflicts import Conflict, refuse_difference
+from .conflicts import Conflict, common_description, refuse_difference
 from .holder import Holder
-from .result import Result, ResultItems, Results, caveat_text
+from .result import Result, Results, caveat_text
+from .runs import Runs
 from .showing import Showable, checked_level
 from .spec import Path, Spec
 from .updating import check_and_add
@@ -28,6 +29,8 @@ Shell = TypeVar("Shell", bound="Accumulator")
 
 class Accumulator(Showable, ABC):
     """Settings, and a state of integers that rows and other accumulators are added to."""
+
+    _is_old = False  # whether it was loaded from format 1
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
@@ -49,7 +52,11 @@ class Accumulator(Showable, ABC):
 
     @cached
     def _place(self) -> tuple[Holder, Path]:
-        return Holder(self._spec, self._spec.empty), ()
+        """One that is only read never needs this, and has its state as `_given`."""
+        own = vars(self)
+        place = own.setdefault("_place", (Holder(Runs(self._spec, own.get("_given", self._spec.empty))), ()))
+        own.pop("_given", None)
+        return place  # type: ignore[no-any-return]
 
     @cached
     def _views(self) -> dict[Any, "Accumulator"]:
@@ -57,15 +64,32 @@ class Accumulator(Showable, ABC):
         return {}
 
     def _state(self) -> Any:
+        given = (own := self.__dict__).get("_given")
+        if "_place" not in own:
+            return given or self._spec.empty
         holder, path = self._place
-        return holder.state(path)
+        return holder.runs().state(path)
+
+    def _runs(self) -> Sequence[Any]:
+        """Return states that add up to this one's, for a read that needs only a little of each."""
+        if "_place" not in self.__dict__:
+            return [self._state()]
+        holder, path = self._place
+        return holder.runs().at(path)[1] if path else holder.runs().states
+
+    def _state_for_results(self) -> Any:
+        return (len(runs := self._runs()) > 1 and self._spec.narrowed(runs)) or self._state()
 
     def _of(self, state: Any) -> Self:
-        """A new accumulator with these settings and that state."""
-        return shell_of(self, _spec=self._spec, _place=(Holder(self._spec, state), ()))
+        """Return a new accumulator with these settings and that state."""
+        return shell_of(self, _spec=self._spec, _given=state)
 
-    def _view(self, step: Any, template: "Accumulator") -> Any:
-        holder, path = self._place
+    def _template_at(self, step: Any) -> "Accumulator":
+        """Return an empty accumulator like a container's member."""
+        raise KeyError(step)
+
+    def _view(self, step: Any) -> Any:
+        (holder, path), template = self._place, self._template_at(step)
         if step not in self._views:
             self._views.setdefault(step, shell_of(template, _spec=template._spec, _place=(holder, (*path, step))))
         return self._views[step]
@@ -126,10 +150,8 @@ class Accumulator(Showable, ABC):
     ) -> dict[str, float]:
         """Add a batch, and give `compute()` of that batch alone."""
 
-        def read(state: Any) -> list[tuple[str, float]]:
-            return [(key, result.value()) for key, result in self._chosen(state, keys, False)]
-
-        return dict(check_and_add(*self._place, self._spec, Call(y_true, y_pred, sample_weight, more), read=read))
+        call = Call(y_true, y_pred, sample_weight, more)
+        return dict(check_and_add(*self._place, self._spec, call, read=partial(_values, self._spec, keys=keys)))
 
     # Merging and copying
 
@@ -139,13 +161,39 @@ class Accumulator(Showable, ABC):
             if not isinstance(other, Accumulator):
                 hint = " Unpack it: merge(*shards)." if isinstance(other, list | tuple) else ""
                 raise MergeError(f"Cannot merge a {type(other).__name__} into a {type(self).__name__}.{hint}")
-            refuse_difference(self._spec.description, other._spec.description)
         holder, path = self._place
         try:
-            holder.add(path, [other._state() for other in others])
+            if all(other._spec is self._spec or other._spec.description == self._spec.description for other in others):
+                holder.add(path, [state for other in others for state in other._runs()])
+            else:
+                self._merge_unlike(others)
         except Conflict as conflict:
             raise MergeError(f"Cannot merge: {conflict}") from None
         return self
+
+    def _merge_unlike(self, others: Sequence["Accumulator"], *, replace: bool = False) -> None:
+        """Some settings give way to others, as a Jackknife's buckets do. This accumulator then takes those on."""
+        description, one_is_old = self._spec.description, any(one._is_old for one in (self, *others))
+        for other in others:
+            description = common_description(description, other._spec.description, one_is_old=one_is_old)
+        model, (holder, path), states = rebuilt(description), self._place, [other._state() for other in others]
+        if path:  # a live member must stay like its container's template
+            refuse_difference(self._spec.description, description)
+            model = self
+        spec = model._spec
+        with holder._lock:
+            if replace:
+                self._replace(spec.add([spec.empty, *states]), spec)
+            elif path:
+                holder.add(path, [spec.add([spec.empty, *states])])
+            else:
+                holder.convert(lambda runs: Runs(spec, spec.add([spec.empty, *runs.states, *states])))
+            self._take_settings(model)
+
+    def _take_settings(self, model: "Accumulator") -> None:
+        vars(self).update(vars(shell_of(model, _spec=model._spec)))
+        for step, view in self._views.items():
+            view._take_settings(self._template_at(step))
 
     def __iadd__(self, other: "Accumulator") -> Self:
         return self.merge(other)
@@ -161,7 +209,13 @@ class Accumulator(Showable, ABC):
         return shell_of(self, _spec=self._spec)
 
     def copy(self) -> Self:
-        return self._of(self._state())
+        if len(states := self._runs()) == 1:
+            return self._of(states[0])
+        holder, path = self._place  # shared, so that the first read of either adds them up for both
+        runs = holder.runs()
+        return shell_of(
+            self, _spec=self._spec, _place=(Holder(Runs(self._spec, *runs.at(path)[1]) if path else runs), ())
+        )
 
     def __copy__(self) -> Self:
         return self.copy()
@@ -174,12 +228,12 @@ class Accumulator(Showable, ABC):
         """Forget all rows, and keep the settings."""
         return self._replace(self._spec.empty)
 
-    def _replace(self, state: Any) -> Self:
+    def _replace(self, state: Any, spec: Spec | None = None) -> Self:
         holder, path = self._place
         with holder._lock:
             self._release_views()
             try:
-                holder.replace(path, state)
+                holder.replace(path, spec or self._spec, state)
             except Conflict as conflict:
                 raise MergeError(f"The state does not fit its container: {conflict}") from None
         return self
@@ -189,12 +243,12 @@ class Accumulator(Showable, ABC):
     @property
     def count(self) -> int:
         """The number of rows added."""
-        return int(self._state().count)
+        return int(self._state().count if self._spec.can_expire else sum([run.count for run in self._runs()]))
 
     @property
     def omitted(self) -> int:
         """The number of rows dropped by `nan_policy="omit"`."""
-        return int(self._state().omitted)
+        return int(self._state().omitted if self._spec.can_expire else sum([run.omitted for run in self._runs()]))
 
     def __eq__(self, other: object) -> bool:
         return self.to_bytes() == other.to_bytes() if isinstance(other, Accumulator) else NotImplemented
@@ -213,31 +267,16 @@ class Accumulator(Showable, ABC):
         `keys` picks some, and only those are worked out. `per_class` adds keys such as `recall/LABEL`; a mapping or
         a sequence in its place gives the labels names.
         """
-        values = {}
-        for key, result in self._chosen(self._state(), keys, False if per_class is None else per_class):
-            values[prefix + key] = result.value(zero_division)
-        return values
+        values = _values(
+            self._spec, self._state_for_results(), keys, False if per_class is None else per_class, zero_division
+        )
+        return {prefix + key: value for key, value in values.items()} if prefix else values
 
     def _all_results(self) -> Results:
-        return self._spec.results(self._state())
-
-    def _chosen(self, state: Any, keys: Iterable[str] | None, per_class: Any) -> ResultItems:
-        if keys is None:
-            return self._spec.each_result(state, None, per_class)
-        keys = dict.fromkeys([keys] if isinstance(keys, str) else keys).keys()
-        if not all(isinstance(key, str) for key in keys):
-            raise InputError(f'is {listed(list(keys))}, but keys of compute() are strings, such as "accuracy".', "key")
-        results = self._spec.results(state, keys, per_class)
-        if per_class is False and any("/" in key and key not in results for key in keys):  # of one class, perhaps
-            results = self._spec.results(state, keys, True)
-        for key in keys:
-            if key not in results:
-                known = list(self._spec.results(state, None, per_class))
-                raise InputError(f"{key!r} is not a key of compute(). Choose from {listed(known, 30)}.")
-        return [(key, results[key]) for key in keys]
+        return self._spec.results(self._state_for_results())
 
     def _result_for(self, key: str) -> Result:
-        return dict(self._chosen(self._state(), [key], False))[key]
+        return self._spec.chosen(self._state_for_results(), [key])[key]
 
     def higher_is_better(self, key: str) -> bool | None:
         """For a key of `compute()`. None where neither holds, or the metric does not say."""
@@ -272,18 +311,28 @@ class Accumulator(Showable, ABC):
         if not isinstance(state_dict, Mapping) or _STATE_KEY not in state_dict:
             raise FormatError(f"This is not what state_dict() returns: it has no key {_STATE_KEY!r}.")
         saved = from_bytes(state_dict[_STATE_KEY])
-        refuse_difference(self._spec.description, saved._spec.description)
-        return self._replace(saved._state())
+        if self._spec.description == saved._spec.description:
+            return self._replace(saved._state())
+        self._merge_unlike([saved], replace=True)
+        return self
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickled, (self.to_bytes(), [type(self), *(leaf.kind for leaf in self._spec.leaves)])
 
 
+def _values(
+    spec: Spec, state: Any, keys: Iterable[str] | None, per_class: Any = False, zero_division: float = 0.0
+) -> dict[str, float]:
+    if keys is None:
+        return spec.values(state, per_class, zero_division)
+    return {key: result.value(zero_division) for key, result in spec.chosen(state, keys, per_class).items()}
+
+
 def shell_of(model: Shell, **made: Any) -> Shell:
-    """One with the same settings. Of the three things that are made on first use, it has those given."""
+    """Return an accumulator with the same settings. Of its spec, state and members, it has those given."""
     own = vars(shell := object.__new__(type(model)))
     own |= vars(model)
-    for name in ("_spec", "_place", "_views"):
+    for name in ("_spec", "_given", "_place", "_views"):
         own.pop(name, None)
     own |= made
     return shell
@@ -304,7 +353,8 @@ def from_bytes(data: bytes | bytearray | memoryview) -> Accumulator:
     """The accumulator that `to_bytes()` was called on."""
     with saving.opened(data) as (description, source):
         empty = rebuilt(description)
-        return empty._of(saving.read_state(empty._spec, description, source))
+        state = saving.read_state(empty._spec, description, source)
+        return shell_of(empty, _spec=empty._spec, _given=state, _is_old=source.version == 1)
 
 
 def load(path: str | os.PathLike[str]) -> Accumulator:

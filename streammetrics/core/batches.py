@@ -18,7 +18,8 @@ class Call(NamedTuple):
     more: dict[str, Any]
 
     def named(self, spec: Spec) -> dict[str, Any]:
-        return named_arguments(spec.description["type"].rpartition(".")[2], spec.arguments, *self)
+        owner = spec.description["type"].rpartition(".")[2]
+        return named_arguments(owner, spec.arguments, tuple(spec.leaves[0].roles), *self)
 
 
 def loss_readings(spec: Spec) -> frozenset[str]:

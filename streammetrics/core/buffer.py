@@ -18,20 +18,20 @@ from ..inputs.arguments import ABSENT
 from ..inputs.batch import Batch, Rows
 from ..inputs.copies import LONGEST, Copier, Doubtful, copier_for
 from ..inputs.roles import SAFE_WEIGHTS, Safe
+from ..inputs.routers import key_kind
+from ..state.keys import Keys
 from .batches import Call, batch_of
 from .lane import BYTES_PER_ROW, Lane, Record
 from .spec import Path, Spec
 
 _MOST_LANES = 16  # input whose shape keeps changing would not repay more
 _LARGEST_BATCH = (1 << 18) // BYTES_PER_ROW  # beyond this, a copy costs as much as the general path's overhead
-_LIFETIME = 3600  # seconds, after which a lane may be renewed: what is a safe time moves with the clock
+_LIFETIME = 1  # seconds, after which a lane may be renewed: what is a safe time moves with the clock
 _ARGUMENT_COST, _ROWS_COST = 2, 32  # of the Python objects around a waiting argument, and around a leaf's rows
 
 
 class BatchLane(Lane):
     """Copies of the arguments of calls, to be joined into one call."""
-
-    is_for_events = False  # whether each call is one row of scalars
 
     def __init__(self, spec: Spec, path: Path, keywords: tuple[str, ...], copiers: list[Copier], length: int) -> None:
         # The arrays of a call may be of any length, but 1 is read by other rules and so is a kind apart.
@@ -133,11 +133,9 @@ class RowsLane(Lane):
         return [self.spec.tally(rows) for rows in Rows.joined_batches(records[2 :: self.width])]
 
 
-def _types(keys: list[Any]) -> Hashable:
-    """All of a container's keys that shows in its form."""
-    if isinstance(keys[0], tuple):
-        return tuple(frozenset(map(type, column)) for column in zip(*keys, strict=True))
-    return frozenset(map(type, keys))
+def _types(keys: Keys) -> Hashable:
+    """Return all of a container's keys that shows in its form."""
+    return keys.are_tuples, *[key_kind(values.item(0)) for values in keys.values]
 
 
 def first_record(
@@ -167,9 +165,9 @@ def first_record(
         return None
     if lane.kind not in known and len(known) >= _MOST_LANES:
         return None
-    lane.is_for_events = not length and batch.values_are_rows == {True}  # so a column of them needs no trial
+    is_of_events = not length and batch.values_are_rows == {True}  # so a column of them needs no trial
     # A lane that takes nothing is opened all the same, so that nobody tries again.
-    lane.takes_calls = record[1] <= _LARGEST_BATCH and (lane.is_for_events or lane.learn_to_join(record, rows))
+    lane.takes_calls = record[1] <= _LARGEST_BATCH and (is_of_events or lane.learn_to_join(record, rows))
     return record
 
 

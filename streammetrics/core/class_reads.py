@@ -12,6 +12,7 @@ import numpy as np
 from ..errors import InputError
 from ..inputs.convert import to_lists
 from ..inputs.settings import Label, choice, real, refuse, scalar
+from ..state.exact import unbounded
 from ..stats.per_class import (
     AVERAGES,
     BY_CLASS,
@@ -27,7 +28,7 @@ from ..stats.per_class import (
     precision,
     recall,
 )
-from .result import Result, Results
+from .result import Result, Results, once
 
 
 def averaged(
@@ -36,7 +37,7 @@ def averaged(
     return Result.ratio(partial(_average, counts, formula, average), doubt)
 
 
-def _average(counts: Callable[[], ClassCounts], formula: Formula, average: str, zero_division: float) -> float:
+def _average(counts: Callable[[], ClassCounts], formula: Formula, average: str, zero_division: float) -> Any:
     return counts().average(formula, average, checked_zero_division(zero_division))
 
 
@@ -44,6 +45,16 @@ def checked_zero_division(value: Any) -> float:
     if type(value) is float and 0 <= value <= 1:  # this runs for each key of each group
         return value
     return math.nan if value != value else real("zero_division", value, 0, 1)
+
+
+def checked_labels(labels: Iterable[Any], can_be_label: Callable[[Any], bool]) -> list[Label]:
+    if isinstance(labels, str) or not isinstance(to_lists(labels), Iterable):
+        raise refuse("labels", labels, "a list of labels")
+    chosen = list(dict.fromkeys(map(scalar, to_lists(labels))))
+    for label in chosen:
+        if not can_be_label(label):
+            raise InputError(f"holds {label!r}, which cannot be a class here. Leave it out.", "labels")
+    return chosen
 
 
 class MatchReads(ABC):
@@ -62,10 +73,10 @@ class MatchReads(ABC):
 
     def _class_results(self) -> dict[Label, Results]:
         seen = self._class_counts()
-        listed = seen.of(self._listed_labels(seen))
+        own = {label: once(partial(seen.of, [label])) for label in self._listed_labels(seen)}
         return {
-            label: {name: averaged(partial(listed.at, at), formula, "micro") for name, formula in BY_CLASS.items()}
-            for at, label in enumerate(listed.labels)
+            label: {name: averaged(counts, formula, "micro") for name, formula in BY_CLASS.items()}
+            for label, counts in own.items()
         }
 
     def _ratio(self, formula: Formula, average: Average, labels: Labels, zero_division: float) -> Score:
@@ -74,21 +85,12 @@ class MatchReads(ABC):
         choice("average", average, None, *AVERAGES)
         zero_division, counts = checked_zero_division(zero_division), self._class_counts()
         if labels is not None:
-            counts = counts.of(self._checked_labels(labels))
+            counts = counts.of(checked_labels(labels, self._can_be_label))
         elif average is None:
             counts = counts.of(self._listed_labels(counts))
         if average is None:
-            return dict(zip(counts.labels, counts.ratios(formula, zero_division), strict=True))
-        return counts.average(formula, average, zero_division)
-
-    def _checked_labels(self, labels: Iterable[Any]) -> list[Label]:
-        if isinstance(labels, str) or not isinstance(to_lists(labels), Iterable):
-            raise refuse("labels", labels, "a list of labels")
-        chosen = list(dict.fromkeys(map(scalar, to_lists(labels))))
-        for label in chosen:
-            if not self._can_be_label(label):
-                raise InputError(f"holds {label!r}, which cannot be a class here. Leave it out.", "labels")
-        return chosen
+            return dict(zip(counts.labels, counts.ratios(formula, zero_division).tolist(), strict=True))
+        return float(counts.average(formula, average, zero_division))
 
     def precision(self, average: Average = None, *, labels: Labels = None, zero_division: float = 0.0) -> Score:
         """Of the rows that were called a class, the share that are of it."""
@@ -110,7 +112,8 @@ class MatchReads(ABC):
         miss, alarm = (1, 0) if beta == math.inf else (Fraction(beta) ** 2).as_integer_ratio()
 
         def formula(c: Counts) -> tuple[Any, Any]:
-            return (miss + alarm) * c.tp, (miss + alarm) * c.tp + miss * c.fn + alarm * c.fp
+            tp, fp, fn, _ = map(unbounded, c)
+            return (miss + alarm) * tp, (miss + alarm) * tp + miss * fn + alarm * fp
 
         return self._ratio(f1 if beta == 1 else formula, average, labels, zero_division)
 

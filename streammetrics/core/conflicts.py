@@ -7,6 +7,10 @@ from ..errors import InputError, MergeError
 from ..inputs.batch import Form
 from ..inputs.settings import listed
 
+OUTPUTS = "number of outputs"  # of a Regression
+# Format 1 had no such settings, so what it stored goes with either value.
+_NEWER_SETTINGS = frozenset({"multioutput", "one_vs_rest", "unanswered"})
+
 
 class Conflict(Exception):
     """Two states cannot be added. It reaches the user as an InputError or a MergeError."""
@@ -20,9 +24,13 @@ def agreed(known: Form, *others: Form) -> Form:
         if not other.items() <= known.items():
             for fact in known.keys() & other.keys():
                 if known[fact] != other[fact]:
-                    raise Conflict(f"the {fact} is {known[fact]} here and {other[fact]} there. Make them the same.")
+                    raise Conflict(f"the {fact} is {known[fact]} here and {other[fact]} there. {_fix(fact)}")
             known = known | other
     return known
+
+
+def _fix(fact: str) -> str:
+    return "To pool all elements, pass multioutput=False." if fact == OUTPUTS else "Make them the same."
 
 
 def check_countable(*rows: int) -> None:
@@ -32,6 +40,31 @@ def check_countable(*rows: int) -> None:
 
 def as_text(value: Any) -> str:
     return json.dumps(value, sort_keys=True)
+
+
+def common_description(mine: Any, theirs: Any, *, one_is_old: bool = False) -> Any:
+    """Return the type and settings of the sum of two accumulators, or raise a MergeError that names a difference."""
+    if mine is theirs or mine == theirs:
+        return mine
+    mine, theirs = (_yielding(*pair, one_is_old) for pair in ((mine, theirs), (theirs, mine)))
+    refuse_difference(mine, theirs)
+    return mine
+
+
+def _yielding(mine: Any, theirs: Any, one_is_old: bool) -> Any:
+    """Return `mine`, with their setting wherever mine gives way to it."""
+    if isinstance(mine, list) and isinstance(theirs, list) and len(mine) == len(theirs):
+        return [_yielding(one, other, one_is_old) for one, other in zip(mine, theirs, strict=True)]
+    if not (isinstance(mine, dict) and isinstance(theirs, dict)):
+        return mine
+    found = {key: _yielding(value, theirs.get(key), one_is_old) for key, value in mine.items()}
+    if mine.keys() == theirs.keys() == {"type", "settings"} and mine["type"] == theirs["type"]:
+        own, other = found["settings"], theirs["settings"]
+        unstated = {"better"} if mine["type"] == "Mean" else _NEWER_SETTINGS if one_is_old else set()
+        own |= {key: other[key] for key in other.keys() - own.keys() if key in unstated}
+        if mine["type"] == "Jackknife" and own["buckets"] % other["buckets"] == 0:
+            own["buckets"] = other["buckets"]  # a bucket is the hash modulo this, so the finer ones fold
+    return found
 
 
 def refuse_difference(mine: Any, theirs: Any, name: str = "type") -> None:

@@ -12,13 +12,19 @@ from ..errors import InputError, warn
 from ..gpu.shipment import Shipment
 from ..threads import Guarded
 from .lane import BYTES_PER_ROW, Lane, Lanes, Record, by_lane
+from .runs import Runs
 from .spec import Path, Spec
 
-# A tally has a fixed cost, so batches wait until they take this many bytes, or as many as the state does.
+# A tally has a fixed cost, so batches wait until they take this many bytes.
 PATIENCE = 4 << 20
 # Non-blocking updates are looked at when there are this many, or they take PATIENCE bytes.
 _MOST_SENT = 64
 _MOST_BYTES_UNDER_WAY = 1 << 28  # a device that is further behind than this is waited for
+
+
+def most_cost() -> int:
+    """Return the cost of all the batches that may wait."""
+    return PATIENCE // BYTES_PER_ROW
 
 
 class _Sent(NamedTuple):
@@ -30,12 +36,12 @@ class _Sent(NamedTuple):
 
 
 class _Held:
-    __slots__ = ("budget", "lanes", "refusals", "sent", "sent_bytes", "state", "taker")
+    __slots__ = ("budget", "lanes", "refusals", "runs", "sent", "sent_bytes", "taker")
 
     def __init__(
-        self, state: Any, lanes: Iterable[Lane] = (), refusals: Sequence[str] = (), sent: Sequence[_Sent] = ()
+        self, runs: Runs, lanes: Iterable[Lane] = (), refusals: Sequence[str] = (), sent: Sequence[_Sent] = ()
     ) -> None:
-        self.state = state
+        self.runs = runs
         # Each was opened by a batch that is in the state or the journal, so its form fits.
         self.lanes = {lane.kind: lane for lane in lanes}
         takers = [lane for lane in self.lanes.values() if lane.takes_calls]
@@ -56,10 +62,9 @@ class Holder(Guarded):
 
     __slots__ = ("journal",)  # each event looks it up
 
-    def __init__(self, spec: Spec, state: Any) -> None:
-        self.spec = spec
+    def __init__(self, runs: Runs) -> None:
         # Records lie end to end. As tuples they would keep the garbage collector busy.
-        self.journal: list[Any] = [_Held(state)]
+        self.journal: list[Any] = [_Held(runs)]
         self._warned: set[str] = set()
         self._updates_sent = 0
 
@@ -67,17 +72,12 @@ class Holder(Guarded):
     def held(self) -> _Held:
         return self.journal[0]  # type: ignore[no-any-return]
 
-    def state(self, path: Path) -> Any:
-        """With all that was waiting."""
+    def runs(self) -> Runs:
+        """Return the state, with all that was waiting."""
         if len(self.journal) > 1 or (held := self.journal[0]).refusals or held.sent:
             with self._lock:
                 held = self._settled()
-        return self.spec.at(held.state, path)[1] if path else held.state
-
-    def patience(self) -> int:
-        """The cost of all the batches that may wait."""
-        state = self.held.state
-        return int(max(PATIENCE, 0 if state is self.spec.empty else state.nbytes) // BYTES_PER_ROW)
+        return held.runs
 
     def wait(self, record: Record) -> bool:
         """Whether the record was put aside. It is not if its lane is closed, or a limit is near."""
@@ -86,22 +86,12 @@ class Holder(Guarded):
             if (held := self.held).budget < cost:
                 held.budget = -1.0
                 held = self._settled() if len(self.journal) > 1 else held
-                held.budget = float(min(self.patience(), held.state.room))
+                held.budget = float(min(most_cost(), held.runs.room))
             if held.budget < cost or lane.kind not in held.lanes:
                 return False
             held.budget -= cost
             self.journal += record
         return True
-
-    def begin(self, record: Record, opening: Sequence[Lane]) -> bool:
-        """Whether the record was put aside as the first of all. Then there is no form that it could clash with."""
-        with self._lock:
-            old = self._settled()
-            if old.state is not self.spec.empty or old.state.room < record[1]:
-                return False
-            new = _Held(old.state, opening)
-            new.budget = min(self.patience(), old.state.room) - record[1]
-            return self._commit(old, [new, *record], 0)
 
     def send(self, lane: Lane, shipment: Shipment) -> None:
         """Take a batch that is on its way from a device, unless an earlier one turns out to be refused."""
@@ -119,16 +109,22 @@ class Holder(Guarded):
     def add(self, path: Path, states: Sequence[Any], opening: Sequence[Lane] = ()) -> None:
         """Add states to the member at `path`, or raise Conflict. New lanes replace those of their kind."""
         with self._lock:
-            self._change(lambda old: _Held(self._added(old.state, path, states), [*old.lanes.values(), *opening]))
+            self._change(lambda old: _Held(_added(old.runs, path, states), [*old.lanes.values(), *opening]))
 
-    def replace(self, path: Path, state: Any) -> None:
-        """The lanes close, since their forms may no longer fit."""
+    def replace(self, path: Path, spec: Spec, state: Any) -> None:
+        """Replace the state of the member at `path`. The lanes close, since their forms may no longer fit."""
         with self._lock:
             if path:
-                self._change(lambda old: _Held(self.spec.with_at(old.state, path, state)))
+                root = self.held.runs.spec
+                self._change(lambda old: _Held(Runs(root, root.with_at(old.runs.state(), path, state))))
             else:
                 self.held.budget, self._updates_sent = -1.0, 0
-                self.journal[:] = [_Held(state)]
+                self.journal[:] = [_Held(Runs(spec, state))]
+
+    def convert(self, converted: Callable[[Runs], Runs]) -> None:
+        """Put the state under another spec. The lanes close, since they are of the old one."""
+        with self._lock:
+            self._change(lambda old: _Held(converted(old.runs)))
 
     def warn(self, remarks: Mapping[str, str]) -> None:
         """Warn of each topic once."""
@@ -148,11 +144,6 @@ class Holder(Guarded):
             self.journal[: 1 + settled] = new
         return is_current
 
-    def _added(self, root: Any, path: Path, states: Sequence[Any]) -> Any:
-        spec, old = self.spec.at(root, path)
-        is_first = old is spec.empty and len(states) == 1
-        return self.spec.with_at(root, path, states[0] if is_first else spec.add([old, *states]))
-
     def _settled(self, ready: int | None = None) -> _Held:
         """With what waits, and what was sent: all of it, or the first few that are `ready`."""
         self.held.budget = -1.0
@@ -161,30 +152,35 @@ class Holder(Guarded):
             arrived = held.sent[:ready]
             for one in arrived:
                 one.shipment.parcel.opened()  # a fault of the device must not pass for a fault of the batch
-            runs = [[*chain(*run)] for _, run in groupby(arrived, lambda one: one.lane.kind)]
-            state, refusals = held.state, [*held.refusals]
-            for records in by_lane(waiting) + runs:
-                state = self._with(state, records, refusals)
-            old, held = held, _Held(state, held.lanes.values(), refusals, held.sent[len(arrived) :])
+            alike = [[*chain(*run)] for _, run in groupby(arrived, lambda one: one.lane.kind)]
+            runs, refusals = held.runs, [*held.refusals]
+            for records in by_lane(waiting) + alike:
+                runs = self._with(runs, records, refusals)
+            old, held = held, _Held(runs, held.lanes.values(), refusals, held.sent[len(arrived) :])
             if not self._commit(old, [held], len(waiting)):
                 return self._settled(ready)
         if held.refusals:
-            self.journal[0] = _Held(held.state, held.lanes.values(), held.refusals[1:], held.sent)
+            self.journal[0] = _Held(held.runs, held.lanes.values(), held.refusals[1:], held.sent)
             raise InputError(held.refusals[0])
         return held  # type: ignore[no-any-return]
 
-    def _with(self, state: Any, records: list[Any], refusals: list[str]) -> Any:
+    def _with(self, runs: Runs, records: list[Any], refusals: list[str]) -> Runs:
         """A metric may refuse a batch that has waited. That batch is dropped, and the others count."""
         lane = records[0]
         try:
-            return self._added(state, lane.path, lane.states(records))
+            return _added(runs, lane.path, lane.states(records))
         except MemoryError:
             raise
         except lane.faults as error:
             if len(records) == lane.width:
                 refusals.append(f"{lane.name_of(records)} was refused, and is left out: {error}")
-                return state
+                return runs
         middle = len(records) // lane.width // 2 * lane.width
         for half in (records[:middle], records[middle:]):
-            state = self._with(state, half, refusals)
-        return state
+            runs = self._with(runs, half, refusals)
+        return runs
+
+
+def _added(runs: Runs, path: Path, states: Sequence[Any]) -> Runs:
+    """A member's rows are added as a state of the whole container that has no others."""
+    return runs.plus([runs.spec.with_at(runs.spec.empty, path, state) for state in states] if path else states)

@@ -7,10 +7,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, TypeVar
 
+import numpy as np
+
 from ..errors import InputError
 from ..inputs.convert import to_lists
 from ..inputs.settings import Label
 from ..state.moments import Moments
+from ..state.segments import Array
 from ..stats import intervals
 from ..stats.intervals import Interval
 
@@ -22,18 +25,22 @@ ANY_NUMBER, NOT_NEGATIVE, SHARE = (-math.inf, math.inf), (0.0, math.inf), (0.0, 
 
 @dataclass(slots=True)
 class Result:
-    """`read` gives the value, and NaN where it is undefined."""
+    """`read` gives the value, and NaN where it is undefined.
 
-    read: Callable[[], float]
+    For a state of many cells, it and `filled` give an array with a value for each. An interval, a doubt and a caveat
+    are asked only of one cell.
+    """
+
+    read: Callable[[], Any]
     better: Better | None = None
     limits: tuple[float, float] = ANY_NUMBER  # of the values that it can take
     interval: Callable[[float], Interval | None] | None = None  # by level; None where there is no sound one
     interval_needs: str = ""  # what the state lacks when it has no interval
-    filled: Callable[[float], float] | None = None  # the value with a stand-in for 0/0
+    filled: Callable[[float], Any] | None = None  # the value with a stand-in for 0/0
     moments: Callable[[], Moments] | None = None  # of the rows' terms, where the value is their mean
     doubt: Callable[[], str] | None = None  # why a defined value would say nothing of the model, or ""
     caveat: Callable[[], str] | None = None  # why an interval from resampling may be too narrow, or ""
-    gaps: Callable[[], Sequence[float]] | None = None  # signed, where the value is the sum of their sizes
+    gaps: Callable[[], Any] | None = None  # signed, by cell and gap, where the value is the sum of their sizes
     meaning: str = ""  # of a result that heads a report, as in "(75%) of rows were predicted correctly"
 
     def __post_init__(self) -> None:
@@ -43,25 +50,40 @@ class Result:
     @classmethod
     def mean(
         cls,
-        moments: Callable[[], Moments],
+        moments: Moments | Callable[[], Moments],
         better: Better | None = None,
         limits: tuple[float, float] = ANY_NUMBER,
-        read: Callable[[], float] | None = None,
+        meaning: str = "",
     ) -> "Result":
-        """The mean of a term of each row, with the interval that suits the term's `limits`.
-
-        `read` is the public method that gives it, which a subclass may override.
-        """
-        interval = partial(_mean_interval, moments, limits)
-        return cls(read or (lambda: moments().mean()), better, limits, interval, moments=moments)
+        """Return the mean of a term of each row, with the interval that suits the term's `limits`."""
+        sums = moments if callable(moments) else lambda: moments
+        interval = partial(_mean_interval, sums, limits)
+        return cls(lambda: sums().mean(), better, limits, interval, moments=sums, meaning=meaning)
 
     @classmethod
-    def ratio(cls, filled: Callable[[float], float], doubt: Callable[[], str] | None = None, **more: Any) -> "Result":
+    def ratio(cls, filled: Callable[[float], Any], doubt: Callable[[], str] | None = None, **more: Any) -> "Result":
         """A share that should be high, from a function of what stands in for 0/0."""
         return cls(partial(filled, math.nan), "higher", SHARE, filled=filled, doubt=doubt, **more)
 
     def value(self, zero_division: float = 0.0) -> float:
         return float(self.read() if self.filled is None else self.filled(zero_division))
+
+    def values(self, size: int, zero_division: float = 0.0) -> Array:
+        """Return `value` for each of so many cells."""
+        return np.full(size, self.read() if self.filled is None else self.filled(zero_division), float)
+
+    def defined_values(self, size: int) -> Array:
+        """As `values`, with NaN where the whole value is a stand-in for 0/0."""
+        values = self.values(size)
+        if self.filled is not None and np.count_nonzero(values == 0):
+            values[np.isnan(np.full(size, self.read(), float))] = math.nan
+        return values
+
+    def direction(self, key: str, fix: str) -> Better:
+        """Return which way is better, for a caller that cannot do without."""
+        if self.better is None or self.better == "neither":
+            raise InputError(f"Neither a higher nor a lower {key!r} is known to be better. {fix}")
+        return self.better
 
     def is_defined(self) -> bool:
         return not math.isnan(self.read())
@@ -91,7 +113,7 @@ def explained(results: Results, meanings: Mapping[str, str]) -> Results:
     return results
 
 
-def badness(value: float, better: Better | None) -> float:
+def badness(value: Any, better: Better | None) -> Any:
     """A value on a scale where more is worse."""
     return abs(value) if better == "nearer zero" else value if better == "lower" else -value
 

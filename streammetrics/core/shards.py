@@ -4,10 +4,8 @@ The checks then use all cores, and what they allocate is small enough to stay in
 """
 
 import math
-from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
-from itertools import chain
 from types import NoneType
 from typing import Any
 
@@ -24,7 +22,7 @@ from .spec import Spec
 
 _PROBE = 256  # steps along the first axis, which show how a batch is read
 _LEAST = 1 << 17  # true values, whose work repays the fixed cost of a shard
-_BYTES_PER_GROUP = 1 << 19  # of rows, below which a group's tally is mostly Python and so holds the GIL
+_KEYED_ROWS = 1 << 20  # the most in a shard with keys. Each shard pays again for every cell, so they are larger
 
 
 def tally_large(spec: Spec, batch: Batch) -> Any:
@@ -51,9 +49,7 @@ def _numbers(batch: Batch, argument: str, length: int) -> Array | None:
 
 
 def _may_be_cut(spec: Spec) -> bool:
-    """In a container that routes rows, each shard would pay again for every group."""
-    has_no_keys = spec.arguments <= {argument for leaf in spec.leaves for argument in leaf.roles}
-    return has_no_keys and all(leaf.shard_rows for leaf in spec.leaves)
+    return all(leaf.shard_rows for leaf in spec.leaves)
 
 
 def _tally_in_shards(spec: Spec, batch: Batch, arrays: dict[str, Array]) -> Any:
@@ -63,7 +59,7 @@ def _tally_in_shards(spec: Spec, batch: Batch, arrays: dict[str, Array]) -> Any:
         )
         rows = spec.prepare(shard)
         # Shards are longer than the probe, so another axis cannot pass for the first in both.
-        if {shape[:1] for shape in shard.row_shapes} != {(stop - start,)}:
+        if {shape[:1] for shape in shard.row_shapes} != {(stop - start,)} or shard.doubts:
             raise Doubtful
         return shard, rows
 
@@ -77,6 +73,8 @@ def _tally_in_shards(spec: Spec, batch: Batch, arrays: dict[str, Array]) -> Any:
     wanted = [leaf.shard_rows(rows) for leaf, rows in zip(spec.leaves, sample, strict=True) if leaf.shard_rows]
     least, most = (max(sizes) // rows_a_step for sizes in zip(*wanted, strict=True))
     least = max(least, _LEAST * len(truth) // truth.size, 2 * _PROBE)
+    if not spec.arguments <= {argument for leaf in spec.leaves for argument in leaf.roles}:
+        most = max(most, _KEYED_ROWS // rows_a_step)
     if len(truth) < 2 * least:
         return None
     _keep_spare_pages()
@@ -90,10 +88,3 @@ def _keep_spare_pages() -> None:
     Otherwise each shard fetches its pages anew from the system, which doubles the time.
     """
     np.empty(1 << 24, np.uint8)
-
-
-def tally_each(spec: Spec, many: Sequence[Sequence[Rows]]) -> list[Any]:
-    """The state of each group's rows. Threads share the groups only where the arrays' work outweighs Python's."""
-    each = sum([rows.nbytes for own in many for rows in own]) / max(len(many), 1)
-    least = _BYTES_PER_GROUP / each if each >= _BYTES_PER_GROUP else len(many)
-    return [*chain(*in_parts(lambda start, stop: [*map(spec.tally, many[start:stop])], len(many), least))]

@@ -1,23 +1,19 @@
 """The general path of an update: check the batch, then let it wait or add it."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..gpu.reduction import COUNTED
 from ..gpu.shipment import Shipment
-from ..inputs.batch import Rows
+from ..inputs.batch import Doubt, Rows
 from .batches import Call, batch_of, is_on_device
-from .buffer import BatchLane, RowsLane, first_record
+from .buffer import RowsLane, first_record
 from .conflicts import Conflict
 from .device_lane import DeviceLane
-from .holder import Holder
-from .lane import Record
+from .holder import Holder, most_cost
+from .runs import Runs
 from .shards import tally_large
 from .spec import Path, Spec
-
-# The metrics that have been tallied in this process. A first tally is never put off: it loads the kernels, which a read
-# during shutdown could not do, and it shows a fault in a user's `_tally` in the call that it belongs to.
-_TALLIED: set[Hashable] = set()
 
 
 def check_and_add(
@@ -40,13 +36,15 @@ def check_and_add(
             state = spec.tally(spec.prepare(batch))
         elif state is None:
             rows = spec.prepare(batch)
+            if batch.doubts:
+                settle(batch.doubts, holder.runs())
             state = spec.tally(rows) if read else None
         values = read(state) if read else None
         may_open_lane = state is None and batch.arguments is arguments  # it is a plain update, from the host
         if rows is None:
             holder.add(path, [state])
         elif may_open_lane and (record := first_record(spec, path, call, batch, rows, holder.held.lanes)):
-            _add_first_of_kind(holder, record, rows)
+            holder.add(path, [spec.tally(rows)], [record[0], RowsLane(spec, path, rows)])
         else:
             _wait_or_add(holder, RowsLane(spec, path, rows), rows, state)
     except Conflict as conflict:
@@ -54,18 +52,15 @@ def check_and_add(
     return values
 
 
-def _add_first_of_kind(holder: Holder, record: Record, rows: Sequence[Rows]) -> None:
-    """An event waits if it can, since checking it twice costs less than a tally and an addition of its own."""
-    lane: BatchLane = record[0]
-    opening = [lane, RowsLane(lane.spec, lane.path, rows)]
-    work = (rows[0].weight is None, *[leaf.kind for leaf in lane.spec.leaves])
-    if not (lane.is_for_events and work in _TALLIED and holder.begin(record, opening)):
-        holder.add(lane.path, [lane.spec.tally(rows)], opening)
-        _TALLIED.add(work)
+def settle(doubts: Sequence[Doubt], runs: Runs) -> None:
+    """Refuse input that can be read in two ways, unless the rows so far show which is meant."""
+    for spec, is_settled, error in doubts:
+        if not any(is_settled(own) for run in runs.states for one, own in runs.spec.walk(run) if one is spec):
+            raise error
 
 
 def _wait_or_add(holder: Holder, lane: RowsLane, rows: Sequence[Rows], state: Any) -> None:
     """`state` is the tally of the rows, or None."""
-    record = lane.record(rows, holder.patience()) if lane.kind in holder.held.lanes else None
+    record = lane.record(rows, most_cost()) if lane.kind in holder.held.lanes else None
     if record is None or not holder.wait(record):
         holder.add(lane.path, [state or lane.spec.tally(rows)], [lane])

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..inputs.column import Array
-from ..state.cells import Cells
+from ..state.confusion import ConfusionCounts
+from ..state.moments import MomentSums
 from ..state.table import Table
 from .records import EXPONENTS, HALF_BITS, LOSS_SUMS, OMITTED, PAIRS, WITNESS, count_slots
 
@@ -42,13 +43,13 @@ class ClassTable:
         label, verdict, evidence = words[:2].view("<i8")[0], words.view(np.int32)[2], words.view(np.float32)[3]
         return Witness(self._rows - int(slots[0] >> 32), int(label), int(verdict), float(evidence))
 
-    def cells(self, ignored: int) -> Cells:
+    def cells(self, ignored: int) -> ConfusionCounts:
         """The confusion matrix. `ignored` is the column that stands for the ignored value, or -1."""
         sums = Table.of_counts(None, self.pairs.ravel())
         true, predicted = np.divmod(sums.keys, len(self.pairs))
-        return Cells.of(np.arange(len(self.pairs)), true, np.where(predicted == ignored, -1, predicted), sums)
+        return ConfusionCounts.of(np.arange(len(self.pairs)), true, np.where(predicted == ignored, -1, predicted), sums)
 
-    def loss_moments(self) -> Table:
+    def loss_moments(self) -> MomentSums:
         """What `moments_of` gives for the rows' losses."""
         point, total, squares = -32 * _LOWEST_DIGIT, 0, 0
         for exponent in np.flatnonzero(self._losses[:-1, 0]).tolist():
@@ -58,4 +59,4 @@ class ClassTable:
         rows, infinite = self.size << point, int(self._losses[-1, 0]) >> 23 << point
         sums = rows, total, squares, rows, total, squares, rows, infinite, 0
         digits = np.frombuffer(b"".join(value.to_bytes(4 * _DIGITS, "little") for value in sums), "<u4")
-        return Table.of(np.arange(1), digits.astype(np.int64).reshape(1, len(sums), _DIGITS), _LOWEST_DIGIT)
+        return MomentSums.of(np.arange(1), digits.astype(np.int64).reshape(1, len(sums), _DIGITS), _LOWEST_DIGIT)

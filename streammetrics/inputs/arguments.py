@@ -8,12 +8,22 @@ ABSENT: Any = type("Absent", (), {"__repr__": lambda _: "..."})()  # None is a v
 
 
 def named_arguments(
-    owner: str, takes: frozenset[str], y_true: Any, y_pred: Any, sample_weight: Any, more: dict[str, Any]
+    owner: str,
+    takes: frozenset[str],
+    positions: tuple[str, ...],
+    y_true: Any,
+    y_pred: Any,
+    sample_weight: Any,
+    more: dict[str, Any],
 ) -> dict[str, Any]:
-    if "y_true" not in takes:  # only means inside, so this is update(values, sample_weight)
-        if y_true is not ABSENT and "values" not in more:
-            y_true, more = ABSENT, {"values": y_true, **more}
-        if y_pred is None:
+    """`positions` names what the first two arguments stand for. After a single one, as in a Mean, comes the weight."""
+    if "y_true" not in takes:
+        if y_true is not ABSENT and positions[0] not in more:
+            y_true, more = ABSENT, {positions[0]: y_true, **more}
+        if len(positions) > 1:
+            if y_pred is not ABSENT and positions[1] not in more:
+                y_pred, more = ABSENT, {positions[1]: y_pred, **more}
+        elif y_pred is None:
             y_pred = ABSENT
         elif y_pred is not ABSENT and sample_weight is None:
             y_pred, sample_weight = ABSENT, y_pred

@@ -4,12 +4,13 @@ import math
 import sys
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from ..errors import InputError
-from ..state.table import extremes
+from ..state.keys import Keys, united
+from ..state.segments import extremes
 from .column import NOT_A_NUMBER, Array, Column
 from .convert import to_column, to_row_column
 from .names import check_pandas, order_by_name, reordered
@@ -19,6 +20,15 @@ Result = TypeVar("Result")
 # What the input has shown that later input must match, such as the number of score columns.
 # Its keys and values are saved, so their wording is part of the byte format.
 Form = dict[str, int | str]
+Route = tuple[tuple[Array, Keys], ...]
+
+
+class Doubt(NamedTuple):
+    """Input that can be read in two ways, unless the rows that an accumulator has already settle which."""
+
+    spec: Any  # of the container whose state may settle it
+    is_settled: Callable[[Any], bool]
+    error: InputError
 
 
 @dataclass(slots=True, eq=False)
@@ -29,9 +39,11 @@ class Rows:
     columns: dict[str, Array] = field(default_factory=dict)  # first axis: the row
     form: Form = field(default_factory=dict)
     names: tuple[Any, ...] | None = None  # labels, where columns hold places in this
-    route: tuple[tuple[Array, list[Any]], ...] = ()  # per container, outermost first: row codes, and keys
+    route: Route = ()  # per container, outermost first: row codes, and keys
     omitted: int = 0
     object_bytes: int = 0  # that columns of objects point to
+    cells: Array | None = None  # the cell of each row, once the containers have found it. None if there is one cell
+    cell_count: int = 1
 
     def __getitem__(self, name: str) -> Array:
         return self.columns[name]
@@ -49,7 +61,8 @@ class Rows:
             return self
         columns = {name: column[start:stop] for name, column in self.columns.items()}
         route = tuple((codes[start:stop], keys) for codes, keys in self.route)
-        return Rows(stop - start, columns, self.form, self.names, route)
+        cells = None if self.cells is None else self.cells[start:stop]
+        return Rows(stop - start, columns, self.form, self.names, route, cells=cells, cell_count=self.cell_count)
 
     def copy(self) -> "Rows":
         """Rows that no longer share memory with the caller's arrays."""
@@ -73,11 +86,10 @@ class Rows:
 def _joined(pieces: Sequence[Rows]) -> Rows:
     first, route = pieces[0], []
     for steps in zip(*(piece.route for piece in pieces), strict=True):
-        place: dict[Any, int] = {}
-        moved = [
-            np.array([place.setdefault(key, len(place)) for key in keys], np.int64)[codes] for codes, keys in steps
-        ]
-        route.append((np.concatenate(moved), list(place)))
+        codes, own = zip(*steps, strict=True)
+        starts = np.cumsum([0, *map(len, own)])
+        ranks, _, keys = united([np.zeros(starts[-1], np.int64)], own, 1)
+        route.append((ranks[np.concatenate(codes) + starts[:-1].repeat([*map(len, codes)])], keys))
     columns = {name: np.concatenate([piece[name] for piece in pieces]) for name in first.columns}
     size, omitted = sum(piece.size for piece in pieces), sum(piece.omitted for piece in pieces)
     return Rows(size, columns, first.form, first.names, tuple(route), omitted)
@@ -88,7 +100,7 @@ class Router(Protocol):
 
     def drop_missing(self, sieve: "Sieve") -> None: ...
 
-    def keys(self, sieve: "Sieve") -> tuple[Array, list[Any]]:
+    def keys(self, sieve: "Sieve") -> tuple[Array, Keys]:
         """For the rows that are kept: a code each, and the key of each code."""
 
 
@@ -104,9 +116,9 @@ class Batch:
         # for the time on the clock, or by a rule that is newer than they are.
         self.is_checked = False
         self.flat_readings: set[str] = set()  # "elements" or "one query", as readers have taken a flat truth
-        self.read_as_numbers: set[str] = set()
+        self.doubts: list[Doubt] = []
+        self.values_are_rows: set[bool] = set()  # as each reader has found, whether each value of a vector is a row
         self.row_shapes: list[tuple[int, ...]] = []  # as each reader has found them
-        self.values_are_rows: set[bool] = set()  # likewise, whether each value of a vector would be a row
         self.ignore: Any = None  # that of the collection around
         self.ignored: dict[tuple[int, ...], Array | None] = {}  # by `rows_key`, where the truth is that value
         self._columns: dict[str, Column] = {}
@@ -196,9 +208,8 @@ class Sieve:
         self.is_checked = batch.is_checked
         if of_truth and values_are_rows and len(shape) < 2:
             batch.flat_readings.add("elements")
-        self._routers, self._lengths = batch.routers, batch.lengths
-        self.leading = shape[:1] if batch.lengths is None else batch.lengths.shape  # what a plain column must match
-        self._routes: tuple[tuple[Array, list[Any]], ...] | None = None
+        self._routers, self.lengths = batch.routers, batch.lengths
+        self._routes: Route | None = None
         self._weights_are_plain = True
         self.form: Form = {}
         if batch.ignore is not None and of_truth:
@@ -221,7 +232,7 @@ class Sieve:
 
         In a column of several axes, one of length 1 stands for all: (1, T) against (B, T) is by position.
         """
-        shape, lengths = column.values.shape, self._lengths
+        shape, lengths = column.values.shape, self.lengths
         if column.lengths is not None:
             if lengths is None or not np.array_equal(lengths, column.lengths):
                 raise InputError("has rows of different lengths, which are not those of the sequences.", argument)
@@ -252,9 +263,21 @@ class Sieve:
         twin._routes = None
         return twin
 
+    def with_form(self, form: Form) -> "Sieve":
+        """Return a sieve of the same rows, which gives them this form."""
+        self._route()  # once, for all that share this sieve
+        twin = _shallow_copy(self)
+        twin.form = form
+        return twin
+
+    def _route(self) -> Route:
+        if self._routes is None and self.size and (self.keep is None or self.keep.any()):
+            self._routes = tuple(router.keys(self) for router in self._routers)
+        return self._routes or ()
+
     def drop(self, mask: Array | None) -> None:
         if mask is not None and mask.any():
-            self.keep = ~mask if self.keep is None else self.keep & ~mask
+            self.keep, self._routes = ~mask if self.keep is None else self.keep & ~mask, None
 
     def first(self, mask: Array | None) -> int | None:
         """The first row that is kept and in `mask`."""
@@ -306,7 +329,5 @@ class Sieve:
             if not self._weights_are_plain:
                 problem = "but a weight must be finite and not negative."
                 self.refuse((self.weight < 0) | np.isinf(self.weight), "sample_weight", Column(self.weight), problem)
-        if self._routes is None:
-            self._routes = tuple(router.keys(self) for router in self._routers)
         kept = {name: self.kept(column) for name, column in columns.items()}
-        return Rows(size, kept, form or self.form, names, self._routes, self.omitted)
+        return Rows(size, kept, form or self.form, names, self._route(), self.omitted)

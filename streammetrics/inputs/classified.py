@@ -9,7 +9,7 @@ import numpy as np
 from .. import kernels
 from ..errors import InputError
 from ..kernels.limits import LOGITS, ORDER_ONLY, PROBABILITIES, SLACK
-from ..state.table import extremes
+from ..state.segments import extremes
 from ..threads import cached
 from .batch import Batch, Form, Rows, Sieve
 from .class_scores import ClassScores, Scan, missing_score

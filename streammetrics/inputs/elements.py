@@ -10,6 +10,7 @@ from .batch import Batch, Rows, Sieve
 from .classified import Classified
 from .column import Array
 from .convert import to_column, to_lists
+from .indicators import Indicators, masks_entries
 from .settings import Reading, scalar
 
 
@@ -48,6 +49,29 @@ def read_elements(batch: Batch, reading: Reading, threshold: float | None, eleme
         sieve.drop_missing(kept < (np.diff(ends, prepend=0) if ignored is None else _sums(~ignored, ends)), "y_pred")
     sieve.drop(kept == 0)
     return Elements(sieve, labels, np.arange(len(kept)).repeat(kept))
+
+
+def read_channels(
+    batch: Batch, reading: Reading, threshold: float | None, axis: int
+) -> tuple[Sieve, Array, Array, Array]:
+    """Read images with a mask for each class. Returns their sieve, and by image and class three numbers of elements:
+    the true ones, the predicted ones, and those that are both."""
+    truth, pred = (
+        batch.column(argument).changed(lambda values: np.moveaxis(values, axis, 1).reshape(len(values), -1))
+        for argument in ("y_true", "y_pred")
+    )
+    (images, width), classes = truth.values.shape, len(reading.labels())
+    # 0 and 1 are the values of a mask, so as `ignore` they name a class, whose channel is left out.
+    as_masks = reading.settings | {"ignore": reading.ignore if masks_entries(reading) else None}
+    cells = Indicators(batch, Reading(as_masks), truth, (images,), np.arange(images + 1) * width, width)
+    true, predicted = cells.checked(pred, threshold)
+    if cells.masked is not None:
+        true, predicted = true & ~cells.masked, predicted & ~cells.masked
+    held, called, met = (
+        np.count_nonzero(side.reshape(images, classes, -1), 2) for side in (true, predicted, true & predicted)
+    )
+    counted = np.arange(classes) != reading.place(reading.ignore)
+    return cells.sieve, held * counted, called * counted, met * counted
 
 
 def axes_of(value: Any) -> int:

@@ -1,13 +1,11 @@
 """Integer ids in arrays, against true ids in an array or a sparse matrix, matched with no Python loop."""
 
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from .. import kernels
-from ..kernels.limits import RANK_BITS, RELEVANT_SHIFT
 from ..threads import in_parts
 from .batch import Batch, Sieve
 from .column import Array
@@ -30,29 +28,19 @@ class IdArrays(NamedTuple):
     padding: int | None
     may_repeat: bool  # whether a query may have a true id twice
 
-    def patterns(self, batch: Batch, reading: Reading, deepest: int | None) -> tuple[Sieve, Array] | None:
-        """One integer for each query, where that can say all that counts down to the `deepest` cutoff."""
-        width = self.pred.shape[1]
-        depth = min(deepest or width, width) if self.padding is None else width
-        most_true = 1 if self.edges is None else np.diff(self.edges).max()
-        if self.grades is not None or depth > RANK_BITS or most_true >> (63 - RELEVANT_SHIFT):
-            return None
-        patterns = np.empty(len(self.pred), np.int64)
-        self._match(kernels.ranking.find_patterns, depth, patterns)
-        return self._sieve(batch, reading), patterns
-
     def queries(self, batch: Batch, reading: Reading) -> Queries:
         ranks, retrieved = np.empty(len(self.truth), np.int64), np.empty(len(self.pred), np.int64)
-        self._match(kernels.ranking.find_ranks, ranks, retrieved)
+        given, least = (
+            (self.truth, self.edges, self.pred, self.padding, self.may_repeat),
+            _IDS_PER_THREAD // self.pred.shape[1],
+        )
+        in_parts(
+            lambda start, stop: kernels.ranking.find_ranks(*given, start, stop, ranks, retrieved), len(self.pred), least
+        )
         counts = ranks >= -1
         query = np.repeat(np.arange(len(self.pred)), 1 if self.edges is None else np.diff(self.edges))[counts]
         grades = 1.0 if self.grades is None else self.grades[counts]
         return Queries(self._sieve(batch, reading), *_documents(retrieved, query, ranks[counts], grades))
-
-    def _match(self, kernel: Callable[..., None], *more: Any) -> None:
-        given = self.truth, self.edges, self.pred, self.padding, self.may_repeat
-        least = _IDS_PER_THREAD // self.pred.shape[1]
-        in_parts(lambda start, stop: kernel(*given, start, stop, *more), len(self.pred), least)
 
     def _sieve(self, batch: Batch, reading: Reading) -> Sieve:
         """It drops the queries whose true ids are all padding."""
@@ -61,15 +49,6 @@ class IdArrays(NamedTuple):
             padded = np.diff(np.concatenate(([0], ignored.cumsum()))[self.edges])
             ignored = (padded > 0) & (padded == np.diff(self.edges))
         return Sieve(batch, (len(self.pred),), reading, ignored)
-
-
-def counted(patterns: Array) -> tuple[Array, Array]:
-    """The distinct patterns, in any order, and how often each comes."""
-    keys, counts = np.zeros((2, 4096), np.int64)
-    if not kernels.ranking.count_patterns(patterns, keys, counts):
-        return np.unique(patterns, return_counts=True)
-    used = counts > 0
-    return keys[used], counts[used]
 
 
 def _documents(retrieved: Array, query: Array, ranks: Array, grade: Array | float) -> tuple[Array, Array, Array]:

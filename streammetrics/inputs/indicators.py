@@ -68,7 +68,7 @@ def read_multilabel(batch: Batch, reading: Reading, threshold: Threshold, *, raw
         )
         for side in (truth, pred)
     )
-    cells = _Cells(batch, reading, true, row_shape, np.arange(math.prod(row_shape) + 1) * labels, labels)
+    cells = Indicators(batch, reading, true, row_shape, np.arange(math.prod(row_shape) + 1) * labels, labels)
     positive, score = cells.checked(predicted, threshold, raw)
     known = {} if cells.masked is None else {"known": ~cells.masked}
     return cells.sieve.rows({LABEL_COLUMNS: labels}, None, positive=positive, score=score, **known)
@@ -118,7 +118,7 @@ def _sparse_rows(batch: Batch, reading: Reading, truth: Entries, pred: Entries, 
     places = places[np.diff(places, prepend=-1) > 0]
     labels, row_shape = truth.shape[-1], truth.shape[:-1]
     edges, label = places.searchsorted(np.arange(math.prod(row_shape) + 1) * labels), places % labels
-    cells = _Cells(batch, reading, truth.at(places), row_shape, edges, labels)
+    cells = Indicators(batch, reading, truth.at(places), row_shape, edges, labels)
     positive, called = cells.checked(pred.at(places), np.array(threshold)[label] if np.ndim(threshold) else threshold)  # type: ignore[arg-type]
     outcome = 2 * positive + called if cells.masked is None else np.where(cells.masked, MASKED, 2 * positive + called)
     used = np.flatnonzero(outcome)
@@ -127,7 +127,7 @@ def _sparse_rows(batch: Batch, reading: Reading, truth: Entries, pred: Entries, 
     return replace(cells.sieve.rows({LABEL_COLUMNS: labels}, entries=entries), object_bytes=len(data))
 
 
-class _Cells:
+class Indicators:
     """Checks the entries of a batch, of which row r has the flat positions `edges[r]:edges[r + 1]`."""
 
     def __init__(

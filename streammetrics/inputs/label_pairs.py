@@ -1,12 +1,13 @@
-"""Pairs of true and predicted labels to the cells of a confusion matrix."""
+"""Pairs of true and predicted labels to the counts of a confusion matrix."""
 
 from typing import Any
 
 import numpy as np
 
 from .. import kernels
-from ..state.cells import Cells
-from ..state.table import Table, extremes, weight_digits
+from ..state.confusion import ConfusionCounts
+from ..state.segments import extremes
+from ..state.table import Table, weight_digits
 from ..threads import in_parts
 from .batch import Form, Rows
 from .convert import unwrapped
@@ -17,7 +18,7 @@ _LARGE = 1 << 15  # rows. Below this NumPy is as quick, and needs no compiler
 _DENSE_SPAN = 256
 
 
-def cells_of(rows: Rows) -> Cells:
+def confusion_of(rows: Rows) -> ConfusionCounts:
     """From the rows of `Classified.labels`. Each counts once, or by its weight."""
     true, predicted = rows["true"], rows["predicted"]
     ends = *extremes(true), *extremes(predicted)
@@ -31,22 +32,30 @@ def cells_of(rows: Rows) -> Cells:
     span = len(labels)
     if least:
         true, predicted = true.astype(np.int64) - least, predicted.astype(np.int64) - least
-    if rows.weight is None and span <= _DENSE_SPAN and max(span * span, _LARGE // 4) <= rows.size:
+    if (
+        rows.weight is None
+        and rows.cells is None
+        and span <= _DENSE_SPAN
+        and max(span * span, _LARGE // 4) <= rows.size
+    ):
         counts = np.zeros(span * span + 1, np.int64)
         kernels.counts.count_pairs(true, predicted, span, False, 0, np.empty(512, np.uint32), counts)
         sums = Table.of_counts(None, counts)
     else:
-        sums = Table.of_weights(true.astype(np.int64, copy=False) * span + predicted, rows.weight, span * span)
+        pairs = np.multiply(true, span, dtype=np.int64) + predicted
+        sums = Table.of_weights(pairs, rows.weight, span * span, rows.cells, rows.cell_count)
 
     true, predicted = np.divmod(sums.keys, span)
     if rows.names is not None and labels[0] < 0:
         predicted[labels[predicted] < 0] = -1
     if rows.names:
         labels = np.array([rows.names[at] for at in labels], object if isinstance(rows.names[0], str) else np.int64)
-    return Cells.of(labels, true, predicted, sums)
+    return ConfusionCounts.of(labels, true, predicted, sums)
 
 
-def counted_at_once(y_true: Any, y_pred: Any, weights: Any, reading: Reading) -> tuple[int, Form, Cells] | None:
+def counted_at_once(
+    y_true: Any, y_pred: Any, weights: Any, reading: Reading
+) -> tuple[int, Form, ConfusionCounts] | None:
     """The count, form and cells of a large batch of small integer labels, checked and counted in one pass.
 
     None for any other batch, and at any doubt. The general path then takes it, and words the error.
@@ -97,9 +106,9 @@ def counted_at_once(y_true: Any, y_pred: Any, weights: Any, reading: Reading) ->
     parts = [result for result in results if result is not None]
     if len(parts) < len(results) or not (rows := sum(rows for rows, _ in parts)):
         return None
-    sums = Table.total([table for _, table in parts])
+    sums = Table.add([table for _, table in parts])
     true, predicted = np.divmod(sums.keys, span)
     if skip:
         predicted[predicted == ignore] = -1
     form: Form = {} if reading.classes else {LABEL_TYPE: "integers"}
-    return rows, form, Cells.of(np.arange(span), true, predicted, sums)
+    return rows, form, ConfusionCounts.of(np.arange(span), true, predicted, sums)

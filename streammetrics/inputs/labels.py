@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
-from ..state.table import extremes
+from ..state.segments import extremes
 from .batch import Rows, Sieve
 from .column import Array, Column, widened
 from .settings import Reading, is_label, listed

@@ -62,14 +62,14 @@ def count_dense(rows: Rows) -> Outcomes:
     if known is not None:
         true, predicted = true & known, predicted & known
     found = true & predicted
-    if weight is None:
+    if weight is None and rows.cells is None:
         tp, positives, called = map(_per_label, (found, true, predicted))
         cells = _cells(tp, positives, called, rows.size if known is None else _per_label(known))
     else:
-        keys, weights = (4 * np.arange(labels) + (2 * true.view(np.int8) + predicted)).ravel(), weight.repeat(labels)
-        if known is not None:
-            keys, weights = keys[known.ravel()], weights[known.ravel()]
-        cells = Table.of_weights(keys, weights, 4 * labels)
+        kept = slice(None) if known is None else known.ravel()
+        keys = (4 * np.arange(labels) + (2 * true.view(np.int8) + predicted)).ravel()[kept]
+        weights, owners = (None if column is None else column.repeat(labels)[kept] for column in (weight, rows.cells))
+        cells = Table.of_weights(keys, weights, 4 * labels, owners, rows.cell_count)
     tp = _per_row(found)
     return Outcomes(
         cells, tp, _per_row(predicted) - tp, _per_row(true) - tp, labels if known is None else _per_row(known)
@@ -92,13 +92,15 @@ def count_sparse(rows: Rows) -> Outcomes:
     _, fp, fn, tp, masked = np.bincount(5 * row + outcome, minlength=5 * rows.size).reshape(-1, 5).T
 
     def sums(keys: Array, of_rows: Array) -> Table:
-        weight = None if rows.weight is None or not len(keys) else rows.weight[of_rows]
-        return Table.of_weights(keys, weight, 4 * labels)
+        weight, owners = (None if column is None else column[of_rows] for column in (rows.weight, rows.cells))
+        return Table.of_weights(keys, weight, 4 * labels, owners, size)
 
-    every, with_entry = sums(np.zeros(rows.size, np.int64), np.arange(rows.size)), sums(4 * label, row)
-    cells = [
-        Table(4 * np.arange(labels), every.digits.repeat(labels, 0), every.low),
-        Table.of(with_entry.keys, -with_entry.digits.astype(np.int64), with_entry.low),
+    size = rows.cell_count
+    every = sums(np.zeros(rows.size, np.int64), np.arange(rows.size))
+    edges = None if every.cell_edges is None else every.cell_edges * labels
+    tables = [
+        Table(np.tile(4 * np.arange(labels), len(every.keys)), every.digits.repeat(labels, 0), every.low, edges),
+        sums(4 * label, row).negated(),
         sums((4 * label + outcome)[outcome != MASKED], row[outcome != MASKED]),
     ]
-    return Outcomes(Table.total(cells), tp, fp, fn, labels - masked)
+    return Outcomes(Table.add(tables, [np.arange(size)] * 3, size), tp, fp, fn, labels - masked)

@@ -9,9 +9,54 @@ from .batch import Batch, Sieve
 from .classified import SCORE_COLUMNS, Classified, ManyScores
 from .column import Array
 from .convert import to_lists
+from .roles import Inputs, Role
 from .settings import Reading, scalar
+from .values import read_numbers
 
 _OF_SCORES = ("truth", "top", "rank", "loss", "scores")
+
+
+def read_by_roles(batch: Batch, reading: Reading, roles: Inputs) -> tuple[Sieve, list[Any]]:
+    """Return a column for each argument, from the reader that suits their roles."""
+    given = tuple(roles.values())
+    if set(given) == {Role.NUMBER}:
+        return read_numbers(batch, reading, *roles)
+    if tuple(roles) == ("y_true", "y_pred"):
+        if given == (Role.LABEL, Role.PROBABILITY):
+            return read_probabilities(batch, reading)
+        if given == (Role.LABEL, Role.PREDICTION):
+            return read_labels(batch, reading)
+        if given in ((Role.LABEL, Role.CLASS_SCORES), (Role.LABEL, Role.NUMBER)):
+            return read_class_scores(batch, reading, "truth", "scores")
+        if given == (Role.SEQUENCE, Role.SEQUENCE):
+            sieve, sides = read_sequences(batch, reading)
+            return sieve, [np.fromiter(side, object, len(side)) for side in sides]
+    raise TypeError(
+        "The inputs of a RowMetric are all NUMBER, or y_true and y_pred as a LABEL with a PROBABILITY, a PREDICTION or "
+        "CLASS_SCORES, or both as SEQUENCE. For any others, subclass Metric."
+    )
+
+
+def read_probabilities(batch: Batch, reading: Reading) -> tuple[Sieve, list[Array]]:
+    """For one score a row, return 1 or 0 for a positive truth, and its probability.
+
+    For class scores, return the truth's column, and a row of probabilities.
+    """
+    reading = batch.reading_for(reading)
+    batch.need_loss |= {reading.key}  # so that the pass over class scores checks them
+    if (seen := Classified.of(batch, reading)) is None:
+        return Sieve(batch, (0,), reading), [np.empty(0, np.int64), np.empty(0)]
+    sieve = seen.sieve.copy()
+    if not isinstance(seen, ManyScores):
+        probability, is_positive, _ = seen.calibration()
+        sieve.form = {SCORE_COLUMNS: 1}
+        return sieve, [is_positive.astype(np.int64), probability]
+    scores, sieve.form = seen.scores.block(0, sieve.size), {SCORE_COLUMNS: seen.columns}
+    if reading.from_logits:
+        with np.errstate(invalid="ignore"):  # in rows that are dropped
+            scores = np.exp(scores - scores.max(1, keepdims=True))
+            scores /= scores.sum(1, keepdims=True)
+    return sieve, [seen.truth, np.clip(scores, 0, 1)]
 
 
 def read_labels(batch: Batch, reading: Reading) -> tuple[Sieve, list[Array]]:

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..kernels.limits import SLACK
-from ..state.table import extremes
+from ..state.segments import extremes
 from .batch import Form
 from .classified import SCORE_COLUMNS
 from .column import Array, Column, widened
+from .indicators import LABEL_COLUMNS
 from .labels import LABEL_TYPE, PADDING
 from .settings import Reading
 
@@ -103,6 +104,8 @@ class Role(Enum):
         columns = int(form.get(SCORE_COLUMNS, 0))
         if self in (Role.IDS, Role.SEQUENCE, Role.SIZES):
             return None
+        if self in (Role.LABEL, Role.PREDICTION) and LABEL_COLUMNS in form:  # a mask for each class
+            return Safe(0, 1, whole=True)
         if self is Role.LABEL and reading.one_hot:
             return Safe(0, 1, shares_axis=reading.class_axis)
         if self is Role.LABEL or (self is Role.PREDICTION and not columns) or (self is Role.GRADE and columns):

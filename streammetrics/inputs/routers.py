@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
+from ..state.keys import Keys, united
+from ..state.segments import compacted, distinct, extremes
 from .batch import Sieve
 from .column import Array, Column, is_number, widened
 from .convert import to_row_column
@@ -21,6 +23,7 @@ EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 _UNITS = {"ms": 1000, "s": SECOND, "m": 60 * SECOND, "h": 3600 * SECOND, "d": DAY, "w": 7 * DAY}
 # The years 702 to 3237. As milliseconds, anything after April 1971 lies beyond.
 FURTHEST = 4 * 10**10 * SECOND
+LAST_DATE = 21991231  # of those that a number may be meant to spell
 
 
 def group_key(value: Any) -> Any:
@@ -65,7 +68,8 @@ def _named_columns(by: Any) -> list[tuple[Any, Any]] | None:
 class ByKey:
     """Routes by `by=`: a column, or a tuple, mapping or data frame of them. A missing key is the group None.
 
-    `dimensions` are the names of the columns, where they have any. Read it after `keys`.
+    `dimensions` are the names of the columns, where they have any. After `keys`, `may_be_a_column` says whether a
+    tuple that was read as one key could as well be a key for each row.
     """
 
     def __init__(self, by: Any) -> None:
@@ -79,42 +83,52 @@ class ByKey:
         self.dimensions = tuple(map(str.__str__, names))
         self._is_tuple = isinstance(by, tuple) or len(columns) > 1
         self._columns = [to_row_column(column, "by") for column in columns]
+        self.may_be_a_column = False
 
     def drop_missing(self, sieve: Sieve) -> None:
         pass
 
-    def keys(self, sieve: Sieve) -> tuple[Array, list[Any]]:
+    def keys(self, sieve: Sieve) -> tuple[Array, Keys]:
         coded = [self._coded(sieve.per_row(column, "by"), sieve) for column in self._columns]
-        return combined(coded) if self._is_tuple else coded[0]
+        if not self._is_tuple:
+            return coded[0]
+        leading = sieve.shape[:1] if sieve.lengths is None else sieve.lengths.shape
+        if not self.dimensions and leading == (len(coded),) > (1,) and not any(c.values.ndim for c in self._columns):
+            self.may_be_a_column = len({key_kind(keys[0]) for _, keys in coded} - {None}) <= 1
+        by_row = Keys(tuple(keys.values[0] for _, keys in coded), tuple(k.codes[0][codes] for codes, k in coded), True)
+        codes, _, keys = united([np.zeros(len(by_row), np.int64)], [by_row], 1)
+        return codes, keys
+
+    def column_or_key(self) -> InputError:
+        count = len(self._columns)
+        return InputError(
+            f"is a tuple of {count} keys, for {count} rows. For a key for each row, pass a list. For one key in "
+            f"{count} dimensions, pass a dict with a name for each, or a tuple of whole columns.",
+            "by",
+        )
 
     @staticmethod
-    def _coded(column: Column, sieve: Sieve) -> tuple[Array, list[Any]]:
+    def _coded(column: Column, sieve: Sieve) -> tuple[Array, Keys]:
         codes, names = sieve.kept(column.values), column.names
+        if names is None and column.masked is None and np.can_cast(codes.dtype, np.int64):
+            codes, used = distinct(codes.astype(np.int64, copy=False))
+            return codes, Keys.of_sorted(used)
         if names is None:
-            codes, distinct = factorized(widened(codes))
-            if distinct.dtype.kind in "iu" and column.masked is None and len(distinct) <= len(codes) // 1024:
-                return codes, distinct.tolist()  # cheaper to keep a few unused keys than to look for them
-            if distinct.dtype.kind in "iu" and column.masked is None and np.bincount(codes).all():
-                return codes, distinct.tolist()
-            names = distinct.tolist() if distinct.dtype.kind in "biu" else list(distinct)
+            codes, values = factorized(widened(codes))
+            names = list(values) if values.dtype.kind == "M" else values.tolist()
         if column.masked is not None:
-            codes, names = (
-                np.where(sieve.kept(column.masked), len(names), codes.astype(np.int64)),
-                [*names, None],
-            )
-        # Equal keys must share a code, and names that no kept row has must leave no trace.
-        place: dict[Any, int] = {}
-        moved = np.zeros(len(names), np.int64)
-        used = np.flatnonzero(np.bincount(codes.astype(np.int64, copy=False), minlength=len(names)))
-        moved[used] = [place.setdefault(group_key(names[code]), len(place)) for code in used.tolist()]
-        codes = codes if len(place) == len(names) else moved[codes]
-        kinds = {key_kind(key) for key in place if key is not None}
-        if len(kinds) > 1 or None in kinds:
-            keys = [key for key in place if key is not None]
-            odd = next(key for key in keys if key_kind(key) is None or key_kind(key) != key_kind(keys[0]))
-            row = int(sieve.kept(np.arange(sieve.size))[(codes == place[odd]).argmax()])
-            raise InputError(f"is {odd!r}, but keys must be all strings or all numbers. Convert them.", "by", row)
-        return codes, list(place)
+            codes, names = np.where(sieve.kept(column.masked), len(names), codes.astype(np.int64)), [*names, None]
+        # Names that no kept row has must leave no trace. Equal keys may have two codes, which a tally joins.
+        codes, used = compacted(codes.astype(np.int64, copy=False), len(names))
+        keys = names if len(used) == len(names) else [names[code] for code in used.tolist()]
+        if set(map(type, keys)) not in ({str}, {int}):
+            keys = [*map(group_key, keys)]
+            kinds = [key_kind(key) for key in keys if key is not None]
+            if len(set(kinds)) > 1 or None in kinds:
+                is_odd = np.array([key is not None and (key_kind(key) or "") != kinds[0] for key in keys])[codes]
+                row, odd = int(sieve.kept(np.arange(sieve.size))[is_odd.argmax()]), keys[codes[is_odd.argmax()]]
+                raise InputError(f"is {odd!r}, but keys must be all strings or all numbers. Convert them.", "by", row)
+        return codes, Keys.of(keys)
 
 
 def key_kind(key: Any) -> str | None:
@@ -200,21 +214,53 @@ def is_pane(number: Any, step: int) -> bool:
     return type(number) is int and -FURTHEST // step <= number <= FURTHEST // step
 
 
-class ByPane:
-    """Routes by `time=`, to the number of the pane that is `step` long."""
+def lead_allowed(keep: int) -> int:
+    """Return how far ahead of the clock a time may be, in a window that keeps so much."""
+    return min(300 * SECOND, keep // 10)
 
-    def __init__(self, times: Column, step: int, refuse_future: bool) -> None:
-        self._times, self._step, self._refuse_future = times, step, refuse_future
+
+class ByPane:
+    """Routes by `time=`, to the number of the pane that is `step` long.
+
+    After `keys`, `may_be_dates` says whether every time is a number such as 20240615.
+    """
+
+    def __init__(self, times: Column, step: int, lead: int | None) -> None:
+        self._times, self._step, self._lead, self.may_be_dates = times, step, lead, False
 
     def drop_missing(self, sieve: Sieve) -> None:
         if self._times.missing() is not None:
             sieve.drop_missing(sieve.per_row(self._times, "time").missing(), "time")
 
-    def keys(self, sieve: Sieve) -> tuple[Array, list[Any]]:
+    def keys(self, sieve: Sieve) -> tuple[Array, Keys]:
         column = sieve.per_row(self._times, "time")
         times = microseconds(column, sieve, "time")
-        if self._refuse_future:
-            problem = "which is over a day ahead of the clock, and would evict every pane. Correct the time."
-            sieve.refuse(times > time.time() * SECOND + DAY, "time", column, problem)
-        codes, panes = factorized(sieve.kept(times) // self._step)
-        return codes, panes.tolist()
+        if self._lead is not None:
+            problem = (
+                f"which is over {duration_text(max(self._lead, 1))} ahead of the clock, and would evict panes that "
+                "are to be kept. Correct the time or its zone. For times in the future, leave keep= out."
+            )
+            sieve.refuse(times > time.time() * SECOND + self._lead, "time", column, problem)
+        times = sieve.kept(times)
+        self.may_be_dates = look_like_dates(column, times)
+        codes, panes = distinct(times // self._step)
+        return codes, Keys.of_sorted(panes)
+
+
+def look_like_dates(column: Column, times: Array) -> bool:
+    """Whether times, in microseconds, were all given as numbers that spell a date."""
+    if not 19000101 * SECOND <= times.item(0) <= LAST_DATE * SECOND or column.values.dtype.kind == "M":
+        return False
+    (least, most), (numbers, rest) = extremes(times // SECOND), np.divmod(times, SECOND)
+    months, days = numbers // 100 % 100, numbers % 100
+    are_dates = (rest == 0) & (months >= 1) & (months <= 12) & (days >= 1) & (days <= 31)
+    are_numbers = column.names is None or any(map(is_number, column.names))
+    return bool(are_numbers and least >= 19000101 and most <= LAST_DATE and are_dates.all())
+
+
+def dates_or_seconds() -> InputError:
+    return InputError(
+        "holds numbers such as 20240615, which as seconds lie in 1970. For dates, convert them: pd.to_datetime(time, "
+        'format="%Y%m%d"). For seconds since 1970, pass np.array(time, "datetime64[s]").',
+        "time",
+    )

@@ -9,12 +9,12 @@ import numpy as np
 
 from .. import kernels
 from ..errors import InputError
-from ..threads import in_parts
+from ..state.keys import Keys
 from .batch import Batch, Sieve
 from .column import Array, Column, widened
-from .dealing import ROWS_PER_THREAD, Dealer
 from .routers import group_key
 
+HASH_MODULUS = 2**32  # half of a hash's bits, so that the sum of one row does not give its id away
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,19}")
 
 
@@ -70,30 +70,19 @@ class ByUnit:
         if self._has_missing:
             sieve.drop_missing(sieve.per_row(self._ids, "unit").missing(), "unit")
 
-    def keys(self, sieve: Sieve) -> tuple[Array, list[Any]]:
+    def keys(self, sieve: Sieve) -> tuple[Array, Keys]:
         if self._has_odd:
             ids = sieve.per_row(self._ids, "unit")
             sieve.refuse(ids.where(_is_odd), "unit", ids, "which is not an id. Give strings, numbers or dates.")
-        return sieve.kept(sieve.per_row(self._seeds, "unit").values), []
+        return sieve.kept(sieve.per_row(self._seeds, "unit").values), Keys()
 
 
 def _is_odd(name: Any) -> bool:
     return type(name) is not str and name is not None and _text_of(name) is None
 
 
-class Placement(Dealer):
-    """The bucket of each row, and what the hashes in each bucket come to."""
-
-    def __init__(self, seeds: Array, buckets: int) -> None:
-        seeds, places = np.ascontiguousarray(seeds), np.empty(len(seeds), np.uint16)
-
-        def place(start: int, stop: int) -> tuple[slice, Array]:
-            summary = np.zeros((buckets, 4), np.uint64)
-            summary[:, 2] = 2**64 - 1
-            kernels.buckets.place_units(seeds[start:stop], np.empty(256, np.uint64), places[start:stop], summary)
-            return slice(start, stop), summary
-
-        parts, summaries = zip(*in_parts(place, len(seeds), ROWS_PER_THREAD), strict=True)
-        rows, sums, least, greatest = np.array(summaries).T  # each by bucket, then by part
-        super().__init__(places, parts, rows)
-        self.sums, self.least, self.greatest = sums.sum(1).tolist(), least.min(1).tolist(), greatest.max(1).tolist()
+def placed(seeds: Array, buckets: int, cells: Array | None, size: int) -> tuple[Array, Array]:
+    """Return the bucket of each row, and for each cell the sum of its rows' hashes modulo `HASH_MODULUS`."""
+    places, sums = np.empty(len(seeds), np.int64), np.zeros(size, np.uint64)
+    kernels.buckets.place_units(np.ascontiguousarray(seeds), buckets, cells, places, sums)
+    return places, (sums % np.uint64(HASH_MODULUS)).astype(np.int64)

@@ -25,7 +25,6 @@ def read_numbers(batch: Batch, reading: Reading, *arguments: str) -> tuple[Sieve
         raise shapes_differ(shapes[0], shapes[-1], "Give one prediction for each true value.")
     rows = batch.empty_shape(arguments[0]) if rows == (0,) else rows
     columns = [column.flat() for column in columns]
-    batch.read_as_numbers.update(arguments)
     if arguments[0] == "y_true":
         ignored = columns[0].equal_to(batch.reading_for(reading).ignore)
     elif batch.ignore is not None and rows_key(rows) in batch.ignored:

@@ -4,20 +4,20 @@ Weights are grouped by size into bands. Within one, each weight is an integer of
 that the band fixes, and so is its square, which a state rounds to float64. Halves of those integers are summed.
 """
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from ..core.metric import Sums
-from ..core.spec import Leaf, Spec
+from ..compose.collection_spec import MemberStates
+from ..core.spec import Leaf
+from ..core.sums import Sums
 from ..errors import require
 from ..inputs.column import Array
 from ..sources import frames
 from ..sources.columns import A, Columns
-from ..state.cells import Cells
+from ..state.confusion import ConfusionCounts
 from ..state.table import Table
 
 _BAND = 4  # powers of two
@@ -29,7 +29,7 @@ _MOST_ROWS = 1 << (63 - _HALF)  # of one cell and band, beyond which a sum could
 
 def keeps_only_cells(leaf: Leaf) -> bool:
     """A subclass that reads the batch in its own way declares no needs, and may use the weights otherwise."""
-    return leaf.needs is not None and [type(part) for part in getattr(leaf.kind, "_empty", ())] == [Cells]
+    return leaf.needs is not None and [type(part) for part in getattr(leaf.kind, "_empty", ())] == [ConfusionCounts]
 
 
 def summed(frame: Any, keys: list[str], weight: str) -> Any:
@@ -72,24 +72,21 @@ def weighed(counted: A, rows: Any, cells: list[Any], columns: Columns) -> A:
                 frames.feed(total, [rows.append_column(str(columns.sample_weight[0]), pa.array(weights))], columns)
         return total._state()
 
-    return counted._of(_with_sums(counted._spec, counted._state(), state_of(1), state_of(2)))
+    return counted._of(_with_sums(counted._state(), state_of(1), state_of(2)))
 
 
-def _with_sums(spec: Spec, state: Any, weights: Any, squares: Any) -> Any:
-    """The three states have the same members and cells."""
-    if isinstance(state, Sums):
-        if not state.count:
-            return state
-        table = Table.total([_first_sum_at(place, own.parts[0].table) for place, own in enumerate([weights, squares])])
-        return replace(state, parts=(Cells(state.parts[0].labels, table),))
-    for step in list(state.members) if isinstance(state.members, Mapping) else range(len(state.members)):
-        inner, own = spec.member(state, step)
-        others = (spec.member(other, step)[1] for other in (weights, squares))
-        state = spec.with_member(state, step, _with_sums(inner, own, *others))
-    return state
+def _with_sums(state: Any, weights: Any, squares: Any) -> Any:
+    """The three states have the same members and pairs of labels."""
+    if isinstance(state, MemberStates):
+        return MemberStates([*map(_with_sums, state.members, weights.members, squares.members)])
+    if not isinstance(state, Sums):
+        return replace(state, members=_with_sums(state.members, weights.members, squares.members), total=None)
+    tables = [_first_sum_at(place, own.parts[0].table) for place, own in enumerate([weights, squares])]
+    table = Table.add(tables, [np.arange(size := len(state.counts))] * 2, size)
+    return replace(state, parts=(ConfusionCounts(state.parts[0].labels, table),))
 
 
 def _first_sum_at(place: int, table: Table) -> Table:
     digits = np.zeros(table.digits.shape, np.int64)
     digits[:, place] = table.digits[:, 0]
-    return Table.of(table.keys, digits, table.low)
+    return Table.of_entries(table.cells(), table.keys, digits, table.low, table.size)

@@ -184,9 +184,10 @@ def _holds(scores: Array, digits: int, least_exponent: int, largest: float) -> b
 
 
 @kernel
-def find_formats(scores: Array, formats: Array, out: Array) -> None:
-    """For each row of `scores`, set bit i of `out` if `formats[i]` holds it. Bits that are set are trusted."""
-    for row in range(len(scores)):
+def find_formats(scores: Array, edges: Array, formats: Array, out: Array) -> None:
+    """For each stretch of `scores`, set bit i of `out` if `formats[i]` holds it. Bits that are set are trusted."""
+    for row in range(len(out)):
+        own = scores[edges[row] : edges[row + 1]]
         for i in range(len(formats)):
             if not out[row] >> i & 1:
-                out[row] |= _holds(scores[row], int(formats[i, 0]), int(formats[i, 1]), formats[i, 2]) << i
+                out[row] |= _holds(own, int(formats[i, 0]), int(formats[i, 1]), formats[i, 2]) << i

@@ -9,8 +9,6 @@ from .jit import helper, kernel, prefetch
 
 Array = NDArray[Any]
 
-_BLOCK = 256
-
 
 @helper
 def _hash(seed: Any) -> Any:
@@ -22,25 +20,18 @@ def _hash(seed: Any) -> Any:
 
 
 @kernel
-def place_units(seeds: Array, hashes: Array, places: Array, summary: Array) -> None:
-    """Put each row's bucket in `places`. A row of `summary` takes a bucket's rows, and sum, least and greatest hash.
-
-    `hashes` is scratch for a block: hashing vectorises, and summing up cannot.
-    """
-    buckets, one = np.uint64(len(summary)), np.uint64(1)
-    is_power_of_two = not buckets & (buckets - one)
-    for start in range(0, len(seeds), _BLOCK):
-        block, placed = seeds[start : start + _BLOCK], places[start : start + _BLOCK]
-        for i in range(len(block)):
-            hashes[i] = _hash(block[i])
-        for i in range(len(block)):
-            bits = hashes[i]
-            bucket = bits & (buckets - one) if is_power_of_two else bits % buckets
-            placed[i] = bucket
-            summary[bucket, 0] += one
-            summary[bucket, 1] += bits
-            summary[bucket, 2] = min(summary[bucket, 2], bits)
-            summary[bucket, 3] = max(summary[bucket, 3], bits)
+def place_units(seeds: Array, buckets: int, cells: Array | None, places: Array, sums: Array) -> None:
+    """Put each row's bucket in `places`, and add its hash to the sum of its cell."""
+    count, total = np.uint64(buckets), np.uint64(0)
+    is_power_of_two = not buckets & (buckets - 1)
+    for row in range(len(seeds)):
+        bits = _hash(seeds[row])
+        places[row] = bits & (count - np.uint64(1)) if is_power_of_two else bits % count
+        if cells is None:
+            total += bits
+        else:
+            sums[cells[row]] += bits
+    sums[0] += total
 
 
 @kernel

@@ -15,7 +15,3 @@ SUM_SLACK = 0.05  # how far from 1 a row of them may sum
 
 # For the keys of the score sketch: the bits of 0.5 and of 1.0, and a key that no score has.
 HALF_BITS, ONE_BITS, NO_KEY = 0x3FE0 << 48, 0x3FF0 << 48, -(2**63)
-
-# Where all grades are 1, a query's pattern says all that its ranking metrics depend on: in the lowest bits, which ranks
-# are hits; then how many ids were retrieved; then how many are relevant.
-RANK_BITS, RELEVANT_SHIFT = 40, 46

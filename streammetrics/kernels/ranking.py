@@ -6,14 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .jit import helper, kernel, prefetch
-from .limits import RANK_BITS, RELEVANT_SHIFT
+from .jit import helper, kernel
 
 Array = NDArray[Any]
 
 NDCG, DCG, MRR, MAP, PRECISION, RECALL, HIT_RATE = range(7)
 _SORT_AFTER = 48  # passes over a query's scores, after which sorting them once is cheaper
-_AHEAD = 32  # queries whose ids are on their way from memory
 
 
 @helper
@@ -165,43 +163,6 @@ def score_labels(
             _normalise(terms, cutoffs[cut], relevant, retrieved, False, fallback)
 
 
-@kernel
-def score_patterns(
-    patterns: Array, cutoffs: Array, discounts: Array, min_relevance: float, fallback: float, capped_map: bool,
-    out: Array,
-) -> None:  # fmt: skip
-    """As `score_queries`, for queries that `find_patterns` has described."""
-    is_relevant = int(min_relevance <= 1)
-    for query in range(len(patterns)):
-        graded, retrieved = patterns[query] >> RELEVANT_SHIFT, patterns[query] % (1 << RELEVANT_SHIFT) >> RANK_BITS
-        for cut in range(len(cutoffs)):
-            terms, k = out[query, cut], cutoffs[cut] or len(discounts)
-            for place in range(min(graded, k)):
-                terms[NDCG] += discounts[place]
-            hits, earlier = patterns[query] % (1 << RANK_BITS), 0
-            while hits:
-                _score_tie(terms, k, discounts, _count_bits((hits & -hits) - 1), 1, 1.0, is_relevant, earlier)
-                hits, earlier = hits & (hits - 1), earlier + is_relevant
-            _normalise(terms, cutoffs[cut], graded * is_relevant, retrieved, capped_map, fallback)
-
-
-@helper
-def _count_bits(bits: int) -> int:
-    count = 0
-    while bits:  # the compiler makes one instruction of this
-        bits, count = bits & (bits - 1), count + 1
-    return count
-
-
-@helper
-def _places_of(name: int, ids: Array, start: int, width: int) -> Any:
-    """As bits. There is no branch, since where a hit lies cannot be foreseen."""
-    places = np.int64(0)
-    for place in range(width):
-        places |= np.int64(ids[np.uint64(start + place)] == name) << place
-    return places
-
-
 @helper
 def _span(edges: Array | None, query: int) -> tuple[Any, Any]:
     """Where a query's true ids lie. With no edges each has one, and the loop over them is compiled away."""
@@ -218,41 +179,6 @@ def _is_skipped(truth: Array, first: int, at: int, padding: int | None) -> bool:
     for earlier in range(first, at):
         skip |= truth[np.uint64(earlier)] == name
     return skip
-
-
-@kernel
-def find_patterns(
-    truth: Array, edges: Array | None, pred: Array, padding: int | None, may_repeat: bool, start: int, stop: int,
-    depth: int, out: Array,
-) -> None:  # fmt: skip
-    """The pattern of each query q from `start` to `stop`: where its true ids lie in `pred[q, :depth]`."""
-    ids, width = pred.reshape(pred.size), pred.shape[1]
-    for query in range(start, stop):
-        prefetch(ids, (query + _AHEAD) * width, depth)
-        (begin, end), hits, relevant = _span(edges, query), 0, 0
-        gaps = 0 if padding is None else _places_of(padding, ids, query * width, depth)
-        for at in range(begin, end):
-            places = _places_of(truth[np.uint64(at)], ids, query * width, depth) & ~gaps
-            first = places & -places
-            hits |= first >> _count_bits(gaps & (first - 1))
-            relevant += not _is_skipped(truth, begin if may_repeat else at, at, padding)
-        out[np.uint64(query)] = hits | (depth - _count_bits(gaps)) << RANK_BITS | relevant << RELEVANT_SHIFT
-
-
-@kernel
-def count_patterns(patterns: Array, keys: Array, counts: Array) -> bool:
-    """Count them in a hash table that starts at zero. Returns False, at once, if they would fill over a quarter."""
-    mask, room = np.uint64(len(keys) - 1), len(keys) // 4
-    for row in range(len(patterns)):
-        slot = np.uint64(patterns[row]) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(52) & mask
-        while counts[slot] and keys[slot] != patterns[row]:
-            slot = (slot + np.uint64(1)) & mask
-        if not counts[slot]:
-            if not room:
-                return False
-            keys[slot], room = patterns[row], room - 1
-        counts[slot] += 1
-    return True
 
 
 @kernel

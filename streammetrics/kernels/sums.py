@@ -94,6 +94,45 @@ def add_moments(values: Array, weights: Array | None, zero: int, out: Array) -> 
 
 
 @kernel
+def power_range(values: Array) -> tuple[int, int, bool]:
+    """Return the least and the greatest `e` of `_parts` over the finite values but 0, and whether any is infinite."""
+    least, most, infinite = 0x7FF, 0, False
+    for row in range(len(values)):
+        size = bits_of(values[row]) & (2**63 - 1)
+        field = size >> 52
+        least, most = min(least, field if size else 0x7FF), max(most, field if field < 0x7FF else 0)
+        infinite |= size == 0x7FF << 52
+    if least == 0x7FF:
+        return 0, 0, infinite
+    return max(least, 1) - 1075, max(most, 1) - 1075, infinite
+
+
+@kernel
+def add_moments_by_slot(slots: Array, values: Array, weights: Array | None, zero: int, out: Array) -> None:
+    """Sum each value into `out[slot]`, as `add_moments` does. With only three sums, they are rows, x and x*x."""
+    sums, stride = out.shape[1], out.shape[2]
+    digits = out.reshape(out.size)
+    for row in range(len(slots)):
+        value, start = values[row], slots[row] * sums * stride + zero
+        if value != value:
+            continue
+        digits[np.uint64(start + (0 if sums == 3 else 6 * stride))] += 1
+        if abs(value) == np.inf:
+            digits[start + (7 if value > 0 else 8) * stride] += 1
+            value = 0.0
+        x, x_power = _parts(value)
+        x, x_power = -x if value < 0 else x, x_power if x else 0
+        if weights is None:
+            add_whole(digits, start + stride, x, x_power)
+            _add_product(digits, start + 2 * stride, x, x, 2 * x_power)
+        else:
+            w, w_power = _parts(weights[row])
+            _add_powers(digits, start, stride, w, w_power, x, x_power)
+            w, w_power = _square(w, w_power)
+            _add_powers(digits, start + 3 * stride, stride, w, w_power, x, x_power)
+
+
+@kernel
 def add_weights(slots: Array, weights: Array, zero: int, out: Array) -> None:
     """Sum each weight into `out[slot, 0]`, and its square into `out[slot, 1]` if that is there."""
     sums, stride = out.shape[1], out.shape[2]

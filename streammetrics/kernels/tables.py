@@ -5,33 +5,64 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .jit import kernel
+from .jit import helper, kernel
 
 Array = NDArray[Any]
 
 
-@kernel
-def carry(keys: Array, digits: Array, kept_keys: Array, kept: Array) -> tuple[int, int, int]:
-    """Write the keys that are not all zero to `kept_keys`, and their carried digits to `kept`, two planes wider.
+@helper
+def _next_digit(rest: Any, whole: Any) -> tuple[Any, Any]:
+    """Return the digit of a plane that holds `whole`, and what is carried on. It adds halves, so nothing overflows."""
+    rest += whole & 0xFFFFFFFF
+    digit = np.int32(rest)
+    return digit, ((rest - digit) >> 32) + (whole >> 32)
 
-    Returns how many there are, the first plane in use, and the one after the last.
-    """
+
+@kernel
+def planes_in_use(digits: Array) -> tuple[int, int, int]:
+    """Return how many keys are not all zero once carried, the first plane in use, and the one after the last."""
     size, sums, planes = digits.shape
-    at, first, last = 0, planes + 2, -1
+    used, first, last = 0, planes + 2, -1
     for row in range(size):
-        used = False
+        is_used = False
         for place in range(sums):
             rest: Any = 0
             for plane in range(planes + 2):
-                whole = digits[row, place, plane] if plane < planes else 0
-                rest += whole & 0xFFFFFFFF  # in halves, so that nothing overflows
-                kept[at, place, plane] = digit = np.int32(rest)
-                rest = ((rest - digit) >> 32) + (whole >> 32)
-                if digit:
-                    used, first, last = True, min(first, plane), max(last, plane)
+                digit, rest = _next_digit(rest, digits[row, place, plane] if plane < planes else 0)
+                is_used |= digit != 0
+                first, last = min(first, plane if digit else first), max(last, plane if digit else last)
+        used += is_used
+    return used, first, last + 1
+
+
+@kernel
+def carry(keys: Array, digits: Array, first: int, kept_keys: Array, kept: Array) -> None:
+    """Write the keys that are not all zero to `kept_keys`, and their carried digits from plane `first` to `kept`."""
+    size, sums, planes = digits.shape
+    at = 0
+    for row in range(size):
+        if at == len(kept):
+            return
+        is_used = False
+        for place in range(sums):
+            rest: Any = 0
+            for plane in range(first + kept.shape[2]):
+                digit, rest = _next_digit(rest, digits[row, place, plane] if plane < planes else 0)
+                if plane >= first:
+                    kept[at, place, plane - first] = digit
+                is_used |= digit != 0
         kept_keys[at] = keys[row]
-        at += used
-    return at, first, last + 1
+        at += is_used
+
+
+@kernel
+def add_rows(places: Array, digits: Array, shift: int, out: Array) -> None:
+    """Add each row of `digits` to its place in `out`, whose planes start `shift` lower."""
+    for row in range(len(places)):
+        at = np.uint64(places[row])
+        for place in range(digits.shape[1]):
+            for plane in range(digits.shape[2]):
+                out[at, place, np.uint64(plane + shift)] += digits[row, place, plane]
 
 
 @kernel

@@ -1,12 +1,14 @@
 """Whether stated probabilities come true as often as they say."""
 
 import math
-from typing import NamedTuple, Unpack
+from dataclasses import replace
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
-from ..core.metric import Metric, Parts, Sums
+from ..core.metric import Metric
 from ..core.result import SHARE, Result, Results, explained
+from ..core.sums import Parts, Sums
 from ..inputs.batch import Batch, Rows
 from ..inputs.classified import SCORE_COLUMNS, Classified
 from ..inputs.column import Array
@@ -14,8 +16,10 @@ from ..inputs.roles import Inputs, Role
 from ..inputs.settings import Classes, ReadingSettings, whole
 from ..present import Block, Picture
 from ..present.score_views import reliability_details, reliability_picture
+from ..state.exact import per_cell, quotient, unbounded
 from ..state.moments import NO_MOMENTS, moments_of
-from ..state.table import Table, weight_digits
+from ..state.segments import sums_within
+from ..state.table import Table
 from ..stats.per_class import amounts
 
 
@@ -39,6 +43,7 @@ class Calibration(Metric):
     _empty = (Table.empty(2), Table.empty(1), NO_MOMENTS)
     _inputs: Inputs = {"y_true": Role.LABEL, "y_pred": Role.PROBABILITY}
     _needs = frozenset({"loss", "calibration"})
+    _takes_many_cells = True
 
     def __init__(self, classes: Classes = None, *, bins: int = 15, **reading: Unpack[ReadingSettings]) -> None:
         self._bins = whole("bins", bins, 1, 10_000)
@@ -55,29 +60,29 @@ class Calibration(Metric):
         return seen.rows(stated=stated, came_true=came_true, brier=brier)
 
     def _tally(self, rows: Rows) -> Parts:
-        stated, weight, edges = rows["stated"], rows.weight, self._edges()
+        stated, weight, edges, size = rows["stated"], rows.weight, self._edges(), rows.cell_count
         # The product can round across an edge, so the edges themselves have the last word.
         bins = np.minimum((stated * self._bins).astype(np.int64), self._bins - 1)
         bins += stated > edges[bins + 1]
         bins -= (stated <= edges[bins]) & (bins > 0)
         if weight is None:
-            totals = [self._sums(bins, stated, 0)]
+            totals = [self._sums(rows, bins, stated, 0)]
         else:  # tiny weights are scaled up by 16 digits, so that their products do not underflow
             tiny = weight < 2.0**-512
             totals = [
-                self._sums(bins, stated * weight * ~tiny, 0),
-                self._sums(bins, weight * tiny * 2.0**512 * stated, -16),
+                self._sums(rows, bins, stated * weight * ~tiny, 0),
+                self._sums(rows, bins, weight * tiny * 2.0**512 * stated, -16),
             ]
-        outcomes = Table.of_weights(2 * bins + rows["came_true"], weight, 2 * self._bins)
-        return outcomes, Table.total(totals), moments_of(rows["brier"], weight)
+        outcomes = Table.of_weights(2 * bins + rows["came_true"], weight, 2 * self._bins, rows.cells, size)
+        stated_sums = Table.add(totals, [np.arange(size)] * len(totals), size)
+        return outcomes, stated_sums, moments_of(rows["brier"], weight, rows.cells, size)
 
-    def _sums(self, bins: Array, terms: Array, shift: int) -> Table:
+    def _sums(self, rows: Rows, bins: Array, terms: Array, shift: int) -> Table:
+        cells = rows.cells
         if not (some := terms > 0).all():
-            bins, terms = bins[some], terms[some]
-        if not len(terms):
-            return Table.empty(1)
-        digits, low = weight_digits(bins, terms, self._bins, 1)
-        return Table.of(np.arange(self._bins), digits, low + shift)
+            bins, terms, cells = bins[some], terms[some], None if cells is None else cells[some]
+        table = Table.of_weights(bins, terms, self._bins, cells, rows.cell_count, sums=1)
+        return replace(table, low=table.low + shift) if len(terms) else table
 
     def _is_consistent(self, state: Sums) -> bool:
         outcomes, stated, _ = state.parts
@@ -106,14 +111,27 @@ class Calibration(Metric):
         return Reliability(self._edges(), confidence, frequency, amounts(weight, table.unit))
 
     def ece(self) -> float:
-        """The gap between confidence and frequency, averaged over bins by their weight."""
-        weight, true, stated, _ = self._exact_bins()
-        return float(sum(abs(true - stated)) / sum(weight)) if sum(weight) else math.nan
+        """Return the gap between confidence and frequency, averaged over bins by their weight."""
+        return float(self._ece())
 
-    def _gaps(self) -> list[float]:
-        weight, true, stated, _ = self._exact_bins()
-        total = sum(weight)
-        return [float(gap / total) if total else math.nan for gap in true - stated]
+    def _gap_sums(self) -> tuple[Table, Array, Array]:
+        """Return a table of each bin's weight that came true less what was stated, its sums, and each cell's weight."""
+        outcomes, stated, _ = self._parts()
+        weights, size = replace(outcomes, digits=outcomes.digits[:, :1]), outcomes.size
+        true = weights.where(weights.keys % 2 == 1)
+        gaps = Table.add([true.with_keys(true.keys // 2), stated.negated()], [np.arange(size)] * 2, size)
+        scale, totals = gaps.unit / weights.unit, unbounded(sums_within(weights.exact(), weights.edges))
+        return gaps, unbounded(gaps.exact()) * scale.numerator, totals * scale.denominator
+
+    def _ece(self) -> Any:
+        table, gaps, totals = self._gap_sums()
+        return per_cell(quotient(sums_within(abs(gaps), table.edges), totals))
+
+    def _gaps(self) -> Array:
+        table, gaps, totals = self._gap_sums()
+        found = np.zeros((table.size, self._bins))
+        found[table.cells(), table.keys] = quotient(gaps, totals[table.cells()])
+        return found
 
     def mce(self) -> float:
         """The largest gap in any bin."""
@@ -122,13 +140,13 @@ class Calibration(Metric):
 
     def brier(self) -> float:
         """The mean squared error of the probabilities: 0 to 1 for two classes, and 0 to 2 for more."""
-        return self._moments().mean()
+        return float(self._moments().mean())
 
     def _results(self) -> Results:
         most = 2 if int(self._state().form.get(SCORE_COLUMNS, 0)) > 2 else 1
         results = {
-            "ece": Result(self.ece, "lower", SHARE, gaps=self._gaps),
-            "brier": Result.mean(self._moments, "lower", (0, most), self.brier),
+            "ece": Result(self._ece, "lower", SHARE, gaps=self._gaps),
+            "brier": Result.mean(self._moments, "lower", (0, most)),
         }
         return explained(results, {"ece": "is the mean gap between a stated probability and how often it came true"})
 

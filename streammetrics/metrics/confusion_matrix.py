@@ -1,28 +1,30 @@
 """The confusion matrix, and everything that is read from it."""
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Literal, NamedTuple, Unpack
 
 import numpy as np
 
 from ..core.class_reads import PerClassReads, averaged
-from ..core.metric import NO_LIMIT, Metric, Parts, Sums
+from ..core.metric import Metric
 from ..core.result import SHARE, Result, Results, explained, once
+from ..core.sums import Parts, Sums
 from ..errors import InputError
 from ..gpu.counts import ClassTable
 from ..inputs.batch import Batch, Rows
 from ..inputs.classified import Classified
 from ..inputs.column import Array
-from ..inputs.label_pairs import cells_of, counted_at_once
+from ..inputs.label_pairs import confusion_of, counted_at_once
 from ..inputs.labels import LABEL_TYPE, kind_of
 from ..inputs.names import two_spellings
 from ..inputs.roles import Inputs, Role
 from ..inputs.settings import Classes, Label, ReadingSettings, checked_threshold, choice, is_label, listed, whole
 from ..present import Block, Note, Picture
 from ..present.class_views import confusion_details, confusion_picture
-from ..state.cells import Cells
+from ..state.confusion import ConfusionCounts
+from ..state.moments import Moments
 from ..state.table import Table
 from ..stats.confusion_intervals import Slopes
 from ..stats.intervals import UNKNOWN, Interval
@@ -32,10 +34,10 @@ from ..threads import cached
 
 MAX_LABELS = 1_000_000
 MAX_DENSE_LABELS = 20_000
-_OVERALL = {  # the read, and its limits
-    "balanced_accuracy": (Margins.balanced_accuracy, SHARE),
-    "mcc": (Margins.mcc, (-1.0, 1.0)),
-    "kappa": (Margins.kappa, (-1.0, 1.0)),
+_OVERALL: dict[str, tuple[Any, ...]] = {  # the read, its limits, and its interval
+    "balanced_accuracy": (ClassCounts.balanced_accuracy, SHARE, Slopes.of_balanced_accuracy),
+    "mcc": (ClassCounts.mcc, (-1.0, 1.0), Slopes.of_agreement, False),
+    "kappa": (ClassCounts.kappa, (-1.0, 1.0), Slopes.of_agreement, True),
 }
 _AVERAGED = {"jaccard_macro": (jaccard, "macro")} | {
     f"{name}_{average}": (formula, average) for name, formula in HEADLINE.items() for average in AVERAGES
@@ -64,8 +66,10 @@ class ConfusionMatrix(PerClassReads, Metric):
     {'a': 0.5, 'b': 1.0}
     """
 
-    _empty = (Cells.empty(),)  # where classes are declared, its labels are their places
+    _empty = (ConfusionCounts.empty(),)  # where classes are declared, its labels are their places
     _needs = frozenset({"top"})
+    _takes_many_cells = True
+    _usage_per_row = 2 / MAX_LABELS  # a row brings two new labels at most
     _too_large = (
         f"there would be over {MAX_LABELS:,} distinct labels. Were ids passed as labels? "
         "If there really are so many classes, declare them with classes=."
@@ -87,8 +91,8 @@ class ConfusionMatrix(PerClassReads, Metric):
         y_true, y_pred, weights = (batch.arguments[name] for name in ("y_true", "y_pred", "sample_weight"))
         if (counted := counted_at_once(y_true, y_pred, weights, self._reading)) is None:
             return None
-        count, form, cells = counted
-        return Sums((cells,), count, 0, form)
+        count, form, confusion = counted
+        return Sums.of_one((confusion,), count, 0, form)
 
     def _prepare(self, batch: Batch) -> Rows:
         seen = Classified.of(batch, self._reading, elementwise=self._threshold is not None)
@@ -98,14 +102,18 @@ class ConfusionMatrix(PerClassReads, Metric):
         return rows
 
     def _tally(self, rows: Rows) -> Parts:
-        return (cells_of(rows),)
+        return (confusion_of(rows),)
 
     def _tally_counts(self, counts: ClassTable) -> Parts:
         return (counts.cells(self._reading.place(self._reading.ignore, len(counts.pairs))),)
 
-    def _room(self, parts: Parts) -> int:
-        # A row brings two new labels at most.
-        return NO_LIMIT if self._reading.classes is not None else (MAX_LABELS - len(parts[0].labels)) // 2
+    def _usage(self, parts: Parts) -> float:
+        return 0.0 if self._reading.classes is not None else len(parts[0].labels) / MAX_LABELS
+
+    def _without_each(self, buckets: Sums, total: Sums) -> Sums:
+        """Every key is read from the classes' counts, which are far fewer than the pairs of classes."""
+        counts = self._of(buckets)._class_counts().without_each(self._of(total)._class_counts())
+        return Sums((counts,), total.counts - buckets.counts, buckets.omitted_counts, total.form)
 
     def _is_consistent(self, state: Sums) -> bool:
         labels, declared = state.parts[0].labels, self._reading.labels()
@@ -115,13 +123,21 @@ class ConfusionMatrix(PerClassReads, Metric):
             return bool(state.form.get(LABEL_TYPE) == kind_of(labels[0]))
         return bool(labels.dtype != object and 0 <= labels[0] <= labels[-1] < len(declared))
 
+    def _confusion(self) -> tuple[ConfusionCounts, list[Label]]:
+        (confusion,), declared = self._parts(), self._reading.labels()
+        seen = confusion.labels.tolist()
+        return confusion, [declared[place] for place in seen] if declared else seen
+
     def _margins(self) -> Margins:
-        (cells,), declared = self._parts(), self._reading.labels()
-        seen = cells.labels.tolist()
-        return Margins(cells, [declared[place] for place in seen] if declared else seen)
+        return Margins(*self._confusion())
 
     def _class_counts(self) -> ClassCounts:
-        return self._margins().class_counts
+        (part,) = self._parts()
+        return part if isinstance(part, ClassCounts) else ClassCounts.of_confusion(*self._confusion())
+
+    def _hits(self) -> Moments:
+        (confusion,) = self._parts()
+        return Moments.of_share(confusion.table, np.equal(*confusion.places()))
 
     def _listed_labels(self, seen: ClassCounts) -> Sequence[Label]:
         return [label for label in self._reading.labels() or seen.labels if label != self._reading.ignore]
@@ -171,21 +187,21 @@ class ConfusionMatrix(PerClassReads, Metric):
         return matrix
 
     def accuracy(self) -> float:
-        return self._margins().accuracy()
+        return float(self._hits().mean())
 
     def balanced_accuracy(self) -> float:
         """The mean recall of the classes that occur in the truth."""
-        return self._margins().balanced_accuracy()
+        return float(self._class_counts().balanced_accuracy())
 
     def mcc(self) -> float:
         """Matthews' correlation. It is 0 where truth or prediction is constant."""
-        return self._margins().mcc()
+        return float(self._class_counts().mcc())
 
     def kappa(self, weights: Literal["linear", "quadratic"] | None = None) -> float:
         """Cohen's kappa. With `weights`, a miss costs by its distance in the order of `labels`."""
         margins = self._margins()
         if choice("weights", weights, None, "linear", "quadratic") is None:
-            return margins.kappa()
+            return float(margins.class_counts.kappa())
         if self._reading.classes is None and len(margins.labels) > 2 and isinstance(margins.labels[0], str):
             raise InputError(
                 f"A weighted kappa needs the order of the labels {listed(margins.labels)}, which text does not give. "
@@ -215,42 +231,27 @@ class ConfusionMatrix(PerClassReads, Metric):
             return 1
         return self._reading.pos_label  # type: ignore[no-any-return]
 
-    def _keys_of_results(self) -> list[str]:
-        return ["accuracy", *_OVERALL, *_AVERAGED, *(() if self._positive is None else HEADLINE)]
-
     def _results(self) -> Results:
-        return self._results_among(self._keys_of_results())
-
-    def _results_among(self, keys: Collection[str]) -> Results:
-        margins, positive = once(self._margins), self._positive
-        slopes, own = once(lambda: Slopes(margins())), once(lambda: counts().of([positive]))
-
-        def counts() -> ClassCounts:
-            return margins().class_counts
+        counts, positive = once(self._class_counts), self._positive
+        slopes, own = once(lambda: Slopes(self._margins())), once(lambda: counts().of([positive]))
 
         def one_class() -> str:
             """With one true class, most of these tell of the mix of classes and not of the model."""
-            return "cannot be judged on rows of one class" if np.count_nonzero(margins().rows) == 1 else ""
+            true_classes = np.count_nonzero(counts().counts.tp + counts().counts.fn)
+            return "cannot be judged on rows of one class" if true_classes == 1 else ""
 
-        def result_for(key: str) -> Result:
-            if key in _AVERAGED:
-                formula, average = _AVERAGED[key]
-                needs_two = average == "macro" or (formula is f1 and average == "weighted")
-                result = averaged(counts, formula, average, one_class if needs_two else None)
-                return _with_interval(result, slopes, Slopes.of_average, formula, average)
-            if key in HEADLINE:
-                result = averaged(own, HEADLINE[key], "micro", None if key == "recall" else one_class)
-                return _with_interval(result, slopes, Slopes.of_class, HEADLINE[key], positive)
-            if key in _OVERALL:
-                read, limits = _OVERALL[key]
-                result = Result(lambda: read(margins()), "higher", limits, doubt=one_class)
-                if key == "balanced_accuracy":
-                    return _with_interval(result, slopes, Slopes.of_balanced_accuracy)
-                return _with_interval(result, slopes, Slopes.of_agreement, key == "kappa")
-            accuracy = Result(lambda: margins().accuracy(), "higher", SHARE, moments=lambda: margins().hit_moments())
-            return _with_interval(accuracy, slopes, Slopes.of_accuracy)
-
-        results = {key: result_for(key) for key in self._keys_of_results() if key in keys}
+        accuracy = Result(lambda: counts().accuracy(), "higher", SHARE, moments=self._hits)
+        results = {"accuracy": _with_interval(accuracy, slopes, Slopes.of_accuracy)}
+        for key, (read, limits, *interval) in _OVERALL.items():
+            result = Result(partial(_read, read, counts), "higher", limits, doubt=one_class)
+            results[key] = _with_interval(result, slopes, *interval)
+        for key, (formula, average) in _AVERAGED.items():
+            needs_two = average == "macro" or (formula is f1 and average == "weighted")
+            result = averaged(counts, formula, average, one_class if needs_two else None)
+            results[key] = _with_interval(result, slopes, Slopes.of_average, formula, average)
+        for key, formula in HEADLINE.items() if positive is not None else ():
+            result = averaged(own, formula, "micro", None if key == "recall" else one_class)
+            results[key] = _with_interval(result, slopes, Slopes.of_class, formula, positive)
         return explained(results, _MEANINGS if positive is None else _BINARY_MEANINGS)
 
     def _class_results(self) -> dict[Label, Results]:
@@ -273,6 +274,10 @@ class ConfusionMatrix(PerClassReads, Metric):
     def _pictures(self, level: float) -> list[Picture]:
         margins = self._margins()
         return [confusion_picture(margins, *self._axis(margins))]
+
+
+def _read(read: Callable[[ClassCounts], Any], counts: Callable[[], ClassCounts]) -> Any:
+    return read(counts())
 
 
 def _with_interval(result: Result, slopes: Callable[[], Slopes], method: Callable[..., Interval], *more: Any) -> Result:

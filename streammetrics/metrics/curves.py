@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
+from dataclasses import replace
+from functools import partial
 from typing import Any, Literal, NamedTuple, Unpack
 
 import numpy as np
 
-from ..core.metric import Metric, Parts, Sums
+from ..core.metric import Metric
 from ..core.result import SHARE, Result, Results, explained
+from ..core.sums import Parts, Sums
 from ..errors import InputError
 from ..inputs.batch import Batch, Rows
 from ..inputs.classified import SCORE_COLUMNS, Classified, ManyScores
@@ -18,16 +20,19 @@ from ..inputs.roles import Inputs, Role
 from ..inputs.settings import Classes, Label, ReadingSettings, choice, listed, real, refuse, scalar, whole
 from ..present import Block, Picture, draw
 from ..present.score_views import curve_details, curve_pictures
+from ..state.exact import per_cell, quotient
+from ..state.segments import sums_within
 from ..state.sketch import NO_SCORES, Sketch
-from ..state.sketches import RawScores, Sketches, rows_per_thread
+from ..state.sketches import Scores, Sketches, rows_per_thread
 from ..state.table import Table
 from ..stats import intervals
-from ..stats.areas import AREAS, areas_of
+from ..stats.areas import AREAS, areas_of, curve_of, mean_of_defined
 from ..stats.curve import Curve
 from ..stats.per_class import AVERAGES, Score
 from ..threads import cached
 
 Average = Literal["macro", "micro", "weighted"] | None
+_BINS_IN_A_BUCKET = 4096  # over all curves. Finer ones would not change how much the buckets differ
 _OTHER_SCORES = (
     "If these are logits of a softmax, pass from_logits=True. If each column is a score of its own for its class, pass "
     "one_vs_rest=True. If the columns are different models, evaluate each by itself."
@@ -58,10 +63,6 @@ def default_bins(columns: int) -> int:
     return min(max(2**20 // columns, 64), 2**15)
 
 
-# The keys of `compute()` are read one after another from the same one or two sketches.
-_recent_curve = lru_cache(2)(Curve)
-
-
 def _checked_max_fpr(max_fpr: Any) -> float:
     if max_fpr is not None and real("max_fpr", max_fpr, 0, 1) == 0:
         raise refuse("max_fpr", max_fpr, "above 0")
@@ -78,7 +79,10 @@ class Curves(Metric):
     """
 
     _empty = (Sketches(), Table.empty(2))  # the second holds the sums of w and w*w
+    _takes_many_cells = True
+    _bytes_to_split = 1 << 14
     _block = 1 << 23
+    _most_buckets = 128
 
     def __init__(
         self,
@@ -114,12 +118,17 @@ class Curves(Metric):
 
     def _tally(self, rows: Rows) -> Parts:
         max_bins = self._max_bins or default_bins(rows["score"].shape[1])
-        raw = RawScores(rows["score"], rows["positive"], rows.weight, rows.columns.get("known"))
-        if rows.weight is None:
-            weights = Table(np.zeros(1, np.int64), np.array([[[rows.size], [rows.size]]], np.int32))  # a block fits
+        scores = Scores(rows["score"], rows["positive"], rows.weight, rows.columns.get("known"))
+        if rows.weight is None and rows.cells is None:
+            weights = Table.of_counts(None, np.array([rows.size]))
         else:
-            weights = Table.of_weights(np.zeros(rows.size, np.uint32), rows.weight, 1)
-        return Sketches.of(raw, max_bins), weights
+            weights = Table.of_weights(np.zeros(rows.size, np.uint32), rows.weight, 1, rows.cells, rows.cell_count)
+        return Sketches.of(scores, max_bins, rows.cells, rows.cell_count), weights
+
+    def _without_each(self, buckets: Sums, total: Sums) -> Sums:
+        sketches, weights = total.parts
+        coarse = sketches.fitted(max(_BINS_IN_A_BUCKET // max(sketches.width, 1), 256))
+        return replace(total, parts=(coarse, weights)).less_each(buckets)
 
     def _rows_per_thread(self, rows: Rows) -> int:
         max_bins = self._max_bins or default_bins(rows["score"].shape[1])
@@ -127,80 +136,74 @@ class Curves(Metric):
 
     def _is_consistent(self, state: Sums) -> bool:
         sketches, columns = state.parts[0], state.form[LABEL_COLUMNS if self._multilabel else SCORE_COLUMNS]
-        fits = len(sketches.columns) == columns == len(self._labels(int(columns)))
-        if not (self._multilabel and masks_entries(self._reading)):
-            fits &= all(len(sketch.table.keys) for sketch in sketches.columns)
-        one_total = state.parts[1].keys.tolist() == [0]
-        return bool(fits and one_total and sketches.max_bins == (self._max_bins or default_bins(int(columns))))
+        fits = sketches.width == columns == len(self._labels(int(columns))) and state.parts[1].within(0, 1)
+        if fits and not (self._multilabel and masks_entries(self._reading)):
+            fits = np.array_equal(sketches.table.lengths > 0, (state.counts > 0).repeat(sketches.width))
+        has_weights = np.array_equal(state.parts[1].lengths, state.counts > 0)
+        return bool(fits and has_weights and sketches.max_bins == (self._max_bins or default_bins(int(columns))))
 
     def _labels(self, columns: int) -> Sequence[Label]:
         if columns == 1 and not self._multilabel:
             return [self._reading.labels(2)[self._reading.positive()]]
         return self._reading.labels(columns)
 
-    def _sketches(self) -> dict[Label, Sketch]:
-        columns = self._parts()[0].columns
-        pairs = zip(self._labels(len(columns)), columns, strict=False)
-        if len(columns) == 1 or self._multilabel:
+    def _columns(self) -> dict[Label, int]:
+        """Return the column of each class that has a curve."""
+        width = self._parts()[0].width
+        pairs = zip(self._labels(width), range(width), strict=False)
+        if width == 1 or self._multilabel:
             return dict(pairs)
-        if len(columns) == 2 and self._reading.pos_label is not None:  # a binary problem, given with both columns
-            return {label: sketch for label, sketch in pairs if label == self._labels(1)[0]}
-        return {label: sketch for label, sketch in pairs if label != self._reading.ignore}
+        if width == 2 and self._reading.pos_label is not None:  # a binary problem, given with both columns
+            return {label: column for label, column in pairs if label == self._labels(1)[0]}
+        return {label: column for label, column in pairs if label != self._reading.ignore}
 
-    def _curve_of(self, sketch: Sketch) -> Curve:
-        return Curve(sketch, self._reading.from_logits)
+    def _column(self, label: Any) -> int:
+        columns, label = self._columns(), self._reading.pos_label if label is None else label
+        if label is None and len(columns) == 1:
+            label = next(iter(columns))
+        elif label is None and self._parts()[0].width == 2 and not self._multilabel:
+            label = self._reading.labels(2)[self._reading.positive()]
+        if scalar(label) not in columns:
+            raise InputError(f"is {label!r}. Pass label= with one of {listed(list(columns))}.", "label")
+        return columns[scalar(label)]
 
-    def _shared_curve(self, sketch: Sketch) -> Curve:
-        """For reads that hand out none of its arrays. It outlives the accumulator, so a huge one is not kept."""
-        make = _recent_curve if len(sketch.table.keys) <= default_bins(1) else Curve
-        return make(sketch, self._reading.from_logits)
-
-    def _reader(self, read: Callable[[Curve], float]) -> Callable[[Sketch], float]:
-        """`read` of a sketch's curve. The areas of many classes are worked out together, and once."""
-        if read not in AREAS:
-            return lambda sketch: read(self._shared_curve(sketch))
-        if (state := self._parts()[0]).areas is None:
-            state.areas = areas_of(state.columns)
-        areas, place = state.areas, AREAS.index(read)
-        return lambda sketch: areas[sketch][place] if sketch in areas else read(self._shared_curve(sketch))
+    def _sketch(self, label: Any) -> Sketch:
+        sketches: Sketches = self._parts()[0]
+        return sketches.curve(self._column(label)) if sketches.width else NO_SCORES
 
     def _curve(self, label: Any) -> Curve:
-        sketches = self._sketches()
-        if not sketches:
-            return self._curve_of(NO_SCORES)
-        label = self._reading.pos_label if label is None else label
-        if label is None and len(sketches) == 1:
-            label = next(iter(sketches))
-        elif label is None and len(self._parts()[0].columns) == 2 and not self._multilabel:
-            label = self._reading.labels(2)[self._reading.positive()]
-        if scalar(label) not in sketches:
-            raise InputError(f"is {label!r}. Pass label= with one of {listed(list(sketches))}.", "label")
-        return self._curve_of(sketches[scalar(label)])
+        return Curve(self._sketch(label), self._reading.from_logits)
 
     def _score_sketch(self) -> Sketch:
-        """Of the positive class, for comparing with scores that have no labels."""
-        if self._multilabel or len(self._parts()[0].columns) > 2:
+        """Return that of the positive class, for comparing with scores that have no labels."""
+        if self._multilabel or self._parts()[0].width > 2:
             raise InputError("must hold one binary score, but has a curve for each of several classes.", "reference")
-        return self._curve(None)._sketch
+        return self._sketch(None)
+
+    def _values(self, read: Callable[[Curve], float], columns: list[int]) -> Array:
+        """Return `read` of each curve, by cell and column. Only the areas are read of many cells."""
+        sketches = self._parts()[0]
+        if read in AREAS:
+            return areas_of(sketches, read).reshape(-1, sketches.width)[:, columns]
+        return np.array([[read(curve_of(sketches, column)) for column in columns]])
 
     def _averaged(self, read: Callable[[Curve], float], average: Average) -> Score:
-        sketches = self._sketches()
-        if average is _MACRO_BY_DEFAULT and len(sketches) == 2 == self._state().form.get(SCORE_COLUMNS):
-            return read(self._curve(None))
-        if choice("average", average, None, *AVERAGES) == "micro" and sketches:
-            return read(self._curve_of(Sketch.pooled(list(sketches.values()))))
-        values = dict(zip(sketches, map(self._reader(read), sketches.values()), strict=True))
-        if average is None:
-            return values or dict.fromkeys(self._reading.labels(), math.nan)
-        defined = {label: value for label, value in values.items() if not math.isnan(value)}
-        if not defined:
+        sketches, columns = self._parts()[0], self._columns()
+        if choice("average", average, None, *AVERAGES) is None and not columns:
+            return dict.fromkeys(self._reading.labels(), math.nan)
+        if not columns:
             return math.nan
-        if average == "macro":
-            return math.fsum(defined.values()) / len(defined)
-        tables = [sketches[label].table for label in defined]
-        support = [table.sums_by(np.zeros(len(table.keys), int), 1)[0, 1] * table.unit for table in tables]
-        shares = (np.array(support) / sum(support)).astype(float)
-        return math.fsum(shares * np.array([*defined.values()])) / math.fsum(shares)
+        if average == "micro":
+            return read(Curve(Sketch.pooled([*map(sketches.curve, columns.values())]), False))
+        is_binary = average is _MACRO_BY_DEFAULT and len(columns) == 2 == sketches.width and not self._multilabel
+        values = self._values(read, [self._column(None)] if is_binary else [*columns.values()])
+        if average is None:
+            return dict(zip(columns, values[0].tolist(), strict=True))
+        if average == "macro" or not (defined := values[0] == values[0]).any():
+            return per_cell(mean_of_defined(values))
+        support = sums_within(sketches.table.exact(1), sketches.table.edges)[[*columns.values()]][defined]
+        shares = quotient(support, support.sum(keepdims=True))
+        return math.fsum(shares * values[0, defined]) / math.fsum(shares)
 
     def _bounds(self, low: Callable[[Curve], float], high: Callable[[Curve], float], average: Average) -> Score:
         same = self.copy()
@@ -210,7 +213,7 @@ class Curves(Metric):
     @property
     def is_exact(self) -> bool:
         """Whether every distinct score still has a bin of its own."""
-        return all(sketch.level == 0 for sketch in self._sketches().values())
+        return not self._parts()[0].levels[[*self._columns().values()]].any()
 
     def roc_auc(self, average: Average = _MACRO_BY_DEFAULT, *, max_fpr: float | None = None) -> Score:
         """The chance that a positive outscores a negative, ties counting a half. NaN with one class.
@@ -236,9 +239,9 @@ class Curves(Metric):
         """The precision at each positive, averaged over the positives. NaN where there are none."""
         return self._averaged(Curve.average_precision, average)
 
-    def _headline_precision(self) -> float:
+    def _headline_precision(self) -> Any:
         try:
-            return float(self.average_precision())
+            return self._averaged(Curve.average_precision, _MACRO_BY_DEFAULT)
         except InputError:  # two classes, of which neither is known to be the positive one
             return math.nan
 
@@ -309,43 +312,46 @@ class Curves(Metric):
     def _results(self) -> Results:
         needs = "two classes and equal weights"
         results = {
-            "roc_auc": Result(self.roc_auc, "higher", SHARE, self._roc_auc_interval, needs),
+            "roc_auc": Result(
+                partial(self._averaged, Curve.roc_auc, "macro"), "higher", SHARE, self._roc_auc_interval, needs
+            ),
             "average_precision": Result(self._headline_precision, "higher", SHARE, caveat=self._few_positives),
             "roc_auc_max_error": Result(self._max_error, "lower", SHARE),
         }
         return explained(results, {"roc_auc": "of the time, a row of a class outscores a row that is not of it"})
 
     def _class_results(self) -> dict[Label, Results]:
-        def results(sketch: Sketch) -> Results:
+        def value(area: Callable[[Curve], float], column: int | None) -> Any:
+            return math.nan if column is None else per_cell(self._values(area, [column])[:, 0])
+
+        def results(column: int | None) -> Results:
+            caveat = partial(self._few_positives, [] if column is None else [column])
             return {
-                "roc_auc": Result(lambda: self._reader(Curve.roc_auc)(sketch), "higher", SHARE),
+                "roc_auc": Result(partial(value, Curve.roc_auc, column), "higher", SHARE),
                 "average_precision": Result(
-                    lambda: self._reader(Curve.average_precision)(sketch),
-                    "higher",
-                    SHARE,
-                    caveat=lambda: self._few_positives(self._curve_of(sketch)),
+                    partial(value, Curve.average_precision, column), "higher", SHARE, caveat=caveat
                 ),
             }
 
-        sketches = self._sketches() or dict.fromkeys(self._reading.labels(), NO_SCORES)
-        return {label: results(sketch) for label, sketch in sketches.items()}
+        columns = self._columns() or dict.fromkeys(self._reading.labels())
+        return {label: results(column) for label, column in columns.items()}
 
-    def _few_positives(self, *curves: Curve) -> str:
-        every = curves or map(self._curve_of, self._sketches().values())
+    def _few_positives(self, columns: list[int] | None = None) -> str:
+        every = (curve_of(self._parts()[0], at) for at in (self._columns().values() if columns is None else columns))
         shares = [curve.tp[-1] / (curve.tp[-1] + curve.fp[-1]) for curve in every if curve.tp[-1]]
         return "a class has under 50 positives" if shares and round(self.count * min(shares)) < 50 else ""
 
-    def _max_error(self) -> float:
-        return float(self._averaged(Curve.roc_auc_error, "macro"))
+    def _max_error(self) -> Any:
+        return self._averaged(Curve.roc_auc_error, "macro")
 
     def _roc_auc_interval(self, level: float) -> intervals.Interval | None:
         sketches, weights = self._parts()
-        if len(sketches.columns) > 2 - self._multilabel:
+        if sketches.width > 2 - self._multilabel:
             return None
         w, squares = weights.integers().sum(0) * weights.unit
         if squares * self.count != w * w:  # the weights differ, and the bins do not keep their squares
             return None
-        area, curves = self.roc_auc(), [self._shared_curve(sketch) for sketch in self._sketches().values()]
+        area, curves = self.roc_auc(), [curve_of(sketches, column) for column in self._columns().values()]
         if math.isnan(area):
             return intervals.UNKNOWN
         # Two columns of probabilities give the same curve twice. If they differ, this errs on the wide side.

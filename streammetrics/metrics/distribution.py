@@ -7,8 +7,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..core.metric import Metric, Parts, Sums
+from ..core.metric import Metric
 from ..core.result import Result, Results, once
+from ..core.sums import Parts, Sums
 from ..errors import InputError
 from ..inputs.batch import Batch, Rows
 from ..inputs.roles import Inputs, Role
@@ -16,7 +17,7 @@ from ..inputs.settings import NanPolicy, real, whole
 from ..inputs.values import read_numbers
 from ..present import Lines, Picture, Series
 from ..state.sketch import NO_SCORES, Sketch
-from ..state.sketches import Sketches, rows_per_thread
+from ..state.sketches import Scores, Sketches, rows_per_thread
 from ..stats.quantiles import Quantiles, drift
 from .curves import Curves, default_bins
 
@@ -31,7 +32,10 @@ class Distribution(Metric):
     _inputs: Inputs = {"values": Role.NUMBER}
     _empty = (Sketches(),)  # of one curve, in which every row is a negative
     _reading_settings = frozenset({"ignore", "nan_policy"})
+    _takes_many_cells = True
+    _bytes_to_split = 1 << 14
     _block = 1 << 23
+    _most_buckets = 32  # a quantile moves in steps, so each bucket that is left out must hold many rows
 
     def __init__(self, *, max_bins: int | None = None, ignore: Any = None, nan_policy: NanPolicy = "raise") -> None:
         max_bins = None if max_bins is None else whole("max_bins", max_bins, 2, 2**26)
@@ -47,21 +51,22 @@ class Distribution(Metric):
         return sieve.rows(value=values)
 
     def _tally(self, rows: Rows) -> Parts:
-        sketch = Sketch.of(np.ascontiguousarray(rows["value"]), np.zeros(rows.size, bool), rows.weight, self._max_bins)
-        return (Sketches(self._max_bins, (sketch,)),)
+        values = Scores(rows["value"][:, None], np.zeros((rows.size, 1), bool), rows.weight)
+        return (Sketches.of(values, self._max_bins, rows.cells, rows.cell_count),)
 
     def _rows_per_thread(self, rows: Rows) -> int:
         return rows_per_thread(self._max_bins, rows.weight is not None)
 
     def _is_consistent(self, state: Sums) -> bool:
-        return len(state.parts[0].columns) == 1 and state.parts[0].max_bins == self._max_bins
+        return bool(state.parts[0].width == 1 and state.parts[0].max_bins == self._max_bins and state.parts[0].nbytes)
 
     def _score_sketch(self) -> Sketch:
-        return next(iter(self._parts()[0].columns), NO_SCORES)
+        (sketches,) = self._parts()
+        return sketches.curve(0) if sketches.width else NO_SCORES
 
     def _quantiles(self) -> Quantiles | None:
         state = self._state()
-        return Quantiles(state.parts[0].columns[0], state.count) if state.count else None
+        return Quantiles(state.parts[0], state.counts) if state.count else None
 
     @property
     def is_exact(self) -> bool:
@@ -70,7 +75,7 @@ class Distribution(Metric):
 
     def quantile(self, q: float) -> float:
         """The least value with a share `q` of the weight at or below it. Past `max_bins`, the top of its bin."""
-        return _value(self._quantiles, real("q", q, 0, 1))
+        return float(_value(self._quantiles, real("q", q, 0, 1)))
 
     def quantile_bounds(self, q: float) -> tuple[float, float]:
         """`(low, high)`, between which the quantile of the raw values is sure to lie."""
@@ -101,5 +106,5 @@ class Distribution(Metric):
         return [Lines("Quantiles", "share of the rows", "value", [line], markers=False)]
 
 
-def _value(quantiles: Callable[[], Quantiles | None], q: float) -> float:
+def _value(quantiles: Callable[[], Quantiles | None], q: float) -> Any:
     return math.nan if (found := quantiles()) is None else found.value(q)

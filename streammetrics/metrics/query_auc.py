@@ -5,28 +5,28 @@ from typing import Any
 import numpy as np
 
 from .. import kernels
-from ..core.metric import Metric, Parts
-from ..core.result import SHARE, Result, Results, explained
-from ..inputs.batch import Batch, Form, Rows, Sieve
+from ..core.result import SHARE, Result, Results
+from ..core.row_metric import RowMetric
+from ..inputs.batch import Batch, Form, Sieve
 from ..inputs.classified import SCORE_COLUMNS, Classified, ManyScores
 from ..inputs.column import Array
 from ..inputs.queries import Queries, has_label_per_row, read_graded
-from ..inputs.roles import Inputs, Role
+from ..inputs.roles import Role
 from ..inputs.settings import DEFAULTS, Classes, NanPolicy
-from ..state.moments import moments_of
+from ..state.moments import Moments
 from ..threads import in_parts
 
 _SORT_AFTER = 128  # documents in the smaller class, after which sorting is cheaper than a pass for each
 
 
-class QueryAUC(Metric):
+class QueryAUC(RowMetric):
     """The mean AUC of the queries that have both relevant and other documents. A grade above 0 is relevant.
 
     >>> QueryAUC().update([[1, 0, 0], [0, 1], [0, 0]], [[3, 2, 1], [2, 1], [5, 4]]).gauc()
     0.5
     """
 
-    _inputs: Inputs = {"y_true": Role.GRADE, "y_pred": Role.DOCUMENT_SCORES, "group_sizes": Role.SIZES}
+    inputs = {"y_true": Role.GRADE, "y_pred": Role.DOCUMENT_SCORES, "group_sizes": Role.SIZES}
     _needs = frozenset({"standing"})
     _reading_settings = frozenset(DEFAULTS) - {"pos_label", "one_hot"}
 
@@ -40,16 +40,16 @@ class QueryAUC(Metric):
         class_axis: int = -1,
     ) -> None:
         reading = {"classes": classes, "from_logits": from_logits, "ignore": ignore, "nan_policy": nan_policy}
-        super().__init__(reading | {"class_axis": class_axis})
+        super().__init__(**reading, class_axis=class_axis)
 
-    def _prepare(self, batch: Batch) -> Rows:
+    def _read(self, batch: Batch) -> tuple[Sieve, list[Array]]:
         form: Form = {}
         if has_label_per_row(batch) and isinstance(seen := Classified.of(batch, self._reading), ManyScores):
             sieve, areas, form = seen.sieve.copy(), _label_areas(seen), {SCORE_COLUMNS: seen.columns}
         else:
             sieve, areas = self._graded_areas(read_graded(batch, self._reading))
         sieve.drop(np.isnan(areas))
-        return sieve.rows(form, area=areas)
+        return sieve.with_form(form), [areas]
 
     def _graded_areas(self, queries: Queries) -> tuple[Sieve, Array]:
         areas = np.empty(queries.sieve.size)
@@ -69,15 +69,15 @@ class QueryAUC(Metric):
             areas[query] = _sorted_area(queries.grades[span] > 0, queries.scores[span])
         return queries.sieve, areas
 
-    def _tally(self, rows: Rows) -> Parts:
-        return (moments_of(rows["area"], rows.weight),)
+    def terms(self, area: Array) -> dict[str, Array]:
+        return {"area": area}
+
+    def results(self, area: Moments) -> Results:
+        meaning = "of the time, a relevant row outscores an irrelevant one of the same query"
+        return {"gauc": Result.mean(area, "higher", SHARE, meaning)}
 
     def gauc(self) -> float:
-        return self._moments().mean()
-
-    def _results(self) -> Results:
-        meaning = "of the time, a relevant row outscores an irrelevant one of the same query"
-        return explained({"gauc": Result.mean(self._moments, "higher", SHARE)}, {"gauc": meaning})
+        return float(self._moments().mean())
 
 
 def _sorted_area(relevant: Array, scores: Array) -> float:

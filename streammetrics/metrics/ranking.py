@@ -8,8 +8,9 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from .. import kernels
-from ..core.metric import Metric, Parts
+from ..core.metric import Metric
 from ..core.result import SHARE, Result, Results, explained
+from ..core.sums import Parts
 from ..errors import InputError
 from ..gpu.ranking import Heads
 from ..inputs.arguments import ABSENT
@@ -17,17 +18,15 @@ from ..inputs.batch import Batch, Form, Rows, Sieve
 from ..inputs.classified import SCORE_COLUMNS, Classified, ManyScores
 from ..inputs.column import Array
 from ..inputs.cutoffs import cutoffs, place_of
-from ..inputs.id_arrays import counted, read_id_arrays
+from ..inputs.id_arrays import read_id_arrays
 from ..inputs.ids import read_ids
 from ..inputs.named import with_class_order
 from ..inputs.queries import Queries, has_label_per_row, read_graded
 from ..inputs.roles import Inputs, Role
 from ..inputs.settings import DEFAULTS, Classes, NanPolicy, choice, real, refuse
-from ..kernels.limits import RANK_BITS, RELEVANT_SHIFT
 from ..present import Picture
 from ..present.score_views import against_k
 from ..state.moments import moments_of
-from ..state.table import Table
 from ..threads import cached, in_parts
 
 _TERMS = ("ndcg", "dcg", "mrr", "map", "precision", "recall", "hit_rate")  # in the kernel's order
@@ -40,14 +39,6 @@ _MEANINGS = {
 _NOTHING_RELEVANT = {"zero": 0.0, "one": 1.0, "skip": math.nan}
 
 
-def _repeated_moments(terms: Array, repeats: Array) -> Table:
-    """As `moments_of` without weights, where each row of finite terms comes so many times."""
-    weighted = moments_of(terms, repeats.astype(np.float64))
-    w, wx, wxx, plus_infinities, minus_infinities = 0, 1, 2, 7, 8
-    digits = weighted.digits[:, [w, wx, wxx, w, wx, wxx, w, plus_infinities, minus_infinities]]
-    return Table.of(weighted.keys, digits.astype(np.int64), weighted.low)
-
-
 class Ranking(Metric):
     """Ranking quality at one or more cutoffs. A row is a query, and ties count as the mean over their orders.
 
@@ -57,6 +48,7 @@ class Ranking(Metric):
 
     _reading_settings = frozenset(DEFAULTS) - {"pos_label", "one_hot"}
     _needs = frozenset({"standing", "heads"})
+    _takes_many_cells = True
 
     def __init__(
         self,
@@ -117,12 +109,8 @@ class Ranking(Metric):
                 raise InputError('does not go with input="ids". Give a list of ids for each query.', "group_sizes")
             if (arrays := read_id_arrays(batch, self._reading)) is None:
                 sieve, terms = self._graded_terms(read_ids(batch, self._reading, "unanswered" in self._settings))
-            elif (found := arrays.patterns(batch, self._reading, self._cutoffs[-1])) is None:
-                sieve, terms = self._graded_terms(arrays.queries(batch, self._reading))
-            elif found[0].weight is None:
-                return self._pattern_rows(*found)
             else:
-                sieve, terms = found[0], self._pattern_terms(found[1])
+                sieve, terms = self._graded_terms(arrays.queries(batch, self._reading))
         elif batch.reduced and (heads := Heads.of(batch, self._reading, self._settings)):
             sieve = heads.sieve(batch, self._reading)
             terms = heads.terms(self._cutoffs, _NOTHING_RELEVANT[self._settings["no_relevant"]], *self._options())
@@ -139,18 +127,6 @@ class Ranking(Metric):
         if self._settings["no_relevant"] == "skip":
             sieve.drop(np.isnan(terms[:, 0, 0]))
         return sieve.rows(form, terms=terms)
-
-    def _pattern_rows(self, sieve: Sieve, patterns: Array) -> Rows:
-        """Many queries share a pattern, so the tally counts them first and scores each pattern once."""
-        if self._settings["no_relevant"] == "skip":
-            sieve.drop(patterns >> RELEVANT_SHIFT == 0)
-        return sieve.rows(pattern=patterns)
-
-    def _pattern_terms(self, patterns: Array) -> Array:
-        terms = np.zeros((len(patterns), len(self._cutoffs), len(_TERMS)))
-        longest = max(int(patterns.max()) >> RELEVANT_SHIFT, RANK_BITS)
-        kernels.ranking.score_patterns(patterns, *self._rules(longest), self._options()[1], terms)
-        return terms
 
     def _graded_terms(self, queries: Queries) -> tuple[Sieve, Array]:
         terms = np.zeros((queries.sieve.size, len(self._cutoffs), len(_TERMS)))
@@ -190,45 +166,38 @@ class Ranking(Metric):
         )
 
     def _tally(self, rows: Rows) -> Parts:
-        if "terms" in rows.columns:
-            return (moments_of(rows["terms"], rows.weight),)
-        patterns, repeats = counted(rows["pattern"])
-        return (_repeated_moments(self._pattern_terms(patterns), repeats),)
-
-    def _rows_per_thread(self, rows: Rows) -> int:
-        # Patterns are counted in no time, and every thread would go on to score the same few.
-        return self._block if "pattern" in rows.columns else super()._rows_per_thread(rows)
+        return (moments_of(rows["terms"], rows.weight, rows.cells, rows.cell_count),)
 
     def _term(self, name: str, k: int | None) -> int:
         return place_of(k, self._cutoffs) * len(_TERMS) + _TERMS.index(name)
 
     def ndcg(self, k: int | None = ABSENT) -> float:
         """DCG as a share of the best that any order could get."""
-        return self._moments(self._term("ndcg", k)).mean()
+        return float(self._moments(self._term("ndcg", k)).mean())
 
     def dcg(self, k: int | None = ABSENT) -> float:
         """The sum of gain / log2(rank + 1)."""
-        return self._moments(self._term("dcg", k)).mean()
+        return float(self._moments(self._term("dcg", k)).mean())
 
     def mrr(self, k: int | None = ABSENT) -> float:
         """1 / the rank of the first relevant document."""
-        return self._moments(self._term("mrr", k)).mean()
+        return float(self._moments(self._term("mrr", k)).mean())
 
     def map(self, k: int | None = ABSENT) -> float:
         """The precision at each relevant document, averaged over the relevant documents."""
-        return self._moments(self._term("map", k)).mean()
+        return float(self._moments(self._term("map", k)).mean())
 
     def precision(self, k: int | None = ABSENT) -> float:
         """Relevant documents found, over k. For the whole list, over the number retrieved."""
-        return self._moments(self._term("precision", k)).mean()
+        return float(self._moments(self._term("precision", k)).mean())
 
     def recall(self, k: int | None = ABSENT) -> float:
         """Relevant documents found, over all that there are."""
-        return self._moments(self._term("recall", k)).mean()
+        return float(self._moments(self._term("recall", k)).mean())
 
     def hit_rate(self, k: int | None = ABSENT) -> float:
         """The share of queries that find a relevant document."""
-        return self._moments(self._term("hit_rate", k)).mean()
+        return float(self._moments(self._term("hit_rate", k)).mean())
 
     def _at_cutoff(self, name: str, place: int) -> Result:
         return Result.mean(partial(self._moments, place * len(_TERMS) + _TERMS.index(name)), "higher", SHARE)

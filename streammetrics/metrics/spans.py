@@ -7,8 +7,9 @@ from typing import Any, Literal
 import numpy as np
 
 from ..core.class_reads import MatchReads, averaged
-from ..core.metric import Metric, Parts, Sums
+from ..core.metric import Metric
 from ..core.result import SHARE, Result, Results, explained, once
+from ..core.sums import Parts, Sums
 from ..errors import InputError
 from ..inputs.batch import Batch, Rows
 from ..inputs.classified import SCORE_COLUMNS
@@ -18,10 +19,9 @@ from ..inputs.roles import Inputs, Role
 from ..inputs.settings import Classes, Label, NanPolicy, Reading, choice, refuse
 from ..present import Block, Picture
 from ..present.class_views import per_class, per_class_picture
-from ..state.cells import Cells
+from ..state.confusion import ConfusionCounts
 from ..state.moments import NO_MOMENTS, moments_of
 from ..state.table import Table
-from ..stats.margins import Margins
 from ..stats.per_class import HEADLINE, ClassCounts
 from ..stats.tagging import SCHEMES, Tag, parsed, prefix_number, span_starts, stray_tags
 
@@ -39,7 +39,8 @@ class Spans(MatchReads, Metric):
 
     _inputs: Inputs = {"y_true": Role.SEQUENCE, "y_pred": Role.SEQUENCE}
     _needs = frozenset({"top"})
-    _empty = (Cells.empty(), NO_MOMENTS)  # spans by true and predicted kind; then whether all tags are right
+    _takes_many_cells = True
+    _empty = (ConfusionCounts.empty(), NO_MOMENTS)  # spans by true and predicted kind; then whether all tags are right
     _reading_settings = frozenset({"from_logits", "ignore", "nan_policy", "class_axis"})
 
     def __init__(
@@ -113,22 +114,24 @@ class Spans(MatchReads, Metric):
 
     def _tally(self, rows: Rows) -> Parts:
         kinds, counts = np.array([*(rows.names or ()), _NO_SPAN], object), rows["counts"]
-        sentences, cells = counts.nonzero()
-        times = counts[sentences, cells]
+        sentences, outcomes = counts.nonzero()
+        times = counts[sentences, outcomes]
+        cells = None if rows.cells is None else rows.cells[sentences].repeat(times)
         weights = None if rows.weight is None or not len(times) else rows.weight[sentences].repeat(times)
-        sums = Table.of_weights(cells.repeat(times), weights, counts.shape[1])
+        sums = Table.of_weights(outcomes.repeat(times), weights, counts.shape[1], cells, rows.cell_count)
         (kind, outcome), none = np.divmod(sums.keys, 3), len(kinds) - 1
-        spans = Cells.of(kinds, np.where(outcome == 2, none, kind), np.where(outcome == 1, none, kind), sums)
-        return spans, moments_of(rows["exact"], rows.weight)
+        spans = ConfusionCounts.of(kinds, np.where(outcome == 2, none, kind), np.where(outcome == 1, none, kind), sums)
+        return spans, moments_of(rows["exact"], rows.weight, rows.cells, rows.cell_count)
 
     def _is_consistent(self, state: Sums) -> bool:
         return all(isinstance(kind, str) for kind in state.parts[0].labels)
 
     def _class_counts(self) -> ClassCounts:
         state = self._state()
-        counts = Margins(state.parts[0], state.parts[0].labels.tolist()).class_counts
+        counts = ClassCounts.of_confusion(state.parts[0], state.parts[0].labels.tolist())
         counts = counts.of([kind for kind in counts.labels if kind != _NO_SPAN])
-        return replace(counts, total=counts.total or state.count)  # sentences with no span are rows all the same
+        # Sentences with no span are rows all the same.
+        return replace(counts, totals=np.where(counts.totals != 0, counts.totals, state.counts))
 
     def _listed_labels(self, seen: ClassCounts) -> Sequence[Label]:
         return seen.labels
@@ -138,7 +141,7 @@ class Spans(MatchReads, Metric):
 
     def exact_match(self) -> float:
         """The share of sentences with every tag right."""
-        return self._moments().mean()
+        return float(self._moments().mean())
 
     def _results(self) -> Results:
         counts = once(self._class_counts)

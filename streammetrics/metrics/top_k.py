@@ -1,16 +1,15 @@
 """Top-k accuracy."""
 
-from bisect import bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
-from itertools import accumulate, pairwise
-from operator import add
+from itertools import pairwise
 from typing import Unpack
 
 import numpy as np
 
-from ..core.metric import Metric, Parts, Sums
-from ..core.result import SHARE, Result, Results, explained, once
+from ..core.metric import Metric
+from ..core.result import SHARE, Result, Results, explained
+from ..core.sums import Parts, Sums
 from ..gpu.counts import ClassTable
 from ..inputs.arguments import ABSENT
 from ..inputs.batch import Batch, Rows
@@ -36,6 +35,7 @@ class TopK(Metric):
     _empty = (Table.empty(2),)  # weights, by how many of the cutoffs the truth misses
     _inputs: Inputs = {"y_true": Role.LABEL, "y_pred": Role.CLASS_SCORES}
     _needs = frozenset({"rank"})
+    _takes_many_cells = True
 
     def __init__(
         self, k: int | Sequence[int] = 5, *, classes: Classes = None, **reading: Unpack[ReadingSettings]
@@ -48,11 +48,11 @@ class TopK(Metric):
         return Rows() if seen is None else seen.rows(rank=seen.rank())
 
     def _tally(self, rows: Rows) -> Parts:
-        if rows.weight is None and len(self._cutoffs) <= _FEW_CUTOFFS:
+        if rows.weight is None and rows.cells is None and len(self._cutoffs) <= _FEW_CUTOFFS:
             edges = [0, *[int(np.count_nonzero(rows["rank"] < k)) for k in self._cutoffs], rows.size]
             return (Table.of_counts(None, np.array([high - low for low, high in pairwise(edges)])),)
         missed = np.searchsorted(self._cutoffs, np.arange(int(rows["rank"].max()) + 1), "right")[rows["rank"]]
-        return (Table.of_weights(missed, rows.weight, len(self._cutoffs) + 1),)
+        return (Table.of_weights(missed, rows.weight, len(self._cutoffs) + 1, rows.cells, rows.cell_count),)
 
     def _tally_counts(self, counts: ClassTable) -> Parts:
         missed = np.searchsorted(self._cutoffs, np.arange(len(counts.ranks)), "right")
@@ -61,23 +61,16 @@ class TopK(Metric):
     def _is_consistent(self, state: Sums) -> bool:
         return bool(state.parts[0].within(0, len(self._cutoffs) + 1) and state.parts[0].never_negative())
 
-    def _hits(self) -> Callable[[int], Moments]:
-        """By the place of a cutoff."""
+    def _hits(self, place: int) -> Moments:
         (table,) = self._parts()
-        missed = table.keys.tolist()
-        within = [[0, 0], *accumulate(table.integers().tolist(), lambda sums, more: [*map(add, sums, more)])]
-        return lambda place: Moments.of_hits(within[bisect_right(missed, place)], within[-1], table.unit)
+        return Moments.of_share(table, table.keys <= place)
 
     def accuracy(self, k: int = ABSENT) -> float:
-        return self._hits()(place_of(k, self._cutoffs)).mean()
+        return float(self._hits(place_of(k, self._cutoffs)).mean())
 
     def _results(self) -> Results:
-        hits, most = once(self._hits), max(self._cutoffs)
-        places = {f"accuracy@{k}": at for at, k in enumerate(self._cutoffs)}
-        results = {key: Result.mean(partial(lambda at: hits()(at), at), "higher", SHARE) for key, at in places.items()}
-        if type(self).accuracy is not TopK.accuracy:
-            for result, k in zip(results.values(), self._cutoffs, strict=True):
-                result.read = partial(self.accuracy, k)
+        places, most = enumerate(self._cutoffs), self._cutoffs[-1]
+        results = {f"accuracy@{k}": Result.mean(partial(self._hits, at), "higher", SHARE) for at, k in places}
         return explained(results, {f"accuracy@{most}": f"of rows have the truth in their top {most}"})
 
     def _pictures(self, level: float) -> list[Picture]:

@@ -10,7 +10,6 @@ import numpy as np
 from ..compose.rolling import Rolling
 from ..compose.window import Duration, Window
 from ..core.accumulator import Accumulator
-from ..core.directions import direction
 from ..core.result import Better
 from ..core.showing import checked_level
 from ..errors import InputError
@@ -121,8 +120,12 @@ class Alert(Rule):
         return _estimate(reference.members[group if is_usable else WHOLE], reference.key, level)
 
     def _better(self, parts: Parts) -> Better:
-        whole = parts.members[WHOLE]
-        return direction(whole, parts.key, result_of(whole, parts.key), quietly=self._reference is None)
+        result = result_of(parts.members[WHOLE], parts.key)
+        if self._reference is None:
+            return result.better or "neither"
+        if result.better is None and (reference := self._reference_parts()) is not None:
+            result = result_of(reference.members[WHOLE], reference.key)
+        return result.direction(self._key, 'Give the alert below= or above=, or a Mean better="higher" or "lower".')
 
     def _sides(self, baseline: _Estimate | None, better: Better) -> list[Breach]:
         """The fixed bounds, then those at the bad end of the reference's interval."""

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..compose.group_by import key_form, names_form
+from ..compose.group_spec import SHAPE, key_form, names_form
 from ..compose.window import Window
 from ..core.batches import loss_readings
 from ..core.conflicts import Conflict, agreed
@@ -133,7 +133,7 @@ class LogCall:
         if sample_weight is not None:
             self.weights = self._sieve.floats(self._per_row(sample_weight, "sample_weight"), "sample_weight")
             weights = np.where(np.isnan(self.weights), None, self.weights).tolist()  # type: ignore[call-overload]
-        codes, keys = self._cells(time, by, now)
+        codes, keys = self._cells(time, by, now, known)
         seeds, form = self._units(unit), self.check(known)
         type_, preds = encoded(self.values)
         if seeds is not None:
@@ -174,15 +174,15 @@ class LogCall:
             self._sieve.refuse(times > now + DAY, "time", column, problem)
         return times
 
-    def _cells(self, time: Any, by: Any, now: int) -> tuple[Array, list[tuple[Any, ...]]]:
+    def _cells(self, time: Any, by: Any, now: int, known: Form) -> tuple[Array, list[tuple[Any, ...]]]:
         """A code for each row, and for each code a pane and a group's key as JSON."""
         if time is None:
-            codes, groups = self._groups(by)
+            codes, groups = self._groups(by, known)
             return codes, [(now // self._window._step, group) for group in groups]
         codes, panes = factorized(self._times(time, now) // self._window._step)
-        return combined([(codes, panes.tolist()), self._groups(by)])
+        return combined([(codes, panes.tolist()), self._groups(by, known)])
 
-    def _groups(self, given: Any) -> tuple[Array, list[str]]:
+    def _groups(self, given: Any, known: Form) -> tuple[Array, list[str]]:
         if "by" not in self._window._spec.arguments:
             if given is not ABSENT and given is not None:
                 raise InputError("is given, but this monitor has no GroupBy. Leave it out.", "by")
@@ -191,10 +191,11 @@ class LogCall:
             raise InputError("This monitor has a GroupBy, so it needs by= with its predictions.")
         router = ByKey(given)
         (codes, keys), names = router.keys(self._sieve), router.dimensions
+        if router.may_be_a_column and SHAPE not in known:
+            raise router.column_or_key()
         self._group_form = key_form(keys) | names_form(names)
-        if names:
-            keys = [dict(zip(names, key if len(names) > 1 else [key], strict=True)) for key in keys]
-        return codes, [*map(json.dumps, keys)]
+        named = (dict(zip(names, key if len(names) > 1 else [key], strict=True)) for key in keys)
+        return codes, [*map(json.dumps, named if names else keys)]
 
     def integers(self) -> set[int]:
         """The distinct values if each row is one integer, and otherwise none."""

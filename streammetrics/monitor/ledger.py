@@ -7,7 +7,6 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..compose.keyed import MAX_MEMBERS
 from ..errors import FormatError, InputError
 from ..inputs.batch import Form
 from ..metrics.confusion_matrix import MAX_LABELS
@@ -36,6 +35,7 @@ BY_PANE: dict[Shelf, tuple[str, ...]] = {
 # The facts that hold what is left of evicted cells.
 EXPIRED: dict[Shelf, str] = {"pieces": "expired", "score_pieces": "expired scores"}
 
+MAX_MEMBERS = 100_000  # groups, and panes
 _LIMITS = {
     "groups": (MAX_MEMBERS, "Were ids passed as by=? Group by something coarser."),
     "panes": (MAX_MEMBERS, "Start a new monitor, with a shorter keep= or a longer step=."),

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any, NamedTuple, Self
 
 from ..compose.window import Duration, Window
-from ..core.conflicts import refuse_difference
+from ..core.conflicts import common_description
 from ..errors import InputError, MergeError, warn
 from ..inputs.arguments import ABSENT
 from ..inputs.batch import Form
@@ -80,7 +80,7 @@ class Monitor:
             raise self._store.damaged(f"bad settings: {error}") from None
         try:
             stored = {name: rules.settings.get(name) for name in self._given}
-            refuse_difference(json.loads(json.dumps(self._given)), stored)
+            common_description(json.loads(json.dumps(self._given)), stored, one_is_old=True)
         except MergeError as error:
             raise MergeError(
                 f"{self._store.place} was made with other settings. {error} "

@@ -40,7 +40,7 @@ class Pairs(NamedTuple):
 
     def piece(self, *, withdrawn: bool = False) -> Piece:
         """Rows that are withdrawn, by a correction, are to be taken out of their cell."""
-        out = Writer()
+        out = Writer(version=1)
         weights = None if _all_ones(self.weights) else self.weights
         fields = [self.pred_type, self.label_type, packed(self.preds), packed(self.labels), weights]
         out.json([*fields, "withdrawn"] if withdrawn else fields)

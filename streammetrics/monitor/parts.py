@@ -57,8 +57,8 @@ def part_of(accumulator: Any, key: str, group: Any) -> tuple[str, Any]:
     if group is WHOLE:
         key, members = parts_of(accumulator, key)
         return key, members[WHOLE]
-    state = accumulator._state().members.get(group)
-    return key, None if state is None else accumulator._template._of(state)
+    state = accumulator._state()
+    return key, None if (at := state.keys.find(group)) is None else accumulator._cell(state.members, at)
 
 
 def _narrowed(accumulator: Any, key: str, rows_of: Callable[[Window], Any]) -> tuple[Any, str]:

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from ..compose.keyed import MAX_MEMBERS
 from ..errors import InputError
 from ..inputs.batch import Form, Rows
 from ..inputs.classified import SCORE_COLUMNS
@@ -16,7 +15,7 @@ from ..inputs.routers import SECOND
 from . import ledger as names
 from .halves import Cell, Halves, form_of
 from .join import Join, pairs_of, picked, places_by
-from .ledger import Ledger
+from .ledger import MAX_MEMBERS, Ledger
 from .pairs import Pairs, in_batches, read
 from .scores import SCORE_TYPE
 from .store import PREDICTIONS, Columns, Piece, Shelf

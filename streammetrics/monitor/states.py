@@ -1,6 +1,7 @@
 """From stored pieces to the states of a Window. Adding is exact, so nobody can tell when rows became a state."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from ..compose.keyed import KeyedState
@@ -40,12 +41,10 @@ def remains_of(
     spec = window._spec
     added, withdrawn = _states(window, [*pieces, *([(0, "", True, earlier)] if earlier else [])], more)
     signed = [(1, state) for state in added] + [(-1, state) for state in withdrawn]
-    leaves = range(len(spec.leaves))
-    return KeyedState(
-        tuple(max(sum(sign * state.omitted_by_leaf[leaf] for sign, state in signed), 0) for leaf in leaves),
-        agreed({}, *(state.form for state in added)),
-        max(sum(sign * spec.rows_seen(state) for sign, state in signed), 0),
-    )
+    omitted = sum((sign * state.omitted_by_leaf for sign, state in signed), spec.empty.omitted_by_leaf)
+    expired = sum((sign * spec.rows_seen(state) for sign, state in signed), spec.empty.extra)
+    form = agreed({}, *(state.form for state in added))
+    return replace(spec.empty, omitted_by_leaf=omitted.clip(0), extra=expired.clip(0), form=form, total=None)  # type: ignore[no-any-return]
 
 
 def _states(

@@ -1,92 +1,63 @@
 """Taking rows out of a state, for corrected labels. States are integers, so this is exact.
 
-The one thing that cannot be undone is what depends on which rows there were, and not on their labels: a sketch's
-coarseness, and the least and greatest hash of a Jackknife's bucket. That shows only if a row leaves altogether,
-because its new label is ignored or missing. The bins are then wider than they need be, so all bounds still hold.
+The one thing that cannot be undone is a sketch's coarseness, which depends on which rows there were and not on their
+labels. That shows only if a row leaves altogether, because its new label is ignored or missing. The bins are then
+wider than they need be, so all bounds still hold.
 """
 
 from dataclasses import replace
 from typing import Any
 
-from ..compose.buckets import Bucket, Buckets
-from ..compose.collection import CollectionSpec, MemberStates
-from ..compose.jackknife import JackknifeSpec
+import numpy as np
+
+from ..compose.collection_spec import CollectionSpec, MemberStates
 from ..compose.keyed import KeyedSpec, KeyedState
-from ..core.conflicts import Conflict, agreed
-from ..core.metric import Sums
+from ..core.conflicts import Conflict
 from ..core.spec import Spec
-from ..state.cells import Cells
-from ..state.sketch import Sketch
-from ..state.sketches import Sketches
-from ..state.table import Table
+from ..core.sums import Sums
+from ..state.moments import MomentSums
+from ..state.segments import Array, lengths_of
 
 
 def without(spec: Spec, whole: Any, part: Any) -> Any:
-    """The state of the rows of `whole` that are not in `part`. A Conflict if they cannot all have been in it."""
-    if isinstance(spec, KeyedSpec):
-        return _keyed(spec, whole, part)
+    """Return the state of the rows of `whole` that are not in `part`. A Conflict if they cannot all have been in it."""
+    left = spec.add([whole, _negated(part)])
+    for _, state in spec.walk(left):
+        if isinstance(state, Sums):
+            are_sound = (part.never_negative() for part in state.parts if not isinstance(part, MomentSums))
+            _require((state.counts >= 0).all() and (state.omitted_counts >= 0).all() and all(are_sound))
+        elif isinstance(state, KeyedState):
+            _require((state.omitted_by_leaf >= 0).all())
+    return _pruned(spec, left)
+
+
+def _negated(state: Any) -> Any:
+    if isinstance(state, MemberStates):
+        return MemberStates([*map(_negated, state.members)])
+    if isinstance(state, KeyedState):
+        members, omitted = _negated(state.members), -state.omitted_by_leaf
+        return replace(state, members=members, omitted_by_leaf=omitted, extra=-state.extra, total=None)
+    parts = tuple(part.negated() for part in state.parts)
+    return replace(state, parts=parts, counts=-state.counts, omitted_counts=-state.omitted_counts)
+
+
+def _pruned(spec: Any, state: Any) -> Any:
+    """Return the state without the members, labels and forms that no row is left in."""
     if isinstance(spec, CollectionSpec):
-        return MemberStates([*map(without, spec.members, whole.members, part.members)])
-    if isinstance(spec, JackknifeSpec):
-        return _buckets(spec.template, whole, part)
-    count, omitted = whole.count - part.count, whole.omitted - part.omitted
-    _require(min(count, omitted) >= 0)
-    if not count:
-        return replace(spec.empty, omitted=omitted)
-    parts = tuple(map(_part, whole.parts, part.parts)) if part.count else whole.parts
-    return Sums(parts, count, omitted, whole.form, whole.room)
+        return MemberStates([*map(_pruned, spec.members, state.members)])
+    if not isinstance(spec, KeyedSpec):
+        return spec.take(state, np.arange(len(state.counts)))
+    state = replace(state, members=_pruned(spec.template, state.members))
+    state = spec.only(state, np.flatnonzero(_has_rows(state.members)))
+    return state if len(state.keys) else replace(state, form={})
 
 
-def _keyed(spec: KeyedSpec, whole: KeyedState, part: KeyedState) -> KeyedState:
-    members = dict(whole.members)
-    for key, gone in part.members.items():
-        _require(key in members)
-        members[key] = without(spec.template, members[key], gone)
-        if not _has_rows(members[key]):
-            del members[key]
-    omitted = tuple(mine - theirs for mine, theirs in zip(whole.omitted_by_leaf, part.omitted_by_leaf, strict=True))
-    _require(min(omitted) >= 0)
-    rest = spec.of_members(members, omitted)
-    # Whatever the container itself put in the form, such as the names of dimensions, stays while it has members.
-    inner = agreed(spec.form_of(whole.members), *(member.form for member in whole.members.values()))
-    own = {fact: value for fact, value in whole.form.items() if fact not in inner and members}
-    return replace(rest, form=rest.form | own)
+def _has_rows(state: Any) -> Array:
+    if isinstance(state, MemberStates):  # a Collection's count is that of its first member
+        return np.asarray(np.any([*map(_has_rows, state.members)], 0))
+    return np.asarray((lengths_of(state.edges) if isinstance(state, KeyedState) else state.counts) > 0)
 
 
-def _buckets(template: Spec, whole: Buckets, part: Buckets) -> Buckets:
-    in_use = dict(whole.in_use)
-    for number, gone in part.in_use.items():
-        _require(number in in_use)
-        state, hash_sum, least, greatest = in_use.pop(number)
-        if _has_rows(state := without(template, state, gone.state)):
-            in_use[number] = Bucket(state, (hash_sum - gone.hash_sum) % 2**64, least, greatest)
-    return Buckets.of(in_use, without(template, whole.unplaced, part.unplaced))
-
-
-def _has_rows(state: Any) -> bool:
-    return bool(state.count or state.nbytes)  # a Collection's count is that of its first member
-
-
-def _part(whole: Any, part: Any) -> Any:
-    if isinstance(whole, Cells):
-        left = Cells.total([whole, Cells(part.labels, _negated(part.table))])
-        _require(left.table.never_negative())
-        return Cells.of(left.labels, *left.places(), left.table)  # without the labels that are no longer in use
-    if isinstance(whole, Sketches):
-        return Sketches(whole.max_bins, tuple(map(_sketch, whole.columns, part.columns)))
-    return Table.total([whole, _negated(part)])
-
-
-def _sketch(whole: Sketch, part: Sketch) -> Sketch:
-    left = Sketch.pooled([whole, replace(part, table=_negated(part.table))])
-    _require(left.table.never_negative())
-    return left
-
-
-def _negated(table: Table) -> Table:
-    return Table.of(table.keys, -table.digits.astype("i8"), table.low)
-
-
-def _require(condition: bool) -> None:
+def _require(condition: Any) -> None:
     if not condition:
         raise Conflict("the rows to take out are not all there.")

@@ -55,19 +55,21 @@ class Timeline:
 
     def rows(self) -> dict[int, int]:
         """For each pane with rows, oldest first."""
-        members = self._window._state().members
-        return dict(sorted((pane, state.count) for pane, state in members.items() if state.count))
+        state = self._window._state()
+        return {pane: rows for pane, rows in zip(state.keys, state.members.counts.tolist(), strict=True) if rows}
 
     def states(self, first: int, last: int) -> dict[int, Any]:
         """The template's, for the panes with rows from `first` to `last`, oldest first."""
         state = self._window._state()
-        return {pane: state.members[pane] for pane in sorted(self.spec.panes(state, first, last + 1))}
+        places = self.spec.places(state, first, last + 1).tolist()
+        return {state.keys[at]: self.spec.template.cell(state.members, at) for at in places}
 
     def window_ending(self, last: int | None) -> Any:
         if last is None:
             return self.template.empty()
         if last not in self._windows:
-            self._windows[last] = self.spec.total_of([*self.states(last - self.spec.width + 1, last).values()])
+            states = self.states(last - self.spec.width + 1, last).values()
+            self._windows[last] = self.spec.template.add([self.spec.template.empty, *states])
         return self.template._of(self._windows[last])
 
     def period(self, first: int, last: int) -> Period:
@@ -87,7 +89,7 @@ class Timeline:
         """For an alert that adds up panes."""
         if lag is not None:
             return Choice(self.pane_before(lag))
-        return Choice(self._window._state().newest, may_be_filling=True)
+        return Choice(self.spec.newest(self._window._state()), may_be_filling=True)
 
     def _newest_with(self, min_rows: int, rows: dict[int, int], lasts: list[int]) -> Choice:
         """Of the windows that end with `lasts`, the newest with enough rows. Failing that, the newest."""

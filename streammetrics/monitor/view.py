@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 from ..compose.keyed import KeyedState
-from ..compose.window import Window, WindowSpec
+from ..compose.window import Window
+from ..compose.window_spec import WindowSpec
 from .store import Shelf
 
 _MOST_ANSWERS = 64  # that are remembered for one pane
@@ -97,13 +98,13 @@ class View:
         for pane, (_, state, known) in self._panes(
             "score_pieces" if scores else "pieces", first_pane, last_pane
         ).items():
-            if state.members:
+            if len(state.keys):
                 try:
                     answers[pane] = known[name]
                 except KeyError:
                     if len(known) >= _MOST_ANSWERS:
                         known.clear()
-                    answers[pane] = known[name] = work(state.members[pane])
+                    answers[pane] = known[name] = work(state.members)
         return answers
 
     def _window(self, template: Window, shelf: Shelf, first: float, last: float) -> Window:

@@ -31,7 +31,7 @@ def per_class(seen: ClassCounts, noun: str) -> list[Block]:
     """A table with the averages at its foot, and a warning of classes that are never predicted."""
     listed, title = _listed(seen, noun)
     support = amounts(listed.counts.tp + listed.counts.fn, seen.unit).tolist()
-    ratios = [listed.ratios(formula, 0.0) for formula in HEADLINE.values()]
+    ratios = [listed.ratios(formula, 0.0).tolist() for formula in HEADLINE.values()]
     rows = [[*row] for row in zip(map(label, listed.labels), *ratios, support, strict=True)]
     rows += [
         [f"({average})", *(seen.average(formula, average, 0.0) for formula in HEADLINE.values()), None]
@@ -59,7 +59,7 @@ def confusion_details(
     commonest = int(margins.rows.argmax())
     if sum(margins.hits) <= margins.rows[commonest]:
         warning = (
-            f"Accuracy ({number(margins.accuracy())}) is no better than always answering "
+            f"Accuracy ({number(margins.class_counts.accuracy())}) is no better than always answering "
             f"{label(margins.labels[commonest])} ({number(margins.rows[commonest] / margins.total)})."
         )
         blocks.append(Note(warning, warning=True))

@@ -5,6 +5,8 @@ import json
 import math
 import os
 import struct
+import sys
+import time
 import zlib
 from pathlib import Path
 from typing import Any
@@ -15,7 +17,7 @@ from numpy.typing import NDArray
 from ..errors import FormatError
 
 MAGIC = b"\x89SMETRIC"
-VERSION = 1
+VERSION = 2
 _HEADER = struct.Struct("<8sIQ")  # magic, version, length of the body
 HEADER_SIZE = _HEADER.size
 
@@ -36,13 +38,14 @@ def stated_size(start: bytes | memoryview) -> int:
             f"The saved state has format version {version}, and this streammetrics reads up to {VERSION}. "
             "Upgrade streammetrics."
         )
-    check(version == VERSION, "version")
+    check(version >= 1, "version")
     return int(HEADER_SIZE + length + 4)
 
 
 class Writer:
-    def __init__(self) -> None:
-        self._pieces: list[bytes] = []
+    def __init__(self, version: int = VERSION) -> None:
+        """Bytes that hold no state, and so are the same in every version, may keep an earlier number."""
+        self._version, self._pieces = version, list[bytes]()
 
     def integers(self, *values: int) -> None:
         self._pieces.append(struct.pack(f"<{len(values)}q", *values))
@@ -50,13 +53,18 @@ class Writer:
     def array(self, values: NDArray[Any], dtype: str) -> None:
         self._pieces.append(values.astype(dtype, copy=False).tobytes())
 
+    def counts(self, values: NDArray[Any]) -> None:
+        """Write integers that are often all 0."""
+        self.integers(has_any := bool(np.count_nonzero(values)))
+        self.array(values if has_any else values[:0], "<i8")
+
     def json(self, value: Any) -> None:
         text = json.dumps(value, sort_keys=True, separators=(",", ":")).encode()
         self.integers(len(text))
         self._pieces.append(text)
 
     def sealed(self) -> bytes:
-        data = b"".join([_HEADER.pack(MAGIC, VERSION, sum(map(len, self._pieces))), *self._pieces])
+        data = b"".join([_HEADER.pack(MAGIC, self._version, sum(map(len, self._pieces))), *self._pieces])
         return data + zlib.crc32(data).to_bytes(4, "little")
 
 
@@ -69,6 +77,7 @@ class Reader:
         view = memoryview(bytes(data))
         check(stated_size(view) == len(view), "length: it is cut short or has more after it")
         check(zlib.crc32(view[:-4]) == int.from_bytes(view[-4:], "little"), "checksum")
+        self.version: int = _HEADER.unpack_from(view)[1]
         self._left = view[HEADER_SIZE:-4]
 
     def _take(self, size: int) -> memoryview:
@@ -82,6 +91,13 @@ class Reader:
     def array(self, dtype: str, *shape: int) -> NDArray[Any]:
         raw = self._take(math.prod(shape) * np.dtype(dtype).itemsize)
         return np.frombuffer(raw, dtype).astype(dtype[1:]).reshape(shape)
+
+    def counts(self, *shape: int) -> NDArray[Any]:
+        (has_any,) = self.integers(1)
+        values = self.array("<i8", *shape) if has_any else np.zeros(shape, np.int64)
+        check(has_any == bool(np.count_nonzero(values)) and not (values < 0).any(), "counts")
+        check(not has_any or len(values) == 1 or values.sum(0, float).max() < 2.0**63, "counts")
+        return values
 
     def json(self) -> Any:
         text = bytes(self._take(*self.integers(1)))
@@ -108,12 +124,23 @@ def write_file(path: str | os.PathLike[str], data: bytes) -> None:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
-        scratch.replace(target)
+        _replace(scratch, target)
     except OSError as error:
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
     finally:
         with contextlib.suppress(OSError):
             scratch.unlink()
+
+
+def _replace(scratch: Path, target: Path) -> None:
+    """Windows refuses to replace a file while another process reads it, so try again for about a second."""
+    for pause in (0.01, 0.03, 0.1, 0.3, 0.6) if sys.platform == "win32" else ():
+        try:
+            scratch.replace(target)
+            return
+        except PermissionError:
+            time.sleep(pause)
+    scratch.replace(target)
 
 
 def read_file(path: str | os.PathLike[str]) -> bytes:

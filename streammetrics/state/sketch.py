@@ -32,40 +32,55 @@ def exact_keys(scores: Array) -> Array:
     return np.where(scores < 0, -bits, bits)
 
 
-def _floored(scores: Array, formats: int) -> Array:
+def _floored(scores: Array, formats: Any) -> Array:
     """Rounded down to what the narrow formats in a set of `_FORMATS` bits all hold."""
     for bit, (digits, least_exponent, largest) in _FORMATS.items():
-        if formats & bit:
+        if np.any(formats & bit):
             step = np.ldexp(1.0, np.maximum(np.frexp(scores)[1], least_exponent) - digits)
             with np.errstate(over="ignore"):
                 floored = np.minimum(np.floor(scores / step) * step, largest)
-            scores = np.where(np.isinf(scores), scores, np.where(floored < -largest, -np.inf, floored))
+            scores = np.where(
+                np.isinf(scores) | (formats & bit == 0), scores, np.where(floored < -largest, -np.inf, floored)
+            )
     return scores
 
 
-def formats_holding(scores: Array) -> list[int]:
-    """For each row of `scores`, the formats that hold all of it but NaN."""
-    found = np.full(len(scores), 1 if scores.dtype == np.float32 else 0)
-    kernels.bins.find_formats(scores, _FORMAT_ROWS, found)
-    return [*found.tolist()]
+def formats_holding(scores: Array, edges: Array) -> Array:
+    """Return for each stretch of `scores` the formats that hold all of it but NaN."""
+    found = np.full(len(edges) - 1, 1 if scores.dtype == np.float32 else 0)
+    kernels.bins.find_formats(scores, edges, _FORMAT_ROWS, found)
+    return found
 
 
-def _scores_of(exact: Array) -> Array:
+def scores_of(exact: Array) -> Array:
     return np.asarray(np.copysign(np.abs(exact).view(np.float64), exact))
 
 
-def coarser(keys: Array, level: int, target: int) -> Array:
-    """Keys at `level` as they are at `target`."""
-    if level == 0 < target:
+def coarser(keys: Array, level: Any, target: Any) -> Array:
+    """Return keys at `level` as they are at `target`. Each of the two is one number, or one for each key."""
+    if np.any(are_exact := (level == 0) & (target > 0)):
         # Scores between 0.5 and 1 go by their distance to 1, which keeps confident predictions apart.
         # Those above 1 move up to make room; the dropped bit pays for it.
-        near_one = HALF_BITS - (exact_keys(1 - _scores_of(keys)) >> 1)
+        near_one = HALF_BITS - (exact_keys(1 - scores_of(keys * are_exact)) >> 1)
         moved = np.where(keys <= ONE_BITS, near_one, HALF_BITS + ((keys - ONE_BITS + 1) >> 1))
-        keys, level = np.where(keys <= HALF_BITS, (keys + 1) >> 1, moved), 1
-    return -(-keys >> (target - level))
+        keys, level = np.where(are_exact, np.where(keys <= HALF_BITS, (keys + 1) >> 1, moved), keys), level + are_exact
+    return np.asarray(-(-keys >> (target - level)))
 
 
-def _fitting_level(keys: Array, level: int, max_bins: int) -> int:
+def upper_edges(keys: Array, level: Any, formats: Any) -> Array:
+    """Return the highest score that each bin can hold, which at level 0 is the one score in it."""
+    if not np.any(level):
+        return scores_of(keys)
+    # Bisection through `coarser` itself, so that the edges cannot disagree with it.
+    low = np.full(len(keys), -INFINITY_BITS)
+    for bit in range(63, -1, -1):
+        room = (INFINITY_BITS - low).view(np.uint64) >> np.uint64(bit) != 0
+        trial = np.where(room, (low.view(np.uint64) + np.uint64(1 << bit)).view(np.int64), low)
+        low = np.where(coarser(trial, 0, level) <= keys, trial, low)
+    return _floored(scores_of(low), formats)
+
+
+def fitting_level(keys: Array, level: int, max_bins: int) -> int:
     """The lowest level, from `level` on, at which sorted `keys` fall in at most `max_bins` bins."""
     if level == 0 and np.count_nonzero(keys[1:] != keys[:-1]) >= max_bins:
         keys, level = coarser(keys, 0, 1), 1
@@ -104,7 +119,7 @@ def _by_hashing(scores: Array, labels: Array, weights: Array | None, max_bins: i
     table[:, 0] = NO_KEY
     slots = None if weights is None else np.empty(len(scores), np.int64)
     while kernels.bins.count_bins(scores, labels, level, 3 * size // 4, scratch, table, slots) < len(scores):
-        level = _fitting_level(np.sort(table[table[:, 0] != NO_KEY, 0]), level, max_bins)
+        level = fitting_level(np.sort(table[table[:, 0] != NO_KEY, 0]), level, max_bins)
         table[:] = NO_KEY, 0
     used = np.flatnonzero(table[:, 0] != NO_KEY)
     used = used[table[:, 0][used].argsort(kind="stable" if level else None)]  # above level 0 they lie in sorted runs
@@ -132,18 +147,18 @@ class Sketch:
             level, table = _by_sorting(scores, positive.view(np.uint8), max_bins)
         else:
             level, table = _by_hashing(scores, positive.view(np.uint8), weights, max_bins)
-        return cls(level, table, *formats_holding(scores[None])).fitted(max_bins)
+        return cls(level, table, formats_holding(scores, np.array([0, len(scores)])).item()).fitted(max_bins)
 
     @classmethod
     def pooled(cls, sketches: Sequence["Sketch"]) -> "Sketch":
         """Their sum at the highest of their levels, in however many bins."""
         level = max(sketch.level for sketch in sketches)
         formats = reduce(and_, (sketch.formats for sketch in sketches))
-        return cls(level, Table.total([sketch.at(level).table for sketch in sketches]), formats)
+        return cls(level, Table.add([sketch.at(level).table for sketch in sketches]), formats)
 
     def fitted(self, max_bins: int) -> "Sketch":
         fits = len(self.table.keys) <= max_bins
-        return self if fits else self.at(_fitting_level(self.table.keys, self.level, max_bins))
+        return self if fits else self.at(fitting_level(self.table.keys, self.level, max_bins))
 
     def at(self, level: int) -> "Sketch":
         if level == self.level:
@@ -154,7 +169,7 @@ class Sketch:
         """Round the scores to the float format that the other's came in, so that 0.1 is the same score in both."""
         if other.level or not (narrower := other.formats & ~self.formats) or not len(other.table.keys):
             return self
-        theirs = _scores_of(other.table.keys)
+        theirs = scores_of(other.table.keys)
         fractions = np.frexp(theirs[np.isfinite(theirs) & (theirs != np.rint(theirs))])[0]
         for bit, (digits, least_exponent, _) in reversed(_FORMATS.items()):
             # Short numbers such as 0.5 fit every format, so only those that use its last digits show a 16-bit one.
@@ -167,16 +182,7 @@ class Sketch:
         return self
 
     def upper_edges(self) -> Array:
-        """The highest score that each bin can hold, which at level 0 is the one score in it."""
-        if self.level == 0:
-            return _scores_of(self.table.keys)
-        # Bisection through `coarser` itself, so that the edges cannot disagree with it.
-        low = np.full(len(self.table.keys), -INFINITY_BITS)
-        for bit in range(63, -1, -1):
-            room = (INFINITY_BITS - low).view(np.uint64) >> np.uint64(bit) != 0
-            trial = np.where(room, (low.view(np.uint64) + np.uint64(1 << bit)).view(np.int64), low)
-            low = np.where(coarser(trial, 0, self.level) <= self.table.keys, trial, low)
-        return _floored(_scores_of(low), self.formats)
+        return upper_edges(self.table.keys, self.level, self.formats)
 
 
 NO_SCORES = Sketch(0, Table.empty(2), sum(_FORMATS))  # every format holds them all

@@ -48,4 +48,4 @@ def _sketches(block: Array, positive: Array, weights: Array | None, max_bins: in
     else:
         sums, low = weight_digits(2 * slots + positive[wanted], weights[wanted % rows], 2 * len(keys), 1)
         tables = [Table.of(keys[span], sums.reshape(len(keys), 2, -1)[span], low) for span in spans]
-    return [*map(Sketch, levels.tolist(), tables, formats_holding(block))]
+    return [*map(Sketch, levels.tolist(), tables, formats_holding(flat, np.arange(curves + 1) * rows).tolist())]

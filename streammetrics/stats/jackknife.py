@@ -26,9 +26,16 @@ def freedom(rows: Sequence[int]) -> int:
     return max(round(sum(rows) ** 2 / max(sum(n * n for n in rows), 1)) - 1, 1)
 
 
-def noise_in_gaps(replicates: Sequence[Sequence[float]]) -> float:
+def noise_in_gaps(replicates: Any) -> float:
     """How much noise can add to a sum of absolute gaps: the mean size of a normal error is 0.8 standard errors."""
     return 0.8 * sum(map(standard_error, np.array(replicates).T))
+
+
+def effective_units(rows: Sequence[int], buckets: int) -> float:
+    """Estimate how many units there are from the rows in each bucket that has any. Few units fill them unevenly."""
+    total, squares = sum(rows), sum(n * n for n in rows)
+    guess = total**2 * (1 - 1 / buckets) / max(squares - total**2 / buckets, 1e-9)
+    return max(total if guess > 0.6 * total else guess, len(rows))  # with 32 buckets it is only good to a quarter
 
 
 def around(value: float, margin: float, limits: Interval, size: float, level: float) -> Interval:

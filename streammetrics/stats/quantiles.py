@@ -1,51 +1,60 @@
 """Quantiles of a score sketch, and how far two sketches have drifted apart."""
 
 import math
-from bisect import bisect_left
-from dataclasses import replace
-from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
 from ..inputs.column import Array
-from ..state.sketch import Sketch
-from ..state.table import Table
+from ..state.exact import per_cell, quotient, unbounded
+from ..state.segments import sums_within
+from ..state.sketch import Sketch, upper_edges
+from ..state.sketches import Sketches
+from ..threads import cached
 
 _LEAST_SHARE = 1e-4  # stands in for an empty decile, whose logarithm would be infinite
 
 
 class Quantiles:
-    """NumPy's `inverted_cdf`: the least value that has a share q of the weight at or below it."""
+    """NumPy's `inverted_cdf` for each cell: the least value that has a share q of the weight at or below it."""
 
-    def __init__(self, sketch: Sketch, rows: int) -> None:
-        self._sketch, self._rows = sketch, rows
-        self._below: list[int] = sketch.table.integers().sum(1).cumsum().tolist()  # at or below each bin
-        self._total = self._below[-1]
+    def __init__(self, sketches: Sketches, rows: Array) -> None:
+        self._sketches, self._rows, table = sketches, rows, sketches.table
+        weights, self._edges, self._cells = table.exact(0), table.edges, table.cells()
+        self._totals = sums_within(weights, self._edges)
+        self._below = weights.cumsum() - (self._totals.cumsum() - self._totals)[self._cells]  # at or below each bin
+        # NumPy rounds one way with weights and another without, and where q falls on a step that shows.
+        self._counts, are_whole = self._below, table.low == 0
+        if table.low < 0:  # some other cell may be what has fractions
+            scale = int(1 / table.unit)
+            self._counts, are_whole = unbounded(self._below) // scale, sums_within(unbounded(weights) % scale, self._edges) == 0
+        self._are_counts = are_whole & (self._counts[self._edges[1:] - 1] == rows)
 
-    def _bin_of(self, q: float) -> int:
-        """NumPy rounds one way with weights and another without, and where q falls on a step that shows."""
-        if self._sketch.table.low == 0 and self._total == self._rows:
-            return min(bisect_left(self._below, math.ceil(self._rows * q)), len(self._below) - 1)
-        return self._weighted_bin_of(q)
+    @cached
+    def _shares(self) -> Array:
+        return np.asarray(quotient(self._below, self._totals[self._cells]))
 
-    def _weighted_bin_of(self, q: float) -> int:
-        found = bisect_left(self._below, q, key=lambda weight: float(Fraction(weight, self._total)))
-        return min(found, len(self._below) - 1)
+    def _bins_of(self, q: float, *, by_shares: bool = False) -> Array:
+        is_short = self._counts < np.ceil(self._rows * q)[self._cells]
+        if by_shares or not self._are_counts.all():
+            is_short = np.where(self._are_counts[self._cells] & (not by_shares), is_short, self._shares < q)
+        return np.minimum(self._edges[:-1] + sums_within(is_short, self._edges), self._edges[1:] - 1)
 
-    def _upper_edge(self, key: int) -> float:
-        one = replace(self._sketch, table=Table(np.array([key]), self._sketch.table.digits[:1]))
-        return float(one.upper_edges()[0])
+    def _upper_edges(self, keys: Array) -> Any:
+        edges = upper_edges(keys, self._sketches.levels, self._sketches.formats)
+        return per_cell(np.where(self._rows > 0, edges, math.nan))
 
-    def value(self, q: float) -> float:
-        return self._upper_edge(int(self._sketch.table.keys[self._bin_of(q)]))
+    def value(self, q: float) -> Any:
+        return self._upper_edges(self._sketches.table.keys[self._bins_of(q)])
 
     def bounds(self, q: float) -> tuple[float, float]:
-        """They allow for the width of a bin, and for the rounding in NumPy's own sums of weights."""
-        table = self._sketch.table
-        rounding = 0.0 if table.low >= 0 and self._total * table.unit < 2**53 else (self._rows + 2) * 2.0**-51
-        bins = self._bin_of(q), self._weighted_bin_of(q - rounding), self._weighted_bin_of(q + rounding)
-        first, last = int(table.keys[min(bins)]), int(table.keys[max(bins)])
-        return self._upper_edge(first - 1 if self._sketch.level else first), self._upper_edge(last)
+        """Return those of one cell. They allow for the width of a bin, and for the rounding in NumPy's own sums."""
+        table = self._sketches.table
+        is_exact = table.low >= 0 and self._totals.item() * table.unit < 2**53
+        rounding = 0.0 if is_exact else (self._rows.item() + 2) * 2.0**-51
+        bins = [self._bins_of(q), *(self._bins_of(q + shift, by_shares=True) for shift in (-rounding, rounding))]
+        first, last = table.keys[np.min(bins, 0)], table.keys[np.max(bins, 0)]
+        return self._upper_edges(first - (self._sketches.levels > 0)), self._upper_edges(last)
 
 
 def on_one_grid(first: Sketch, second: Sketch) -> tuple[int, list[tuple[Array, Array]]]:

@@ -23,7 +23,7 @@ NOISE = np.random.default_rng(0).normal(size=(3, 1000))
 
 
 def means(values, units=IDS, buckets=32):
-    return sm.Jackknife(sm.Mean(), buckets).update(values, unit=units)
+    return sm.Jackknife(sm.Mean(better="lower"), buckets).update(values, unit=units)
 
 
 def errors(template, *many):
@@ -41,7 +41,7 @@ def test_it_agrees_with_the_raw_rows():
 
     found, swapped = sm.compare(*states)["f1_macro"], sm.compare(*states[::-1], keys="f1_macro")["f1_macro"]
     assert found.difference == found.b - found.a == pytest.approx(gain(IDS))
-    assert found.high - found.difference == pytest.approx(margin_from_raw_rows(gain, units), rel=0.06)
+    assert found.high - found.difference == pytest.approx(margin_from_raw_rows(gain, units, buckets=1024), rel=0.06)
     assert swapped == (found.b, found.a, -found.difference, -found.high, -found.low, found.p_value, "a")
     assert found.better == "b"
 
@@ -145,15 +145,38 @@ def test_models_may_be_read_differently_but_not_measured_differently():
 
 @pytest.mark.parametrize("units", [IDS + 1000, IDS[:500], np.where(IDS == 7, 5000, IDS), IDS // 2, IDS[:0]])
 def test_other_units_are_refused(units):
-    with pytest.raises(sm.MergeError, match="did not see the same units"):
+    with pytest.raises(sm.MergeError, match=r"did not see the same (units|rows)"):
         sm.compare(means(NOISE[0]), means(NOISE[1][: len(units)], units))
 
 
-def test_other_numbers_of_rows_warn():
+def test_other_numbers_of_rows_are_refused_unless_they_are_meant():
     tokens = IDS.repeat(1 + IDS % 3)
-    with pytest.warns(sm.InputWarning, match="1,000 and 1,999 rows"):
-        found = sm.compare(means(NOISE[0]), means(NOISE[0][tokens] + 1, tokens))
-    assert found["mean"].better == "a" and "tokenizers" in found.report()
+    pair = means(NOISE[0]), means(NOISE[0][tokens] + 1, tokens)
+    with pytest.raises(sm.MergeError, match=r"1,000 and 1,999 rows.*allow_different_rows=True"):
+        sm.compare(*pair)
+    assert sm.compare(*pair, allow_different_rows=True)["mean"].better == "a"
+
+
+def test_a_model_does_not_beat_itself_by_losing_its_wrong_rows():
+    ids = np.arange(20_000)
+    whole, kept = (sm.Jackknife(sm.ConfusionMatrix()).update(own >= 0, own >= 400, unit=own) for own in (ids, ids[20:]))
+    with pytest.raises(sm.MergeError, match="same rows"):
+        sm.compare(whole, kept)
+
+
+def test_a_mean_with_no_direction_names_no_model():
+    a, b = (sm.Jackknife(sm.Mean()).update(NOISE[0] > cut, unit=IDS) for cut in (0, -1))
+    assert sm.compare(a, b)["mean"].low > 0 and sm.compare(a, b)["mean"].better is None
+    assert sm.compare(a, b + sm.Jackknife(sm.Mean(better="higher")))["mean"].better == "b"
+
+
+def test_the_spelling_of_the_ids_does_not_flip_a_clear_result():
+    solved = np.repeat([[1, 1], [0, 1], [1, 0], [0, 0]], [900, 46, 28, 345], 0).T
+    template, named = sm.Jackknife(sm.Mean(better="higher")), 0
+    for spelling in range(40):
+        pair = (template.empty().update(own, unit=np.arange(1319) + 10**4 * spelling) for own in solved)
+        named += sm.compare(*pair)["mean"].better == "b"
+    assert named >= 36
 
 
 def test_refusals():
@@ -164,7 +187,7 @@ def test_refusals():
     for pair, options, error, message in [
         ((a, a.total()), {}, sm.InputError, r"b is a Mean.*Jackknife\(template\)"),
         ((sm.Window(a, "1h"), a), {}, sm.InputError, r"current\(\)"),
-        ((a, means(NOISE[0], buckets=16)), {}, sm.MergeError, "buckets is 32 here and 16"),
+        ((a, means(NOISE[0], buckets=20)), {}, sm.MergeError, "buckets is 32 here and 20"),
         ((means(NOISE[0], IDS % 5),) * 2, {}, sm.InputError, "too few units"),
         ((a.empty(),) * 2, {}, sm.InputError, "too few units"),
         ((a, by_two), {}, sm.MergeError, "has groups"),

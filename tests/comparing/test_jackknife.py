@@ -23,9 +23,9 @@ def scored(rows, seed=0, positives=0.4):
     return truth, 1 / (1 + np.exp(1 - 2 * truth + rng.normal(size=rows))), np.arange(rows)
 
 
-def margin_from_raw_rows(metric, units, level=0.95):
+def margin_from_raw_rows(metric, units, level=0.95, buckets=32):
     """`metric` takes a mask of rows."""
-    buckets = np.array([by_the_format(unit) % 32 for unit in units.tolist()])
+    buckets = np.array([by_the_format(unit) % buckets for unit in units.tolist()])
     used, sizes = np.unique(buckets, return_counts=True)
     error = np.std([metric(buckets != bucket) for bucket in used]) * math.sqrt(len(used) - 1)
     return error * stats.t.ppf((1 + level) / 2, round(sizes.sum() ** 2 / (sizes**2).sum()) - 1)
@@ -47,7 +47,7 @@ def test_the_interval_of_a_mean_is_that_of_the_raw_rows():
     rng = np.random.default_rng(0)
     units, weights = rng.integers(0, 90, 600), rng.random(600)
     values = rng.normal(size=90)[units] + rng.normal(size=600)
-    margin = margin_from_raw_rows(lambda rows: np.average(values[rows], weights=weights[rows]), units, 0.9)
+    margin = margin_from_raw_rows(lambda rows: np.average(values[rows], weights=weights[rows]), units, 0.9, 1024)
     found = sm.Jackknife(sm.Mean()).update(values, weights, unit=units).interval("mean", 0.9)
     assert found == pytest.approx(np.average(values, weights=weights) + np.array([-margin, margin]))
 
@@ -57,7 +57,9 @@ def test_bounded_and_half_bounded_keys_have_the_width_of_the_raw_rows():
     both = sm.Jackknife(sm.Collection(sm.Curves(), sm.Regression())).update(truth, scores, unit=units)
     for key, metric in {"average_precision": metrics.average_precision_score, "r2": metrics.r2_score}.items():
         low, high = both.interval(key)
-        margin = margin_from_raw_rows(lambda rows, metric=metric: metric(truth[rows], scores[rows]), units)
+        margin = margin_from_raw_rows(
+            lambda rows, metric=metric: metric(truth[rows], scores[rows]), units, 0.95, 1024 if key == "r2" else 128
+        )
         assert (high - low) / 2 == pytest.approx(margin, rel=0.01)
 
 

@@ -14,8 +14,13 @@ import streammetrics as sm
 
 
 def hash_of(unit):
-    (bucket,) = sm.Jackknife(sm.Mean()).update(1.0, unit=unit)._state().in_use.values()
-    return bucket.least
+    """The low 32 bits, and the remainder by a prime, which takes all 64."""
+    state = sm.Jackknife(sm.Mean(), 1021).update(1.0, unit=unit)._state()
+    return state.extra.item(), state.keys[0]
+
+
+def shown(hash_):
+    return hash_ % 2**32, hash_ % 1021
 
 
 def by_the_format(unit):
@@ -42,7 +47,7 @@ PINNED = {
 
 @pytest.mark.parametrize("unit", PINNED)
 def test_the_hash_is_fixed(unit):
-    assert hash_of(unit) == PINNED[unit] == by_the_format(unit)
+    assert hash_of(unit) == shown(PINNED[unit]) and PINNED[unit] == by_the_format(unit)
 
 
 @pytest.mark.parametrize(
@@ -64,12 +69,12 @@ def test_the_hash_is_fixed(unit):
     ],
 )
 def test_one_id_in_many_forms(canonical, others):
-    assert {hash_of(other) for other in [canonical, *others]} == {by_the_format(canonical)}
+    assert {hash_of(other) for other in [canonical, *others]} == {shown(by_the_format(canonical))}
 
 
 def test_text_that_only_looks_like_a_number():
     for text in ("01", "+1", " 1", "1.0", "-0", "1\n", "\N{ARABIC-INDIC DIGIT ONE}"):
-        assert hash_of(text) == by_the_format(text)
+        assert hash_of(text) == shown(by_the_format(text))
 
 
 @pytest.mark.parametrize("buckets", [8, 32, 33, 1024])
@@ -77,12 +82,32 @@ def test_rows_go_to_the_bucket_of_their_hash(buckets):
     rng = np.random.default_rng(0)
     ids, values = rng.integers(-300, 300, 700), rng.normal(size=700)
     hashes = np.array([by_the_format(unit) for unit in ids.tolist()], object)
-    state = sm.Jackknife(sm.Mean(), buckets).update(values, unit=ids)._state()
-    assert list(state.in_use) == sorted(set(hashes % buckets))
-    for number, (own, *summary) in state.in_use.items():
-        mine = hashes % buckets == number
-        assert sm.Mean()._of(own) == sm.Mean().update(values[mine])
-        assert summary == [sum(hashes[mine]) % 2**64, min(hashes[mine]), max(hashes[mine])]
+    jackknife = sm.Jackknife(sm.Mean(), buckets).update(values, unit=ids)
+    state = jackknife._state()
+    assert list(state.keys) == sorted(set(hashes % buckets)) and state.extra.item() == sum(hashes) % 2**32
+    for at, number in enumerate(state.keys):
+        own = jackknife._spec.template.cell(state.members, at)
+        assert sm.Mean()._of(own) == sm.Mean().update(values[hashes % buckets == number])
+
+
+def test_no_hash_of_an_id_is_saved():
+    cards = 4111_1111_1111_1111 + np.arange(40)
+    for ids in (cards, cards[:1]):
+        saved = sm.Jackknife(sm.Mean()).update(np.ones(len(ids)), unit=ids).to_bytes()
+        assert not any(by_the_format(card).to_bytes(8, "little") in saved for card in ids.tolist())
+
+
+@pytest.mark.parametrize("template", [sm.LogLoss(), sm.Collection(sm.Curves(), sm.LogLoss())])
+def test_finer_buckets_fold_into_coarser_ones(template):
+    rng = np.random.default_rng(0)
+    rows = {"y_true": rng.integers(2, size=900), "y_pred": rng.random(900), "unit": np.arange(900)}
+    fine, coarse, odd = (sm.Jackknife(template, buckets).update(**rows) for buckets in (1024, 32, 33))
+    assert fine + coarse == coarse + fine == coarse + coarse == fine.copy().merge(coarse)
+    assert (fine + coarse).update(**rows) == sum([coarse] * 3)
+    assert fine.empty().load_state_dict(coarse.state_dict()) == coarse
+    assert sm.compare(fine, coarse)["log_loss"] == sm.compare(coarse, coarse)["log_loss"]
+    with pytest.raises(sm.MergeError, match="buckets is 1024 here and 33"):
+        fine + odd
 
 
 def test_any_column_and_any_batching_give_the_same_state():

@@ -3,7 +3,7 @@
 import numpy as np
 
 import streammetrics as sm
-from streammetrics.extend import Metric, moments_of, read_numbers
+from streammetrics.extend import Metric, Result, RowMetric, moments_of, read_numbers
 
 NAMES = np.array(["pear", "apple", "fig"], object)
 TAG_NAMES = np.array(["O", "B-PER", "I-PER", "B-LOC"], object)
@@ -23,8 +23,21 @@ class Overshoot(Metric):
     def _tally(self, rows):
         return (moments_of(rows["excess"], rows.weight),)
 
-    def _compute(self, zero_division):
-        return {"overshoot": self._moments().mean()}
+    def _results(self):
+        return {"overshoot": Result.mean(self._moments)}
+
+
+class Pinball(RowMetric):
+    """The short form of one."""
+
+    quantile: float = 0.5
+
+    def terms(self, y_true, y_pred):
+        gap = y_true - y_pred
+        return {"loss": np.maximum(self.quantile * gap, (self.quantile - 1) * gap), "above": gap > 0}
+
+    def results(self, loss, above):
+        return {"pinball": Result.mean(loss, "lower", (0, np.inf)), "spread": Result(above.std, "neither")}
 
 
 def softmax(logits):
@@ -133,6 +146,13 @@ SUBJECTS = {
     "spans": (sm.Spans(), pair(tags, tags)),
     "spans of ids": (sm.Spans(TAG_NAMES, scheme="IOB2", ignore=-1), pair(padded_ids, normal(6, 4))),
     "custom": (Overshoot(0.5), REALS),
+    "row metric": (Pinball(0.9), REALS),
+    "raw class curves": (sm.Curves(max_bins=4, one_vs_rest=True), LOGITS),
+    "masked labels": (sm.Multilabel(threshold=0.5, ignore=2), pair(below(3, 3), uniform(3))),
+    "jackknife of curves": (
+        sm.Jackknife(sm.Collection(sm.Curves(max_bins=8), sm.LogLoss())),
+        plus(BINARY, unit=below(9)),
+    ),
     "collection": (classifiers(from_logits=True), LOGITS),
     "omitting": (classifiers(from_logits=True, nan_policy="omit"), pair(holed(below(3)), holed(normal(3)))),
     "named": (sm.Collection({"a": sm.Regression(), "b": sm.Mean()}), plus(REALS, values=normal())),

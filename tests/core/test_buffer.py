@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 import streammetrics as sm
 from streammetrics.compose import keyed
 from streammetrics.core import holder
-from streammetrics.core.metric import MetricSpec
+from streammetrics.core.metric_spec import MetricSpec
 
 from .subjects import SUBJECTS, changed, draw, empty, take
 
@@ -25,7 +25,7 @@ STEPS = 30
 # Their input has no cheap test, or their draws hold NaN, huge numbers or rows that are dropped.
 CHECKED_AT_ONCE = {
     *("far labels", "ranking of ids", "mean", "distribution", "window", "omitting", "everything"),
-    *("custom", "pairs of keys", "grouped jackknives", "spans", "spans of ids"),
+    *("custom", "pairs of keys", "grouped jackknives", "spans", "spans of ids", "masked labels"),
 }
 
 
@@ -35,9 +35,9 @@ def calls(monkeypatch):
     counts = {"prepare": 0, "tally": 0}
 
     def spy(name, method):
-        def counted(self, argument):
+        def counted(self, *arguments):
             counts[name] += 1
-            return method(self, argument)
+            return method(self, *arguments)
 
         monkeypatch.setattr(MetricSpec, name, counted)
 
@@ -169,7 +169,7 @@ def test_a_reset_forgets_what_the_first_batch_fixed():
 
 
 def test_the_batch_that_would_pass_a_limit_is_the_one_refused(monkeypatch):
-    monkeypatch.setattr(keyed, "MAX_MEMBERS", 50)
+    monkeypatch.setattr(keyed, "MAX_CELLS", 50)
     groups = sm.GroupBy(sm.Mean())
     for key in range(50):
         groups.update(1.0, by=key)
@@ -250,15 +250,13 @@ def test_labels_that_happen_to_sum_to_one_are_not_taken_for_shares(first, then):
 
 
 @pytest.mark.parametrize("kind", ["events", "words", "datetimes"])
-def test_a_stream_of_events_takes_one_tally(kind, calls):
+def test_a_stream_of_events_takes_one_more_tally_than_its_first(kind, calls):
     template, event = KINDS[kind]
     subject, once = template.empty(), template.empty()
-    template.empty().update(**event(0))  # the first tally in a process is not put off
-    calls.update(prepare=0, tally=0)
     for step in range(STEPS):
         subject.update(**event(step))
     leaves = len(template._spec.leaves)
-    assert calls == {"prepare": leaves, "tally": 0}
+    assert calls == {"prepare": leaves, "tally": leaves}
     assert subject.count + getattr(subject, "expired", 0) == STEPS and calls["prepare"] == 2 * leaves
     assert once.update(**event(0)) == general(template, [event(0)])
 

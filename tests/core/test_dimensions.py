@@ -96,7 +96,7 @@ def test_worst_and_gap_leave_out_small_and_undefined_groups():
     assert (groups.gap("recall"), groups.gap("recall", min_rows=2)) == (1, 0.5)
     assert math.isnan(groups.gap("recall", min_rows=3))
     assert GroupBy(sm.Regression()).update([0, 0], [1, 4], by=["a", "b"]).gap("mae") == 3
-    windows = GroupBy(Window(Mean(), "1m")).update([1, 2, 3], by="a", time=[0, 0, 60])
+    windows = GroupBy(Window(Mean(better="lower"), "1m")).update([1, 2, 3], by="a", time=[0, 0, 60])
     assert windows.worst("mean", min_rows=2) == []
 
 
@@ -119,8 +119,6 @@ def test_total_and_resample_have_each_row_once():
         window.resample("90m")
     with pytest.raises(sm.InputError, match="after the end"):
         window.total(3600, 0)
-    with pytest.warns(sm.InputWarning, match="inside a pane"):
-        assert Window(Mean(), "1m").update([1, 5], time=[40, 60]).total(start=30).mean() == 5
 
 
 def test_history_as_a_frame():

@@ -1,4 +1,4 @@
-"""Metrics as users write them: with declarations, and the released way."""
+"""Metrics as users write them: in the general form, and as a RowMetric."""
 
 import math
 import warnings
@@ -8,10 +8,10 @@ import pytest
 
 import streammetrics as sm
 from streammetrics import extend
-from streammetrics.extend import Metric, Result, Role, moments_of
+from streammetrics.extend import Metric, Result, Role, RowMetric, moments_of
 from streammetrics.monitor import Alert
 
-from .subjects import Overshoot
+from .subjects import Overshoot, Pinball
 
 
 class MeanOfTerms(Metric):
@@ -71,7 +71,7 @@ def test_declarations_give_worst_an_interval_an_alert_and_the_buffer():
     Gap.prepared.clear()
     for row in range(99):
         gap.update(0.0, 1.0 + row % 3)
-    assert gap.interval("term")[0] < 2 < gap.interval("term")[1] and Gap.prepared == [100]
+    assert gap.interval("term")[0] < 2 < gap.interval("term")[1] and Gap.prepared == [99]
     assert Alert("term", reference=1.0).check(gap) and not Alert("term", reference=3.0).check(gap)
 
 
@@ -91,8 +91,8 @@ def test_a_subclass_that_rewrites_prepare_is_asked_at_once():
                 raise sm.InputError("Prices are not negative.")
             return super()._prepare(batch)
 
-        def _compute(self, zero_division):
-            return super()._compute(zero_division) | {"rows": self.count}
+        def _results(self):
+            return super()._results() | {"rows": Result(lambda: self.count)}
 
     strict = Strict().update(1, 1).update(1, 3)
     with pytest.raises(sm.InputError, match="Prices"):
@@ -120,77 +120,124 @@ def test_labels_class_scores_and_sequences(metric, ignore, truth, pred, mean):
     assert whole.compute()["term"] == pytest.approx(mean) and single == whole
 
 
-def test_the_released_way_warns_of_its_direction_once():
-    groups = sm.GroupBy(Overshoot()).update([1, 1], [1, 5], by=["good", "bad"])
-    with pytest.warns(sm.InputWarning, match="declares no direction") as caught:
-        assert groups.worst("overshoot", 1) == groups.worst("overshoot", 1) == [("good", 0)]
-    assert len(caught) == 1 and caught[0].filename == __file__
-    assert groups.worst("overshoot", 1, higher_is_better=False) == [("bad", 4)]
+def test_a_subclass_that_rewrites_prepare_is_not_bypassed_by_a_shortcut():
+    class Agreeing(sm.ConfusionMatrix):
+        def _prepare(self, batch):
+            return super()._prepare(batch.with_columns({"y_pred": batch.column("y_true")}))
+
+    assert Agreeing().update(np.arange(100_000) % 2, np.zeros(100_000, int)).accuracy() == 1
 
 
-@pytest.mark.filterwarnings("ignore::streammetrics.InputWarning")
-def test_an_undeclared_key_with_a_built_in_name_goes_its_way():
-    class OwnMae(Overshoot):
-        def _compute(self, zero_division):
-            return {"mae": self._moments().mean()}
-
-    assert sm.GroupBy(OwnMae()).update([1, 1], [1, 5], by=["good", "bad"]).worst("mae", 1) == [("bad", 4)]
-
-
-def test_a_plain_mean_of_the_released_way_has_an_interval_and_nothing_else_has():
-    class Root(Overshoot):
-        def _compute(self, zero_division):
-            return super()._compute(zero_division) | {"root": self._moments().mean() ** 0.5}
-
-    errors = np.arange(100) % 7
-    own = Root().update(errors * 0, errors)
-    assert own.interval("overshoot") == sm.Mean().update(errors).interval("mean")
-    assert Alert("overshoot", above=1).check(own) and not Alert("overshoot", above=3).check(own)
-    with pytest.raises(sm.InputError, match="no sound interval"):
-        own.interval("root")
+def test_a_row_metric_has_its_fields_as_settings():
+    loss = sm.from_bytes(Pinball(np.float32(0.75), ignore=-1).update([4, 0, -1], [0, 4, 9]).to_bytes())
+    assert (loss.quantile, loss.count, loss.compute()["pinball"]) == (0.75, 2, 2)
+    with pytest.raises(sm.MergeError, match="quantile"):
+        loss + Pinball(ignore=-1)
+    with pytest.raises(TypeError, match=r"Pinball\(\).*from_logits"):
+        Pinball(from_logits=True)
 
 
-def test_a_changed_attribute_applies_from_then_on():
-    gap = Overshoot().update(0, 4).update(0, 4)
-    gap.margin = 3
-    assert gap.update(0, 4).update(0, 4).compute() == {"overshoot": 2.5}
+def test_a_row_metric_sees_all_groups_at_once_and_only_kept_rows():
+    calls = []
+
+    class Watched(Pinball):
+        def terms(self, y_true, y_pred):
+            calls.append(y_true.tolist())
+            return super().terms(y_true, y_pred)
+
+    groups = sm.GroupBy(Watched(nan_policy="omit")).update([4, math.nan, 2], [0, 0, 0], by=["a", "b", "c"])
+    assert calls[0] == [4, 2] and groups.worst("pinball") == [("a", 2), ("c", 1)]
+
+
+class Brier(RowMetric):
+    inputs = {"y_true": Role.LABEL, "y_pred": Role.PROBABILITY}
+
+    def terms(self, y_true, y_pred):
+        if y_pred.ndim == 1:
+            return {"square": (y_pred - y_true) ** 2}
+        return {"square": ((y_pred - np.eye(y_pred.shape[1])[y_true]) ** 2).sum(1)}
+
+    def results(self, square):
+        return {"own_brier": Result.mean(square, "lower", (0, 2))}
 
 
 @pytest.mark.parametrize(
-    ("base", "read", "key"),
-    [(sm.LogLoss, "mean", "log_loss"), (sm.Regression, "mae", "mae"), (sm.TopK, "accuracy", "accuracy@5")],
+    ("settings", "truth", "pred"),
+    [
+        ({}, [1, 0], [0.9, 0.3]),
+        ({"from_logits": True, "classes": ["a", "b"], "pos_label": "a"}, ["a", "b"], [2.0, -1.0]),
+        ({"from_logits": True, "ignore": -100}, [2, -100, 0], [[1.0, 2, 3], [math.nan] * 3, [0, 5, 1]]),
+    ],
 )
-def test_compute_goes_through_a_read_that_a_subclass_overrides(base, read, key):
-    subclass = type("Fixed", (base,), {read: lambda *_: 42.0})
-    assert sm.GroupBy(subclass()).update([1], [0.5], by="a").compute()[f"a/{key}"] == 42
+def test_a_row_metric_gets_probabilities(settings, truth, pred):
+    values = sm.Collection(Brier(), sm.Calibration(), **settings).update(truth, pred).compute()
+    assert values["own_brier"] == pytest.approx(values["brier"])
+    with pytest.raises(sm.InputError, match="from_logits"):
+        Brier().update([0], [[1.0, 2, 3]])
 
 
-@pytest.mark.filterwarnings("ignore::streammetrics.InputWarning")
-def test_the_released_way_may_use_our_newer_names_for_its_own_things():
-    class Own(Overshoot):
-        def __init__(self, margin=0.0):
+def test_a_row_metric_names_its_own_inputs():
+    class Rate(RowMetric):
+        inputs = {"errors": Role.NUMBER, "words": Role.NUMBER}
+
+        def terms(self, errors, words):
+            return {"errors": errors, "words": words}
+
+        def results(self, errors, words):
+            return {"rate": Result(lambda: errors.total() / words.total(), "lower")}
+
+    groups = sm.GroupBy(Rate()).update([1, 2], [10, 5], by=["a", "b"]).update(errors=1, words=10, by="a")
+    assert groups.compute() == {"rate": 0.16, "a/rate": 0.1, "b/rate": 0.4}
+
+
+def test_terms_must_fit_the_rows_and_the_results():
+    class Misnamed(Pinball):
+        def terms(self, y_true, y_pred):
+            return {"loss": y_true}
+
+    class Summed(Pinball):
+        def terms(self, y_true, y_pred):
+            return {"loss": y_true.sum(), "above": y_true}
+
+    with pytest.raises(TypeError, match="same names"):
+        Misnamed().update(1, 1)
+    with pytest.raises(TypeError, match="one number for each of 2 rows"):
+        Summed().update([1, 2], [1, 2])
+
+
+@pytest.mark.parametrize("metric", [Overshoot(), Pinball(), sm.LogLoss(), sm.GroupBy(Pinball()).total()])
+def test_settings_are_frozen(metric):
+    with pytest.raises(AttributeError, match="frozen"):
+        metric.margin = 3
+
+
+def test_a_setting_that_would_not_survive_a_reload_is_refused():
+    class Unsaved(Gap):
+        def __init__(self, scale=1.0, shape=np.abs):
+            super().__init__()
+            self.scale, self.shape = scale, shape
+
+    class Misspelt(Gap):
+        def __init__(self, scale=1.0):
+            super().__init__(factor=scale)
+
+    assert Unsaved().update(1, 3).count == 1
+    for make, message in [
+        (lambda: Unsaved(2), "scale.*super"),
+        (lambda: Unsaved(shape=np.square), "shape"),
+        (Misspelt, "same keyword"),
+        (lambda: Pinball({0.5}), "quantile.*cannot be saved"),
+    ]:
+        with pytest.raises(sm.InputError, match=message):
+            make()
+
+
+def test_a_list_that_was_passed_may_change_afterwards():
+    class Scaled(Overshoot):
+        def __init__(self, margin=(0,)):
             super().__init__(margin)
-            self._inputs = ["a"]
 
-        def _result(self):
-            return self._moments().mean()
-
-        def _results(self):
-            return {"own": self._result()}
-
-        def _compute(self, zero_division):
-            return self._results() | {"zero": int(zero_division)}
-
-    groups = sm.GroupBy(Own()).update([0, 0], [1, 3], by=["a", "b"])
-    assert groups.worst("own") == [("a", 1), ("b", 3)] and groups.compute()["zero"] == 0
-
-
-def test_a_method_that_is_replaced_after_first_use_is_not_bypassed():
-    class Agreeing(sm.ConfusionMatrix):
-        pass
-
-    truth, pred = np.arange(100_000) % 2, np.zeros(100_000, int)
-    assert Agreeing().update(truth, pred).accuracy() == 0.5
-    prepare = sm.ConfusionMatrix._prepare
-    Agreeing._prepare = lambda self, batch: prepare(self, batch.with_columns({"y_pred": batch.column("y_true")}))
-    assert Agreeing().update(truth, pred).accuracy() == 1
+    margin = [1]
+    scaled = Scaled(margin)
+    margin[0] = 5
+    assert sm.from_bytes(scaled.update(0, 4).to_bytes()).update(0, 4).compute() == {"overshoot": 3}

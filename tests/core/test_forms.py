@@ -64,7 +64,7 @@ def test_ragged_tags():
         (ConfusionMatrix(threshold=0.2), NUMBERS % 2, LOGITS[:, 0]),
         (Collection(ConfusionMatrix(), LogLoss(), from_logits=True), NUMBERS, LOGITS),
         (LogLoss(from_logits=True, one_hot=True), np.eye(3)[NUMBERS], LOGITS),
-        (Regression(), NUMBERS, LOGITS[:, 0]),
+        (Regression(multioutput=False), NUMBERS, LOGITS[:, 0]),
     ],
 )
 def test_each_element_of_a_sequence_is_a_row(form, template, true, pred):

@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 
 import streammetrics as sm
-from streammetrics.core.metric import MetricSpec
-from streammetrics.state.shared_map import SharedMap
+from streammetrics.core.metric_spec import MetricSpec
 
 from .subjects import SUBJECTS, Overshoot, draw, empty, filled
 
@@ -76,11 +75,11 @@ def test_worst_leaves_out_groups_where_the_metric_is_undefined():
     assert groups.worst("recall") == [("b", 0.5)]
 
 
-@pytest.mark.parametrize("keys", [np.arange(10**6), np.arange(200_000).astype(str)])
+@pytest.mark.parametrize("keys", [np.arange(2000), np.arange(2000).astype(str)])
 def test_too_many_groups_are_refused_before_any_is_tallied(keys, monkeypatch):
-    monkeypatch.delattr(MetricSpec, "tally")
-    monkeypatch.setattr("streammetrics.compose.keyed.split_by_key", None)
-    with pytest.raises(sm.InputError, match="over 100,000 groups"):
+    monkeypatch.setattr("streammetrics.compose.keyed.MAX_CELLS", 1000)
+    monkeypatch.setattr(MetricSpec, "tally", None)
+    with pytest.raises(sm.InputError, match="over 1,000 groups"):
         sm.GroupBy(sm.Mean()).update(np.ones(len(keys)), by=keys)
 
 
@@ -115,9 +114,9 @@ def test_chosen_keys_and_calling_agree_with_compute(name):
 
 def test_only_chosen_keys_are_worked_out(monkeypatch):
     both = sm.Collection(sm.LogLoss(), sm.Curves()).update([0, 1], [0.5, 0.5])
-    monkeypatch.setattr(sm.Curves, "_averaged", None)
+    monkeypatch.setattr(sm.Curves, "_values", None)
     assert both.compute(keys=["log_loss"]) == {"log_loss": pytest.approx(math.log(2))}
-    with pytest.raises(TypeError, match="not callable"):  # so the other keys do go that way
+    with pytest.raises(TypeError, match="callable"):  # so the other keys do go that way
         both.compute()
 
 
@@ -158,17 +157,11 @@ def test_a_slow_read_stalls_no_other_accumulator():
     assert slow.count == 3
 
 
-def test_a_window_reads_only_its_own_panes(monkeypatch):
-    window = sm.Window(sm.Mean(), "2s", step="1s", keep="1h").update(np.arange(500), time=np.arange(500))
-    monkeypatch.setattr(SharedMap, "__iter__", lambda self: iter(()) if not len(self) else pytest.fail("visited all"))
-    assert window.compute() == {"mean": 498.5} and window.count == 500
-
-
-def test_a_shared_map_leaves_those_that_it_was_made_from():
-    rng, versions = np.random.default_rng(0), [(SharedMap(), {})]
-    for step in range(60):
-        (shared, plain), updates = versions[-1], dict.fromkeys(map(str, rng.integers(0, 200, 9)), step)
-        removed = [*map(str, rng.integers(0, 200, 3))]
-        expected = {key: value for key, value in (plain | updates).items() if key not in removed}
-        versions.append((shared.changed(updates, removed), expected))
-    assert all(dict(shared) == plain and len(shared) == len(plain) for shared, plain in versions)
+@pytest.mark.parametrize("keep", [None, "1d"])
+def test_a_small_batch_and_the_newest_window_touch_few_cells(keep, monkeypatch):
+    window = sm.Window(sm.Mean(), "2s", step="1s", keep=keep).update(np.arange(50_000), time=np.arange(50_000))
+    sizes, add = [], MetricSpec.add
+    monkeypatch.setattr(MetricSpec, "add", lambda *given: sizes.extend(len(s.counts) for s in given[1]) or add(*given))
+    for step in range(50_000, 50_020):
+        assert window.update(step, time=step).compute() == window.current().compute() == {"mean": step - 0.5}
+    assert 0 < max(sizes) <= 20 and window.count == 50_020

@@ -9,7 +9,7 @@ import pytest
 import streammetrics as sm
 from streammetrics import threads
 from streammetrics.core import shards
-from streammetrics.core.metric import MetricSpec
+from streammetrics.core.metric_spec import MetricSpec
 
 from .subjects import SUBJECTS, Overshoot, draw, empty
 
@@ -29,7 +29,7 @@ def cut(monkeypatch):
 
     monkeypatch.setattr(shards, "_tally_in_shards", spied)
     monkeypatch.setattr(shards, "_LEAST", 300)
-    monkeypatch.setattr(sm.extend.Metric, "_shard_rows", lambda self, rows: (1, 1))
+    monkeypatch.setattr("streammetrics.core.metric_spec._shard_rows", lambda metric, rows: (1, 1))
     return outcomes
 
 

@@ -9,7 +9,7 @@ import streammetrics as sm
 from streammetrics import kernels, threads
 from streammetrics.state import sketch
 from streammetrics.state.sketch import Sketch, coarser, exact_keys, formats_holding
-from streammetrics.state.sketches import RawScores
+from streammetrics.state.sketches import Scores
 from streammetrics.stats.areas import AREAS, areas_of
 from streammetrics.stats.curve import Curve
 
@@ -77,19 +77,6 @@ def test_formats_hold_what_survives_a_cast():
     assert formats_holding(single[expected > 0, None]) == expected[expected > 0].tolist()
 
 
-def test_a_few_rows_are_binned_once_when_they_are_read(monkeypatch):
-    rng, sizes, of = np.random.default_rng(0), [], Sketch.of
-    truth, scores = rng.integers(2, size=100), rng.random(100)
-    whole = sm.Curves().update(truth, scores).to_bytes()
-    monkeypatch.setattr(Sketch, "of", lambda *given: sizes.append(len(given[0])) or of(*given))
-    total = sum(sm.Curves().update(truth[at : at + 1], scores[at : at + 1]) for at in range(100))
-    scores[:] = 0
-    assert not sizes
-    assert len(total._parts()[0]._held[1]) <= 8
-    assert total.to_bytes() == total.to_bytes() == whole
-    assert sizes == [100]
-
-
 def test_compute_builds_one_curve_and_hands_out_none_of_it(monkeypatch):
     built, build = [], Curve.__init__
     monkeypatch.setattr(Curve, "__init__", lambda *given: built.append(1) or build(*given))
@@ -109,15 +96,15 @@ def test_areas_side_by_side_are_those_of_each_curve(max_bins, spread, monkeypatc
     truth[:, 1], truth[:, 2], truth[:, 3] = -1, 0, 1
     weights = spread and 10.0 ** rng.uniform(-spread, spread, 5000)
     curves = sm.Curves(max_bins=max_bins, multilabel=True, ignore=-1).update(truth, rng.random((5000, 12)), weights)
-    sketches = curves._parts()[0].columns
-    expected = [[read(Curve(one, False)) for read in AREAS] for one in sketches]
-    np.testing.assert_array_equal([*areas_of(sketches).values()], expected)
+    sketches = curves._parts()[0]
+    expected = [[read(Curve(sketches.curve(at), False)) for read in AREAS] for at in range(12)]
+    np.testing.assert_array_equal(np.transpose([areas_of(sketches, area) for area in AREAS]), expected)
     monkeypatch.setattr(Curve, "__init__", None)
     np.testing.assert_array_equal(curves.compute(per_class=True)["average_precision/11"], expected[11][1])
 
 
 def test_areas_of_curves_with_no_bins():
-    assert np.isnan(areas_of([sketch.NO_SCORES] * 8)[sketch.NO_SCORES]).all()
+    assert np.isnan(areas_of(Sketches.of_columns([sketch.NO_SCORES] * 8, 2), Curve.roc_auc)).all()
 
 
 def test_threads_share_out_columns_and_leave_nothing_to_add(monkeypatch):
@@ -125,12 +112,12 @@ def test_threads_share_out_columns_and_leave_nothing_to_add(monkeypatch):
     batch = rng.integers(5, size=70_000), rng.random((70_000, 5))
     try:
         sm.set_num_threads(1)
-        alone = sm.Curves().update(*batch)
+        alone = sm.Curves(one_vs_rest=True).update(*batch)
         sm.set_num_threads(3)
         started, start = [], threads._start
         monkeypatch.setattr(threads, "_start", lambda *given: started.append(1) or start(*given))
-        rows = RawScores(batch[1], batch[0][:, None] == np.arange(5), None, None)
-        assert [*map(contents, rows.binned(2**15))] == [*map(contents, alone._parts()[0].columns)]
+        rows = Scores(batch[1], batch[0][:, None] == np.arange(5), None, None)
+        assert [*map(contents, rows.binned(2**15))] == [*map(contents, map(alone._parts()[0].curve, range(5)))]
         assert len(started) == 2
     finally:
         sm.set_num_threads(None)

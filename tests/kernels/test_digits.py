@@ -52,7 +52,7 @@ def test_tables_add_and_carry_alike_with_and_without_numba(seed, monkeypatch):
     def tables(with_numba):
         monkeypatch.setattr(kernels, "are_loaded", lambda: with_numba)
         first, second, opposite = (Table.of(*own) for own in raw)
-        return [first, second, both := Table.total([first, second]), Table.total([both, opposite])]
+        return [first, second, both := Table.add([first, second]), Table.add([both, opposite])]
 
     quick, plain = tables(True), tables(False)
     for one, other in zip(quick, plain, strict=True):
@@ -65,7 +65,7 @@ def test_tables_add_and_carry_alike_with_and_without_numba(seed, monkeypatch):
 def test_odd_weights_give_the_same_sums_in_any_batches(weight):
     terms, weights = np.arange(4096) / 7, np.full(4096, weight)
     quarters = [*map(moments.moments_of, np.split(terms, 4), np.split(weights, 4))]
-    assert sums_of(moments.moments_of(terms, weights)) == sums_of(Table.total(quarters))
+    assert sums_of(moments.moments_of(terms, weights)) == sums_of(Table.add(quarters))
 
 
 def test_subnormal_terms_count_where_the_cpu_flushes_them():

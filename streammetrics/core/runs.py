@@ -1,0 +1,65 @@
+"""A state that is kept as a few states, so that adding to it costs what is added and not what it holds."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from .conflicts import agreed
+from .spec import Path, Spec
+
+_SMALL = 1 << 16  # bytes, up to which a sum costs little more than a call
+
+
+class Runs:
+    """The sum of `states`, each under half the size of the one before. It never changes what it stands for.
+
+    So a row takes part in a few sums, however many rows follow it.
+    """
+
+    __slots__ = ("_last_member", "spec", "states")
+
+    def __init__(self, spec: Spec, *states: Any) -> None:
+        self.spec, self.states = spec, states
+        self._last_member: tuple[Path, Any] = ((), None)
+
+    def plus(self, states: Sequence[Any]) -> "Runs":
+        """Return the runs with these states too, or raise a Conflict."""
+        spec = self.spec
+        if not (states := [state for state in states if state is not spec.empty]):
+            return self
+        runs = [state for state in self.states if state is not spec.empty]
+        size = sum([state.nbytes for state in states])
+        is_near_a_limit = sum([state.usage for state in (*runs, *states)]) > 1 - 1e-9
+        while runs and (is_near_a_limit or runs[-1].nbytes <= max(2 * size, _SMALL)):
+            states.insert(0, runs.pop())
+            size += states[0].nbytes
+        new = states[0] if len(states) == 1 else spec.add(states)
+        for run in runs:
+            for known, other in zip(run.forms, new.forms, strict=True):
+                agreed(known, other)
+        return Runs(spec, *runs, new)
+
+    def state(self, path: Path = ()) -> Any:
+        """Return the sum, or that of one member. A member's costs nothing for the others."""
+        if not path:
+            if len(states := self.states) > 1:
+                self.states = states = (self.spec.add(states),)
+            return states[0]
+        if (last := self._last_member)[0] != path:
+            spec, own = self.at(path)
+            last = self._last_member = path, own[0] if len(own) == 1 else spec.add(own)
+        return last[1]
+
+    def at(self, path: Path) -> tuple[Spec, list[Any]]:
+        """Return a member's spec, and states that add up to its own."""
+        found = [self.spec.at(state, path) for state in self.states]
+        spec = found[0][0]
+        return spec, [state for _, state in found if state is not spec.empty] or [spec.empty]
+
+    @property
+    def nbytes(self) -> int:
+        return sum([state.nbytes for state in self.states])
+
+    @property
+    def room(self) -> int:
+        """So many more rows cannot take it past a limit."""
+        return int(max(1 - sum([state.usage for state in self.states]), 0) / self.spec.usage_per_row)
