@@ -14,6 +14,8 @@ SUITES = (
     "labels",
     "scores",
     "steps",
+    "cells",
+    "released",
     "ranking",
     "tables",
     "sequences",

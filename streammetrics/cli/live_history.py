@@ -98,7 +98,7 @@ class Histories:
         wanted = {span: [states[pane] for pane in _between(panes, *span)] for span in spans}
 
         def add_up(span: tuple[int, int]) -> Point:
-            return Point(timeline.template._of(timeline.spec.total_of(wanted[span])))
+            return Point(timeline.total_of(wanted[span]))
 
         return History([timeline.period(*span) for span in spans], self._memos[scale.width].recall(wanted, add_up))
 

@@ -76,7 +76,10 @@ class Overlap(Metric):
         found = np.flatnonzero((held + called > 0) & (used % span > 0))
         image = used[found] // span
         place = np.arange(len(found)) - edges_of(image, sieve.size)[image]
-        terms, held_classes = np.full((sieve.size, place.max() + 1, 2), np.nan), np.zeros((sieve.size, place.max() + 1), int)
+        terms, held_classes = (
+            np.full((sieve.size, place.max() + 1, 2), np.nan),
+            np.zeros((sieve.size, place.max() + 1), int),
+        )
         terms[image, place], held_classes[image, place] = (
             _terms(held[found], called[found], met[found]),
             used[found] % span - 1,

@@ -95,7 +95,7 @@ class DriftAlert(Rule):
             wanted.get(pane // width, []).append(state)
 
         def judge(number: int) -> set[Any]:
-            found = self._judge(timeline.template._of(timeline.spec.total_of(wanted[number])))
+            found = self._judge(timeline.total_of(wanted[number]))
             return {fault.group for fault in found.faults}
 
         return dict(zip(wanted, self._memos["windows"].recall(wanted, judge, room=HORIZON), strict=True))

@@ -1,7 +1,7 @@
 """Panes in order, as alerts read them from a Window or a monitor."""
 
 import time
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from ..compose.window import Window
@@ -48,7 +48,7 @@ class Timeline:
 
     def __init__(self, window: Window) -> None:
         self._window, self.template, self.spec = window.copy(), window._template, window._spec
-        self._windows: dict[int, Any] = {}  # their states, by last pane: all alerts of a page judge the same one
+        self._windows: dict[int, Any] = {}  # by last pane: all alerts of a page judge the same one
 
     def now(self) -> int:
         return int(time.time() * SECOND)
@@ -68,9 +68,12 @@ class Timeline:
         if last is None:
             return self.template.empty()
         if last not in self._windows:
-            states = self.states(last - self.spec.width + 1, last).values()
-            self._windows[last] = self.spec.template.add([self.spec.template.empty, *states])
-        return self.template._of(self._windows[last])
+            self._windows[last] = self.total_of([*self.states(last - self.spec.width + 1, last).values()])
+        return self._windows[last].copy()
+
+    def total_of(self, states: Sequence[Any]) -> Any:
+        """Return a new accumulator like the template, with the rows of some panes."""
+        return self.template._of(self.spec.template.add([self.spec.template.empty, *states]))
 
     def period(self, first: int, last: int) -> Period:
         return self.spec.start_of(first), self.spec.start_of(last + 1)

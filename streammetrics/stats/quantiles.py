@@ -27,7 +27,10 @@ class Quantiles:
         self._counts, are_whole = self._below, table.low == 0
         if table.low < 0:  # some other cell may be what has fractions
             scale = int(1 / table.unit)
-            self._counts, are_whole = unbounded(self._below) // scale, sums_within(unbounded(weights) % scale, self._edges) == 0
+            self._counts, are_whole = (
+                unbounded(self._below) // scale,
+                sums_within(unbounded(weights) % scale, self._edges) == 0,
+            )
         self._are_counts = are_whole & (self._counts[self._edges[1:] - 1] == rows)
 
     @cached

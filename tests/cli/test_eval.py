@@ -211,7 +211,9 @@ def test_the_mean_of_logged_scores(run):
 def test_units(run):
     run("eval log --mean metrics.acc --lower-is-better --by doc.subject --unit doc_id --save state", log=HARNESS)
     n = np.arange(200)
-    assert sm.load("state") == sm.GroupBy(sm.Jackknife(sm.Mean())).update(n % 4 > 0, by=["a", "b"] * 100, unit=n)
+    assert sm.load("state") == sm.GroupBy(sm.Jackknife(sm.Mean(better="lower"))).update(
+        n % 4 > 0, by=["a", "b"] * 100, unit=n
+    )
 
 
 def test_tasks_with_gaps(run):

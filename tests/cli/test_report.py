@@ -51,12 +51,12 @@ def test_small_groups_cannot_crowd_out_a_real_one(others, size):
 
 
 def test_large_groups_leave_room_for_a_small_bad_one():
-    groups = sm.GroupBy(sm.Mean()).update(np.ones(4000), by=np.arange(4000) % 40).update([9] * 20, by=99)
+    groups = sm.GroupBy(sm.Mean(better="lower")).update(np.ones(4000), by=np.arange(4000) % 40).update([9] * 20, by=99)
     assert re.search(r"the 30 worst of 41; those of under 30 rows come last(?s:.*)\n99 +20 +9.0", groups.report())
 
 
 def test_any_metric_heads_a_page_and_nearly_all_is_not_all():
-    assert "mean 100,001 Lower is better" in words(report.html(sm.Mean().update([1, 200_001.4]), "", {}))
+    assert "mean 100,001 Lower is better" in words(report.html(sm.Mean(better="lower").update([1, 200_001.4]), "", {}))
     nearly = sm.ConfusionMatrix().update([0, 1, 1], [0, 1, 0], [50_000, 49_999, 1])
     assert "accuracy 99.999" in words(report.html(nearly, "", {}))
 

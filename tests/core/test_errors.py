@@ -193,10 +193,10 @@ def test_the_limit_on_labels():
     assert matrix.count == 500_001
 
 
-@pytest.mark.parametrize(("template", "keyword"), [(GroupBy(Mean()), "by"), (Window(Mean(), "1s"), "time")])
+@pytest.mark.parametrize(("template", "keyword"), [(sm.GroupBy(sm.Mean()), "by"), (sm.Window(sm.Mean(), "1s"), "time")])
 def test_the_limit_on_groups_and_panes(template, keyword):
-    subject, keys = template.empty().update(1, **{keyword: -1}), np.arange(100_000)
-    with pytest.raises(sm.InputError, match=r"100,000 (groups|panes)"):
+    subject, keys = template.empty().update(1, **{keyword: -1}), np.arange(10_000_001, dtype=np.int32)
+    with pytest.raises(sm.InputError, match=r"10,000,000 (groups|panes)"):
         subject.update(keys, **{keyword: keys})
     assert subject == template.empty().update(1, **{keyword: -1})
 

@@ -49,7 +49,7 @@ def fresh(name):
 def test_every_subject_gives_the_bytes_of_the_whole_batch(name, weighted, cut, monkeypatch):
     rows, template = draw(name, 0, ROWS, weighted), fresh(name)
     is_plain = all(isinstance(column, np.ndarray) and column.dtype.kind in "biuf" for column in rows.values())
-    is_plain &= not rows.keys() & {"by", "time", "unit"} and name != "custom"
+    is_plain &= name != "custom"
     assert template.empty().update(**rows) == whole(template, monkeypatch, **rows)
     assert any(cut) == is_plain
 

@@ -143,7 +143,7 @@ def test_of_two_forms_the_earlier_stands(quick_gpu):
 
 
 def test_limits_and_the_clock_still_refuse(quick_gpu, monkeypatch):
-    monkeypatch.setattr("streammetrics.compose.keyed.MAX_MEMBERS", 3)
+    monkeypatch.setattr("streammetrics.compose.keyed.MAX_CELLS", 3)
     groups = sm.GroupBy(sm.Mean())
     for keys in ([1, 2], [3, 4], [2, 3]):
         groups.update(quick_gpu(torch.ones(2)), by=keys, non_blocking=True)

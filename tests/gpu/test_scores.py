@@ -118,7 +118,12 @@ def test_one_pass_serves_members_that_read_differently(gpu, monkeypatch):
 
 @pytest.mark.parametrize(
     ("template", "shape"),
-    [(sm.Curves(), (9, 3)), (sm.Curves(), (9,)), (sm.Regression(), (9,)), (sm.ConfusionMatrix(threshold=0.3), (9, 2))],
+    [
+        (sm.Curves(one_vs_rest=True), (9, 3)),
+        (sm.Curves(), (9,)),
+        (sm.Regression(), (9,)),
+        (sm.ConfusionMatrix(threshold=0.3), (9, 2)),
+    ],
 )
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 def test_what_needs_every_score_gets_them_in_one_transfer(quick_gpu, template, shape, dtype):

@@ -73,8 +73,9 @@ def test_formats_hold_what_survives_a_cast():
     assert {*expected} == {0, 1, 3, 5, 7}
     rows = np.full((len(values), 70), np.nan)
     rows[:, -1] = values
-    assert formats_holding(rows) == expected.tolist()
-    assert formats_holding(single[expected > 0, None]) == expected[expected > 0].tolist()
+    assert formats_holding(rows.ravel(), np.arange(len(rows) + 1) * 70).tolist() == expected.tolist()
+    held = single[expected > 0]
+    assert formats_holding(held, np.arange(len(held) + 1)).tolist() == expected[expected > 0].tolist()
 
 
 def test_compute_builds_one_curve_and_hands_out_none_of_it(monkeypatch):

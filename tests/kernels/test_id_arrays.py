@@ -1,6 +1,5 @@
 """Ids in arrays go through kernels, and must give the bytes that the same ids give in lists."""
 
-
 import numpy as np
 import pytest
 from scipy import sparse

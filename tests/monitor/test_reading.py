@@ -1,7 +1,6 @@
 """Scores, dimensions and units, and the view that alerts and pages read."""
 
 import math
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -87,24 +86,6 @@ def test_a_jackknife_takes_units_or_else_the_ids(place, monkeypatch, users):
 def test_a_unit_needs_a_jackknife(path):
     with pytest.raises(sm.InputError, match="no Jackknife"):
         Monitor(path, plain()).log_predictions(1, 1, unit="a")
-
-
-class Suspicious(sm.Regression):
-    def _prepare(self, batch):
-        if (batch.column("y_pred").values == 13).any():
-            batch.suspicions["luck"] = "13 is probably a slip."
-        return super()._prepare(batch)
-
-
-def test_a_suspicion_is_warned_of_once(path):
-    monitor = Monitor(path, plain(Suspicious()))
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        for name, pred in enumerate([1, 13, 13]):
-            monitor.log_predictions(name, pred)
-            monitor.log_labels(name, 1)
-        assert monitor.snapshot().count == 3
-    assert [(one.category, one.filename) for one in caught] == [(sm.InputWarning, __file__)]
 
 
 def test_a_view_parses_only_the_panes_that_have_changed(place, monkeypatch):

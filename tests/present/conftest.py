@@ -19,5 +19,5 @@ def pyplot():
 def odd():
     """Groups of collections, in which every class and group has a label that means something to some format."""
     rng = np.random.default_rng(0)
-    members = sm.Collection(sm.ConfusionMatrix(), sm.Curves(), classes=ODD_LABELS)
+    members = sm.Collection(sm.ConfusionMatrix(), sm.Curves(one_vs_rest=True), classes=ODD_LABELS)
     return sm.GroupBy(members).update(ODD_LABELS * 10, rng.random((60, 6)), by=rng.choice(ODD_LABELS, 60))

@@ -64,7 +64,7 @@ def test_report_shows_the_intervals_that_interval_gives():
 
 
 def test_groups_come_worst_first_and_only_the_worst_of_many():
-    report = sm.GroupBy(sm.Mean()).update(np.arange(100.0), by=np.arange(100)).report()
+    report = sm.GroupBy(sm.Mean(better="lower")).update(np.arange(100.0), by=np.arange(100)).report()
     assert "the 30 worst of 100" in report
     assert [line[0] for line in lines(report)[-30:]] == [str(group) for group in range(99, 69, -1)]
 
@@ -83,7 +83,7 @@ def test_rolling_shows_its_last_rows():
 
 
 class Total(extend.Metric):
-    _arguments = frozenset({"values"})
+    _inputs = {"values": extend.Role.NUMBER}
 
     def _prepare(self, batch):
         sieve, (values,) = extend.read_numbers(batch, self._reading, "values")
@@ -92,8 +92,8 @@ class Total(extend.Metric):
     def _tally(self, rows):
         return (extend.moments_of(rows["value"], rows.weight),)
 
-    def _compute(self, zero_division):
-        return {"total": self._moments().total()}
+    def _results(self):
+        return {"total": extend.Result(lambda: self._moments().total())}
 
 
 def test_a_custom_accumulator_gets_a_report_and_slices(pyplot):

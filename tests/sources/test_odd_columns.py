@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 import streammetrics as sm
-from streammetrics.extend import Metric, moments_of, read_numbers
+from streammetrics.extend import Metric, Result, moments_of, read_numbers
 from streammetrics.sources import files
 
 
@@ -83,8 +83,8 @@ class Gap(Metric):
     def _tally(self, rows):
         return (moments_of(rows["gap"], rows.weight),)
 
-    def _compute(self, zero_division):
-        return {"gap": self._moments().mean()}
+    def _results(self):
+        return {"gap": Result.mean(self._moments)}
 
 
 def test_a_custom_metric_reads_numbers(write):
