@@ -142,7 +142,7 @@ def class_curves():
     truth[:1000], scores = torch.arange(1000), logits.softmax(1)  # every class occurs
     return race(
         "update and macro ROC-AUC, 4,096 x 1,000 classes",
-        lambda: sm.Curves(one_vs_rest=True).update(truth, scores).roc_auc(),
+        lambda: sm.Curves().update(truth, scores).roc_auc(),
         {"torcheval": lambda: float(te.MulticlassAUROC(num_classes=1000).update(scores, truth).compute())},
         3,
         tolerance=1e-3,

@@ -9,7 +9,7 @@ import streammetrics as sm
 from streammetrics import kernels, threads
 from streammetrics.state import sketch
 from streammetrics.state.sketch import Sketch, coarser, exact_keys, formats_holding
-from streammetrics.state.sketches import Scores
+from streammetrics.state.sketches import Scores, Sketches
 from streammetrics.stats.areas import AREAS, areas_of
 from streammetrics.stats.curve import Curve
 
