@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 from ..core.showing import shown
-from ..inputs.routers import duration
+from ..inputs.keys.times import duration
 from ..monitor.parts import Parts, parts_of, result_of
 from ..monitor.rule import Rule
 from ..monitor.timeline import Answer, Memo, Timeline

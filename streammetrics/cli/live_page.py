@@ -8,7 +8,7 @@ from .. import present
 from ..compose.slice_views import window_span
 from ..core.result import badness
 from ..core.showing import interval_name, sections
-from ..inputs.routers import DAY, SECOND, duration, duration_text
+from ..inputs.keys.times import DAY, SECOND, duration, duration_text
 from ..monitor import Alert, Coverage, DriftAlert
 from ..monitor.health import Feed, length_text, moment_text
 from ..monitor.parts import WHOLE, order_of, result_of

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
-from ..inputs.routers import SECOND, duration
+from ..inputs.keys.times import SECOND, duration
 from ..monitor.health import Feed, length_text, moment_text
 from ..monitor.parts import WHOLE
 from ..monitor.rule import Rule

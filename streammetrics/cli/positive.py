@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..compose.templates import with_settings
-from ..inputs.classified import SCORE_COLUMNS
+from ..inputs.classes.classified import SCORE_COLUMNS
 
 _BINARY = (None, 2, [0, 1], [1, 0])
 

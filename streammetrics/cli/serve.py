@@ -4,7 +4,7 @@ import argparse
 from typing import Any
 
 from ..errors import InputError
-from ..inputs.routers import duration
+from ..inputs.keys.times import duration
 from .gates import parse_gate
 from .options import name_of, positive
 

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from ..core.accumulator import Accumulator
 from ..errors import InputError
-from ..inputs.classified import logit
+from ..inputs.classes.classified import logit
 from ..inputs.settings import checked_threshold
 from ..metrics.curves import Curves
 from ..metrics.distribution import Distribution

@@ -10,13 +10,13 @@ import numpy as np
 
 from ..core.accumulator import Accumulator, rebuilt
 from ..core.conflicts import agreed
-from ..core.holder import Holder
 from ..core.result import Better, Result, badness
 from ..core.runs import Runs
+from ..core.shared_state import Holder
 from ..core.showing import checked_level
 from ..core.spec import Spec
 from ..errors import InputError, require
-from ..inputs.routers import group_key
+from ..inputs.keys.groups import group_key
 from ..inputs.settings import listed, whole
 from ..present import Block, Picture, label
 from ..state.segments import Array

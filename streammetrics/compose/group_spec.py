@@ -9,8 +9,8 @@ from typing import Any
 
 from ..core.result import ResultItems
 from ..inputs.batch import Batch, Doubt, Form, Rows
+from ..inputs.keys.groups import ByKey, key_kind
 from ..inputs.roles import SAFE_KEYS, Safe
-from ..inputs.routers import ByKey, key_kind
 from ..state.format import check
 from ..state.keys import Keys
 from ..state.segments import Array

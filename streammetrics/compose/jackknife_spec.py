@@ -10,8 +10,8 @@ from ..core.conflicts import agreed
 from ..core.result import ResultItems
 from ..core.spec import Spec
 from ..inputs.batch import Batch, Rows
+from ..inputs.keys.units import HASH_MODULUS, ByUnit, placed
 from ..inputs.roles import SAFE_KEYS, Safe
-from ..inputs.units import HASH_MODULUS, ByUnit, placed
 from ..state.format import Reader, check
 from ..state.keys import Keys
 from ..state.segments import Array, distinct

@@ -6,7 +6,7 @@ from typing import Any, Self
 from ..core.accumulator import Accumulator, rebuilt
 from ..core.spec import Spec
 from ..errors import InputError, require
-from ..inputs.routers import FURTHEST, duration, duration_text, instant
+from ..inputs.keys.times import FURTHEST, duration, duration_text, instant
 from ..present import Block, Note, Picture
 from ..state.keys import Keys
 from ..state.segments import distinct

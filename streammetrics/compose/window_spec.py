@@ -14,8 +14,17 @@ from ..core.result import ResultItems
 from ..core.spec import Spec
 from ..errors import InputError
 from ..inputs.batch import Batch, Doubt, Rows
+from ..inputs.keys.times import (
+    EPOCH,
+    FURTHEST,
+    LAST_DATE,
+    SECOND,
+    ByPane,
+    dates_or_seconds,
+    duration_text,
+    lead_allowed,
+)
 from ..inputs.roles import Safe
-from ..inputs.routers import EPOCH, FURTHEST, LAST_DATE, SECOND, ByPane, dates_or_seconds, duration_text, lead_allowed
 from ..state.keys import Keys
 from ..state.segments import NO_CELLS, Array, cells_of, edges_from, sums_within
 from .keyed import KeyedSpec, KeyedState

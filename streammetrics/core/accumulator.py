@@ -16,9 +16,9 @@ from ..threads import cached
 from . import saving
 from .batches import Call
 from .conflicts import Conflict, common_description, refuse_difference
-from .holder import Holder
 from .result import Result, Results, caveat_text
 from .runs import Runs
+from .shared_state import Holder
 from .showing import Showable, checked_level
 from .spec import Path, Spec
 from .updating import check_and_add

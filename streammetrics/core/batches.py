@@ -3,7 +3,7 @@
 import sys
 from typing import Any, NamedTuple
 
-from ..gpu.shipment import Shipment, has_remote
+from ..gpu.device_batch import Shipment, has_remote
 from ..inputs.arguments import named_arguments
 from ..inputs.batch import Batch
 from .spec import Spec

@@ -12,8 +12,8 @@ import numpy as np
 from ..errors import InputError
 from ..gpu.reduction import COUNTED, Counted
 from ..inputs.batch import Batch, Form, Rows
+from ..inputs.keys.splitting import split_by_cell
 from ..inputs.roles import Safe
-from ..inputs.splitting import split_by_cell
 from ..state.format import Reader, Writer, check
 from ..state.segments import FIRST_CELL, Array, Targets, added_by
 from ..threads import in_parts

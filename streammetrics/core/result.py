@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 
 from ..errors import InputError
-from ..inputs.convert import to_lists
+from ..inputs.arrays.convert import to_lists
 from ..inputs.settings import Label
 from ..state.moments import Moments
 from ..state.segments import Array

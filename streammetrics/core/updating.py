@@ -3,16 +3,16 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from ..fast.batch_buffers import RowsLane, first_record
+from ..fast.device_buffer import DeviceLane
+from ..fast.shards import tally_large
+from ..gpu.device_batch import Shipment
 from ..gpu.reduction import COUNTED
-from ..gpu.shipment import Shipment
 from ..inputs.batch import Doubt, Rows
 from .batches import Call, batch_of, is_on_device
-from .buffer import RowsLane, first_record
 from .conflicts import Conflict
-from .device_lane import DeviceLane
-from .holder import Holder, most_cost
 from .runs import Runs
-from .shards import tally_large
+from .shared_state import Holder, most_cost
 from .spec import Path, Spec
 
 

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..errors import InputError
+from ..inputs.arrays.column import Array, Column
+from ..inputs.arrays.convert import to_column
 from ..inputs.batch import Batch, Sieve
-from ..inputs.class_scores import ClassScores, Scan
-from ..inputs.column import Array, Column
-from ..inputs.convert import to_column
-from ..inputs.layout import Layout, Shape, classes_last, layout_of
+from ..inputs.classes.class_scores import ClassScores, Scan
+from ..inputs.classes.layout import Layout, Shape, classes_last, layout_of
 from ..inputs.roles import Role
 from ..inputs.settings import Reading
 from ..kernels.limits import IMPROBABLE, MISSING, ORDER_ONLY

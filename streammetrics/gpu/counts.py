@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..inputs.column import Array
+from ..inputs.arrays.column import Array
 from ..state.confusion import ConfusionCounts
 from ..state.moments import MomentSums
 from ..state.table import Table

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
-from ..inputs.column import Array
+from ..inputs.arrays.column import Array
 
 
 def is_remote(value: Any) -> bool:

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..inputs.arrays.column import Array
 from ..inputs.batch import Batch
-from ..inputs.classified import logit
-from ..inputs.column import Array
+from ..inputs.classes.classified import logit
 from ..inputs.settings import Reading
 from ..state.table import Table
 from . import device, launch

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..inputs.column import BFLOAT16, rounded_to
+from ..inputs.arrays.column import BFLOAT16, rounded_to
 from ..kernels.limits import EPSILON, IMPROBABLE, MISSING, SLACK, SUM_SLACK
 from .records import (
     BAD_SUM,

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from ..inputs.arrays.column import Array
 from ..inputs.batch import Batch, Sieve
-from ..inputs.column import Array
-from ..inputs.queries import Queries
+from ..inputs.ranking.queries import Queries
 from ..inputs.roles import Role
 from ..inputs.settings import Reading
 from . import device

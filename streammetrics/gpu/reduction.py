@@ -5,8 +5,8 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from ..inputs.arrays.column import Array
 from ..inputs.batch import Batch
-from ..inputs.column import Array
 from ..inputs.roles import Role
 from ..inputs.settings import Reading
 

@@ -11,8 +11,8 @@ import numpy as np
 from ..errors import InputError
 from ..state.keys import Keys, united
 from ..state.segments import extremes
-from .column import NOT_A_NUMBER, Array, Column
-from .convert import to_column, to_row_column
+from .arrays.column import NOT_A_NUMBER, Array, Column
+from .arrays.convert import to_column, to_row_column
 from .names import check_pandas, order_by_name, reordered
 from .settings import Reading
 

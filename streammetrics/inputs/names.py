@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from ..errors import InputError
-from .column import Column
+from .arrays.column import Column
 from .settings import Reading, listed
 
 _TRUTH_NAMES = {"y_true", "true", "truth", "label", "labels", "target", "actual", "gold"}

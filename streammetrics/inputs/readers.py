@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
+from .arrays.column import Array
+from .arrays.convert import to_lists
 from .batch import Batch, Sieve
-from .classified import SCORE_COLUMNS, Classified, ManyScores
-from .column import Array
-from .convert import to_lists
+from .classes.classified import SCORE_COLUMNS, Classified, ManyScores
 from .roles import Inputs, Role
 from .settings import Reading, scalar
 from .values import read_numbers

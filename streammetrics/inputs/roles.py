@@ -9,11 +9,11 @@ import numpy as np
 
 from ..kernels.limits import SLACK
 from ..state.segments import extremes
+from .arrays.column import Array, Column, widened
 from .batch import Form
-from .classified import SCORE_COLUMNS
-from .column import Array, Column, widened
-from .indicators import LABEL_COLUMNS
-from .labels import LABEL_TYPE, PADDING
+from .classes.classified import SCORE_COLUMNS
+from .classes.indicators import LABEL_COLUMNS
+from .classes.labels import LABEL_TYPE, PADDING
 from .settings import Reading
 
 _LARGEST = 2**53 - 1  # float64 holds every integer up to here, and no product of a few such numbers overflows

@@ -8,8 +8,8 @@ import numpy as np
 
 from ..errors import InputError
 from ..threads import cached
-from .column import Array, is_float, is_number, plain
-from .convert import to_lists
+from .arrays.column import Array, is_float, is_number, plain
+from .arrays.convert import to_lists
 
 Label = int | str
 Classes = int | Iterable[Any] | None

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from .arrays.column import Array, Column
+from .arrays.convert import Ragged
 from .batch import Batch, Sieve, rows_key
-from .column import Array, Column
-from .convert import Ragged
-from .layout import shapes_differ
-from .sequences import numbers_end_to_end
+from .classes.layout import shapes_differ
+from .sequences.ragged import numbers_end_to_end
 from .settings import Reading
 
 

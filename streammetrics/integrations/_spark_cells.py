@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from ..core.accumulator import Accumulator
 from ..errors import InputError, MergeError, require
-from ..inputs.column import Array
+from ..inputs.arrays.column import Array
 from ..inputs.roles import Role
 from ..sources import frames
 from ..sources.columns import A, Columns

@@ -14,7 +14,7 @@ from ..compose.collection_spec import MemberStates
 from ..core.spec import Leaf
 from ..core.sums import Sums
 from ..errors import require
-from ..inputs.column import Array
+from ..inputs.arrays.column import Array
 from ..sources import frames
 from ..sources.columns import A, Columns
 from ..state.confusion import ConfusionCounts

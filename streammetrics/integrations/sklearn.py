@@ -9,7 +9,7 @@ from ..compose.templates import checked_template, with_settings
 from ..core.accumulator import Accumulator
 from ..core.spec import Leaf
 from ..errors import InputError, require, warn
-from ..inputs.column import Array, plain
+from ..inputs.arrays.column import Array, plain
 from ..inputs.roles import Role
 from ..inputs.settings import Label, is_label, listed
 

@@ -9,9 +9,9 @@ import numpy as np
 from ..core.metric import Metric
 from ..core.result import SHARE, Result, Results, explained
 from ..core.sums import Parts, Sums
+from ..inputs.arrays.column import Array
 from ..inputs.batch import Batch, Rows
-from ..inputs.classified import SCORE_COLUMNS, Classified
-from ..inputs.column import Array
+from ..inputs.classes.classified import SCORE_COLUMNS, Classified
 from ..inputs.roles import Inputs, Role
 from ..inputs.settings import Classes, ReadingSettings, whole
 from ..present import Block, Picture

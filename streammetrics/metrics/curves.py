@@ -12,10 +12,10 @@ from ..core.metric import Metric
 from ..core.result import SHARE, Result, Results, explained
 from ..core.sums import Parts, Sums
 from ..errors import InputError
+from ..inputs.arrays.column import Array
 from ..inputs.batch import Batch, Rows
-from ..inputs.classified import SCORE_COLUMNS, Classified, ManyScores
-from ..inputs.column import Array
-from ..inputs.indicators import LABEL_COLUMNS, masks_entries, read_multilabel
+from ..inputs.classes.classified import SCORE_COLUMNS, Classified, ManyScores
+from ..inputs.classes.indicators import LABEL_COLUMNS, masks_entries, read_multilabel
 from ..inputs.roles import Inputs, Role
 from ..inputs.settings import Classes, Label, ReadingSettings, choice, listed, real, refuse, scalar, whole
 from ..present import Block, Picture, draw

@@ -9,9 +9,9 @@ from ..core.result import NOT_NEGATIVE, Result, Results
 from ..core.row_metric import RowMetric
 from ..core.sums import Parts
 from ..gpu.counts import ClassTable
+from ..inputs.arrays.column import Array
 from ..inputs.batch import Batch, Sieve
-from ..inputs.classified import SCORE_COLUMNS, Classified
-from ..inputs.column import Array
+from ..inputs.classes.classified import SCORE_COLUMNS, Classified
 from ..inputs.roles import Role
 from ..inputs.settings import Classes, ReadingSettings
 from ..state.exact import each

@@ -5,8 +5,8 @@ from typing import Any, Self
 from ..core.metric import Metric
 from ..core.result import Better, Result, Results
 from ..core.row_metric import RowMetric
+from ..inputs.arrays.column import Array
 from ..inputs.batch import Batch, Sieve
-from ..inputs.column import Array
 from ..inputs.roles import Role
 from ..inputs.settings import NanPolicy, choice
 from ..state.moments import Moments

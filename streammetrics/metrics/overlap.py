@@ -6,16 +6,15 @@ from typing import Any, Literal, Unpack
 
 import numpy as np
 
-from ..core.class_reads import checked_labels
 from ..core.metric import Metric
 from ..core.result import SHARE, Result, Results, explained
 from ..core.sums import Parts, Sums
+from ..inputs.arrays.column import Array
+from ..inputs.arrays.convert import Ragged
 from ..inputs.batch import Batch, Rows
-from ..inputs.column import Array
-from ..inputs.convert import Ragged
-from ..inputs.elements import axes_of, read_channels, read_elements
-from ..inputs.indicators import LABEL_COLUMNS
+from ..inputs.classes.indicators import LABEL_COLUMNS
 from ..inputs.roles import Inputs, Role
+from ..inputs.sequences.elements import axes_of, read_channels, read_elements
 from ..inputs.settings import Classes, Label, ReadingSettings, checked_threshold, choice, refuse
 from ..present import Block, Grid, label
 from ..state.exact import per_cell, quotient
@@ -24,6 +23,7 @@ from ..state.segments import compacted, edges_from, edges_of, float_sums_within,
 from ..stats.areas import mean_of_defined
 from ..stats.per_class import Labels, Score
 from ..threads import cached
+from .class_reads import checked_labels
 
 MAX_CLASSES = 10_000  # each image has two terms for each
 _NAMES = ("dice", "iou")  # in the order of a class's terms

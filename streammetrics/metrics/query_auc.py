@@ -7,10 +7,10 @@ import numpy as np
 from .. import kernels
 from ..core.result import SHARE, Result, Results
 from ..core.row_metric import RowMetric
+from ..inputs.arrays.column import Array
 from ..inputs.batch import Batch, Form, Sieve
-from ..inputs.classified import SCORE_COLUMNS, Classified, ManyScores
-from ..inputs.column import Array
-from ..inputs.queries import Queries, has_label_per_row, read_graded
+from ..inputs.classes.classified import SCORE_COLUMNS, Classified, ManyScores
+from ..inputs.ranking.queries import Queries, has_label_per_row, read_graded
 from ..inputs.roles import Role
 from ..inputs.settings import DEFAULTS, Classes, NanPolicy
 from ..state.moments import Moments

@@ -14,14 +14,14 @@ from ..core.sums import Parts
 from ..errors import InputError
 from ..gpu.ranking import Heads
 from ..inputs.arguments import ABSENT
+from ..inputs.arrays.column import Array
 from ..inputs.batch import Batch, Form, Rows, Sieve
-from ..inputs.classified import SCORE_COLUMNS, Classified, ManyScores
-from ..inputs.column import Array
-from ..inputs.cutoffs import cutoffs, place_of
-from ..inputs.id_arrays import read_id_arrays
-from ..inputs.ids import read_ids
-from ..inputs.named import with_class_order
-from ..inputs.queries import Queries, has_label_per_row, read_graded
+from ..inputs.classes.classified import SCORE_COLUMNS, Classified, ManyScores
+from ..inputs.classes.named import with_class_order
+from ..inputs.ranking.cutoffs import cutoffs, place_of
+from ..inputs.ranking.id_arrays import read_id_arrays
+from ..inputs.ranking.ids import read_ids
+from ..inputs.ranking.queries import Queries, has_label_per_row, read_graded
 from ..inputs.roles import Inputs, Role
 from ..inputs.settings import DEFAULTS, Classes, NanPolicy, choice, real, refuse
 from ..present import Picture

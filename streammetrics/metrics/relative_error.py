@@ -4,8 +4,8 @@ import numpy as np
 
 from ..core.result import NOT_NEGATIVE, Result, Results
 from ..core.row_metric import RowMetric
+from ..inputs.arrays.column import Array
 from ..inputs.batch import Batch, Sieve
-from ..inputs.column import Array
 from ..inputs.values import refuse_infinite
 from ..state.exact import quotient
 from ..state.moments import Moments

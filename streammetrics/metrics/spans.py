@@ -6,16 +6,15 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..core.class_reads import MatchReads, averaged
 from ..core.metric import Metric
 from ..core.result import SHARE, Result, Results, explained, once
 from ..core.sums import Parts, Sums
 from ..errors import InputError
+from ..inputs.arrays.column import Array
 from ..inputs.batch import Batch, Rows
-from ..inputs.classified import SCORE_COLUMNS
-from ..inputs.column import Array
-from ..inputs.elements import Elements, read_elements
+from ..inputs.classes.classified import SCORE_COLUMNS
 from ..inputs.roles import Inputs, Role
+from ..inputs.sequences.elements import Elements, read_elements
 from ..inputs.settings import Classes, Label, NanPolicy, Reading, choice, refuse
 from ..present import Block, Picture
 from ..present.class_views import per_class, per_class_picture
@@ -24,6 +23,7 @@ from ..state.moments import NO_MOMENTS, moments_of
 from ..state.table import Table
 from ..stats.per_class import HEADLINE, ClassCounts
 from ..stats.tagging import SCHEMES, Tag, parsed, prefix_number, span_starts, stray_tags
+from .class_reads import MatchReads, averaged
 
 _NO_SPAN = ""  # the other side of a span that was missed or made up. No kind has this name
 

@@ -13,8 +13,8 @@ from ..core.sums import Parts, Sums
 from ..gpu.counts import ClassTable
 from ..inputs.arguments import ABSENT
 from ..inputs.batch import Batch, Rows
-from ..inputs.classified import Classified
-from ..inputs.cutoffs import cutoffs, place_of
+from ..inputs.classes.classified import Classified
+from ..inputs.ranking.cutoffs import cutoffs, place_of
 from ..inputs.roles import Inputs, Role
 from ..inputs.settings import Classes, ReadingSettings
 from ..present import Picture

@@ -13,7 +13,7 @@ from ..core.accumulator import Accumulator
 from ..core.result import Better
 from ..core.showing import checked_level
 from ..errors import InputError
-from ..inputs.routers import duration, duration_text
+from ..inputs.keys.times import duration, duration_text
 from ..inputs.settings import real
 from ..stats.detectors import change_point, onset_of_alarm
 from .evidence import HORIZON, Steps, steps_by_group

@@ -17,7 +17,7 @@ from ..core.conflicts import Conflict, agreed
 from ..errors import InputError
 from ..inputs.arguments import ABSENT
 from ..inputs.batch import Form
-from ..inputs.routers import SECOND, duration
+from ..inputs.keys.times import SECOND, duration
 from ..inputs.settings import choice, whole
 from .halves import Halves, LogCall
 from .reading import MonitorReader, blaming

@@ -6,7 +6,7 @@ least `spacing` apart. A wrong clock must run for several spacings before it has
 
 from collections.abc import Sequence
 
-from ..inputs.routers import SECOND
+from ..inputs.keys.times import SECOND
 
 MARKS = 5
 SKEW = 300 * SECOND  # by which the clocks of sound hosts may differ

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.result import Result
-from ..inputs.column import Array
+from ..inputs.arrays.column import Array
 from ..stats import detectors
 from ..stats.intervals import normal_quantile
 from .parts import WHOLE, Parts, doubt_of, parts_of, result_of

@@ -14,16 +14,17 @@ from ..core.batches import loss_readings
 from ..core.conflicts import Conflict, agreed
 from ..errors import InputError
 from ..inputs.arguments import ABSENT
+from ..inputs.arrays.column import Array, Column
+from ..inputs.arrays.convert import Ragged, to_column, to_lists
 from ..inputs.batch import Batch, Form, Rows, Sieve
-from ..inputs.classified import SCORE_COLUMNS
-from ..inputs.column import Array, Column
-from ..inputs.convert import Ragged, to_column, to_lists
-from ..inputs.labels import factorized
-from ..inputs.portable import portable_column
+from ..inputs.classes.classified import SCORE_COLUMNS
+from ..inputs.classes.labels import factorized
+from ..inputs.classes.portable import portable_column
+from ..inputs.keys.groups import ByKey, combined
+from ..inputs.keys.times import DAY, microseconds
+from ..inputs.keys.units import ByUnit
 from ..inputs.roles import Role
-from ..inputs.routers import DAY, ByKey, combined, microseconds
 from ..inputs.settings import Reading, is_label, scalar
-from ..inputs.units import ByUnit
 from .scores import scores_of
 from .store import LABELS, PREDICTIONS, Columns, Side
 from .values import Values, encoded, with_units

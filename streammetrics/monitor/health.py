@@ -7,8 +7,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..inputs.column import Array
-from ..inputs.routers import EPOCH, SECOND
+from ..inputs.arrays.column import Array
+from ..inputs.keys.times import EPOCH, SECOND
 from ..threads import cached
 from .coverage import Coverage
 from .timeline import Choice, Timeline

@@ -5,7 +5,7 @@ import sqlite3
 from typing import Any
 
 from ..errors import FormatError, InputError
-from ..inputs.routers import duration
+from ..inputs.keys.times import duration
 from . import ledger
 from .clock import MARKS
 from .rules import tick_of

@@ -14,7 +14,7 @@ from ..core.conflicts import common_description
 from ..errors import InputError, MergeError, warn
 from ..inputs.arguments import ABSENT
 from ..inputs.batch import Form
-from ..inputs.routers import SECOND, duration, duration_text
+from ..inputs.keys.times import SECOND, duration, duration_text
 from ..inputs.settings import choice
 from .buffered import BufferedLog
 from .coverage import Coverage, by_window

@@ -13,7 +13,7 @@ from ..compose.window import Window
 from ..core.conflicts import Conflict
 from ..errors import InputError
 from ..inputs.batch import Rows
-from ..inputs.routers import ByKey
+from ..inputs.keys.groups import ByKey
 from ..state.format import Reader, Writer
 from .halves import batch_of, group_key_of
 from .store import Answer, Piece

@@ -9,9 +9,9 @@ import numpy as np
 
 from ..errors import InputError
 from ..inputs.batch import Form, Rows
-from ..inputs.classified import SCORE_COLUMNS
-from ..inputs.labels import LABEL_TYPE
-from ..inputs.routers import SECOND
+from ..inputs.classes.classified import SCORE_COLUMNS
+from ..inputs.classes.labels import LABEL_TYPE
+from ..inputs.keys.times import SECOND
 from . import ledger as names
 from .halves import Cell, Halves, form_of
 from .join import Join, pairs_of, picked, places_by

@@ -11,7 +11,7 @@ from ..compose.rolling import Rolling
 from ..compose.window import Duration, Window
 from ..core.accumulator import Accumulator
 from ..errors import InputError
-from ..inputs.routers import duration
+from ..inputs.keys.times import duration
 from ..inputs.settings import whole
 from ..threads import cached
 from .health import Feed

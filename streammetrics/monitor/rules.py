@@ -6,7 +6,7 @@ from typing import Any
 from ..compose.window import Window
 from ..core.accumulator import rebuilt
 from ..errors import InputError
-from ..inputs.routers import SECOND, duration
+from ..inputs.keys.times import SECOND, duration
 from .clock import SKEW
 from .halves import LogCall
 from .scores import scores_template

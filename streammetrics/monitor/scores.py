@@ -6,10 +6,10 @@ import numpy as np
 
 from ..compose.group_by import GroupBy
 from ..compose.window import Window
+from ..inputs.arrays.column import Array
 from ..inputs.batch import Form
-from ..inputs.classified import SCORE_COLUMNS
-from ..inputs.column import Array
-from ..inputs.routers import duration_text
+from ..inputs.classes.classified import SCORE_COLUMNS
+from ..inputs.keys.times import duration_text
 from ..inputs.settings import Reading
 from ..metrics.distribution import Distribution
 from .values import Values

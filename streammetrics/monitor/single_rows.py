@@ -13,8 +13,8 @@ import numpy as np
 from ..compose.window import Window
 from ..inputs.arguments import ABSENT
 from ..inputs.batch import Form
+from ..inputs.keys.times import seconds_of
 from ..inputs.roles import SAFE_WEIGHTS, Safe
-from ..inputs.routers import seconds_of
 from .halves import Halves, LogCall
 from .store import LABELS, PREDICTIONS
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from ..compose.window import Window
-from ..inputs.routers import SECOND
+from ..inputs.keys.times import SECOND
 from .verdict import Period
 
 Task = TypeVar("Task", bound=Hashable)

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from ..inputs.column import BFLOAT16, Column
-from ..inputs.convert import to_column, to_lists
+from ..inputs.arrays.column import BFLOAT16, Column
+from ..inputs.arrays.convert import to_column, to_lists
 from ..inputs.settings import is_label, scalar
 
 # The other types are a dtype and a row's shape, such as "f4" (the bits, as an integer) or "f4 10" (base64).

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..inputs.column import Array
-from ..inputs.routers import EPOCH
+from ..inputs.arrays.column import Array
+from ..inputs.keys.times import EPOCH
 
 _HOUR, _DAY = 3600, 86_400
 _STEPS = [0.001, 0.005, 0.02, 0.1, 0.5, 1, 2, 5, 15, 30, 60, 120, 300, 600, 900, 1800]  # seconds

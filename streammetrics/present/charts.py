@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ..inputs.routers import seconds_of
+from ..inputs.keys.times import seconds_of
 from .axes import Axis, finite, named_axis, number_axis, time_axis
 from .blocks import Dots, Heatmap, Lines, Picture, Series, compact, number, printable, shortened, text_width
 from .escaping import escaped, linked

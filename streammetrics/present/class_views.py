@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..inputs.column import Array
+from ..inputs.arrays.column import Array
 from ..stats.margins import Margins
 from ..stats.per_class import AVERAGES, HEADLINE, ClassCounts, amounts, f1
 from .blocks import Block, Dots, Grid, Heatmap, Note, Series, label, number

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..errors import InputError
-from ..inputs.convert import to_lists
+from ..inputs.arrays.convert import to_lists
 from . import queries
 from .chunk import Chunk, in_source, is_nested
 from .column_types import reads_ids

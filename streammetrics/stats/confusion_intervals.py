@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from ..inputs.column import Array
+from ..inputs.arrays.column import Array
 from ..inputs.settings import Label
 from .intervals import Interval, bounded, normal_quantile, student_quantile
 from .margins import Margins

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from ..inputs.classified import logit
-from ..inputs.column import Array
+from ..inputs.arrays.column import Array
+from ..inputs.classes.classified import logit
 from ..state.sketch import Sketch
 from ..threads import cached
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..inputs.column import Array
+from ..inputs.arrays.column import Array
 
 _ODDS_SHIFTS = 2.0 ** np.arange(-5, 2) * math.log(2)
 _MEAN_SHIFTS = 2.0 ** np.arange(-7, 0)  # in standard deviations of one row

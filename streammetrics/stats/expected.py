@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..inputs.column import Array
+from ..inputs.arrays.column import Array
 from ..state.sketch import Sketch, coarser, exact_keys
 from .quantiles import on_one_grid
 

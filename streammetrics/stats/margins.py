@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..inputs.column import Array
+from ..inputs.arrays.column import Array
 from ..inputs.settings import Label
 from ..state.confusion import ConfusionCounts
 from ..state.exact import quotient

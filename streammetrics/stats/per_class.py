@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from ..inputs.column import Array
+from ..inputs.arrays.column import Array
 from ..inputs.settings import Label
 from ..state.confusion import ConfusionCounts
 from ..state.exact import per_cell, quotient, root_of_quotient, to_float, unbounded, where

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..inputs.column import Array
+from ..inputs.arrays.column import Array
 from ..state.exact import per_cell, quotient, unbounded
 from ..state.segments import sums_within
 from ..state.sketch import Sketch, upper_edges

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..inputs.column import Array
+from ..inputs.arrays.column import Array
 
 SCHEMES = {None: "OBIESLU", "IOB2": "OBI", "IOBES": "OBIES", "BILOU": "OBILU"}  # the prefixes of each
 _OUTSIDE, _BEGIN, _INSIDE, _END, _SINGLE = range(5)

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 import streammetrics as sm
 from streammetrics.compose import keyed
-from streammetrics.core import holder
+from streammetrics.core import shared_state as holder
 from streammetrics.core.metric_spec import MetricSpec
 
 from .subjects import SUBJECTS, changed, draw, empty, take

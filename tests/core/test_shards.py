@@ -8,8 +8,8 @@ import pytest
 
 import streammetrics as sm
 from streammetrics import threads
-from streammetrics.core import shards
 from streammetrics.core.metric_spec import MetricSpec
+from streammetrics.fast import shards
 
 from .subjects import SUBJECTS, Overshoot, draw, empty
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import streammetrics as sm
-from streammetrics.core import holder
+from streammetrics.core import shared_state as holder
 from streammetrics.gpu import device
 
 torch = pytest.importorskip("torch")

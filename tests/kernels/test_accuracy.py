@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import streammetrics as sm
-from streammetrics.inputs.class_scores import ClassScores
-from streammetrics.inputs.column import BFLOAT16, Column
+from streammetrics.inputs.arrays.column import BFLOAT16, Column
+from streammetrics.inputs.classes.class_scores import ClassScores
 from streammetrics.kernels import elementary, limits
 
 

@@ -1,0 +1,1 @@
+"""Labels and class scores."""

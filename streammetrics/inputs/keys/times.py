@@ -1,0 +1,154 @@
+"""Times and durations, and the column `time=`, which sends rows to panes."""
+
+import datetime as dt
+import re
+import time
+from typing import Any
+
+import numpy as np
+
+from ...errors import InputError
+from ...state.keys import Keys
+from ...state.segments import distinct, extremes
+from ..arrays.column import Array, Column, is_number
+from ..batch import Sieve
+from ..settings import refuse, scalar
+
+SECOND = 10**6  # times are whole microseconds since 1970, in UTC
+DAY = 86_400 * SECOND
+EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
+_UNITS = {"ms": 1000, "s": SECOND, "m": 60 * SECOND, "h": 3600 * SECOND, "d": DAY, "w": 7 * DAY}
+# The years 702 to 3237. As milliseconds, anything after April 1971 lies beyond.
+FURTHEST = 4 * 10**10 * SECOND
+LAST_DATE = 21991231  # of those that a number may be meant to spell
+
+
+def duration(name: str, value: Any) -> int:
+    """A timedelta, or text such as "90s" or "7d", in microseconds."""
+    length = 0
+    if isinstance(value, np.timedelta64) and np.datetime_data(value.dtype)[0] not in ("Y", "M", "generic"):
+        length = int(value.astype("m8[us]").astype(np.int64))
+    elif isinstance(value, dt.timedelta):
+        length = value // dt.timedelta(microseconds=1)
+    elif isinstance(value, str) and (match := re.fullmatch(r"(\d{1,18}(?:\.\d+)?) ?(us|ms|[smhdw])", value.strip())):
+        number = float(match[1]) if "." in match[1] else int(match[1])
+        length = round(number * _UNITS.get(match[2], 1))
+    if not 0 < length <= FURTHEST // 4:
+        raise refuse(name, value, 'a positive timedelta, or text such as "90s", "5m", "1h" or "7d"')
+    return length
+
+
+def duration_text(length: int) -> str:
+    unit = next((unit for unit in ("d", "h", "m", "s", "ms") if length % _UNITS[unit] == 0), "us")
+    return f"{length // _UNITS.get(unit, 1)}{unit}"
+
+
+def microseconds(column: Column, sieve: Sieve, argument: str) -> Array:
+    """The kept rows' times, checked. What stands in dropped rows does not matter."""
+    values = column.values
+    if column.names is not None:
+        problem = "which is not a time. Give datetimes, or seconds since 1970."
+        sieve.refuse(column.where(lambda name: _instant(name) is None), argument, column, problem)
+        times = np.array([_instant(name) or 0 for name in column.names], np.int64)[values]
+    elif values.dtype.kind == "M":
+        times = _from_datetime64(values)
+    else:
+        times = _from_seconds(column.floats().astype(np.float64))
+    problem = "which is over a thousand years from now. If it is in milliseconds, divide by 1000 to get seconds."
+    sieve.refuse(np.abs(times) >= FURTHEST, argument, column, problem)
+    return times
+
+
+def _from_seconds(seconds: Array) -> Array:
+    seconds = np.fmin(np.fmax(seconds, -FURTHEST / SECOND), FURTHEST / SECOND)  # a NaN's row is dropped already
+    whole = np.floor(seconds)
+    # To the nearest microsecond, as datetime does it, but never into the next second.
+    fraction = np.minimum(np.rint((seconds - whole) * SECOND), SECOND - 1)
+    return np.asarray(whole.astype(np.int64) * SECOND + fraction.astype(np.int64))
+
+
+def _from_datetime64(values: Array) -> Array:
+    if np.datetime_data(values.dtype)[0] in ("us", "ns", "ps", "fs", "as"):
+        return np.asarray(np.clip(values.astype("M8[us]").view(np.int64), -FURTHEST, FURTHEST))
+    return np.asarray(np.clip(values.astype("M8[ms]").view(np.int64), -FURTHEST // 1000, FURTHEST // 1000) * 1000)
+
+
+def _instant(value: Any) -> int | None:
+    if is_number(value):
+        return int(_from_seconds(np.array(float(max(min(value, 1e18), -1e18)))))
+    if isinstance(value, np.datetime64):
+        return int(_from_datetime64(np.array(value)))
+    if isinstance(value, dt.date):
+        moment = value if isinstance(value, dt.datetime) else dt.datetime.combine(value, dt.time())
+        return ((moment if moment.tzinfo else moment.replace(tzinfo=dt.UTC)) - EPOCH) // dt.timedelta(microseconds=1)
+    return None
+
+
+def instant(name: str, value: Any) -> int:
+    """One time, in microseconds."""
+    if (moment := _instant(scalar(value))) is None or abs(moment) >= FURTHEST:
+        raise refuse(name, value, "a datetime, or seconds (not milliseconds) since 1970")
+    return moment
+
+
+def seconds_of(times: Any) -> Any:
+    """A datetime, or an array of datetime64, as about so many seconds since 1970."""
+    if isinstance(times, dt.datetime):
+        return ((times if times.tzinfo else times.replace(tzinfo=dt.UTC)) - EPOCH).total_seconds()
+    return times.astype("M8[s]").view(np.int64)
+
+
+def is_pane(number: Any, step: int) -> bool:
+    return type(number) is int and -FURTHEST // step <= number <= FURTHEST // step
+
+
+def lead_allowed(keep: int) -> int:
+    """Return how far ahead of the clock a time may be, in a window that keeps so much."""
+    return min(300 * SECOND, keep // 10)
+
+
+class ByPane:
+    """Routes by `time=`, to the number of the pane that is `step` long.
+
+    After `keys`, `may_be_dates` says whether every time is a number such as 20240615.
+    """
+
+    def __init__(self, times: Column, step: int, lead: int | None) -> None:
+        self._times, self._step, self._lead, self.may_be_dates = times, step, lead, False
+
+    def drop_missing(self, sieve: Sieve) -> None:
+        if self._times.missing() is not None:
+            sieve.drop_missing(sieve.per_row(self._times, "time").missing(), "time")
+
+    def keys(self, sieve: Sieve) -> tuple[Array, Keys]:
+        column = sieve.per_row(self._times, "time")
+        times = microseconds(column, sieve, "time")
+        if self._lead is not None:
+            problem = (
+                f"which is over {duration_text(max(self._lead, 1))} ahead of the clock, and would evict panes that "
+                "are to be kept. Correct the time or its zone. For times in the future, leave keep= out."
+            )
+            sieve.refuse(times > time.time() * SECOND + self._lead, "time", column, problem)
+        times = sieve.kept(times)
+        self.may_be_dates = look_like_dates(column, times)
+        codes, panes = distinct(times // self._step)
+        return codes, Keys.of_sorted(panes)
+
+
+def look_like_dates(column: Column, times: Array) -> bool:
+    """Whether times, in microseconds, were all given as numbers that spell a date."""
+    if not 19000101 * SECOND <= times.item(0) <= LAST_DATE * SECOND or column.values.dtype.kind == "M":
+        return False
+    (least, most), (numbers, rest) = extremes(times // SECOND), np.divmod(times, SECOND)
+    months, days = numbers // 100 % 100, numbers % 100
+    are_dates = (rest == 0) & (months >= 1) & (months <= 12) & (days >= 1) & (days <= 31)
+    are_numbers = column.names is None or any(map(is_number, column.names))
+    return bool(are_numbers and least >= 19000101 and most <= LAST_DATE and are_dates.all())
+
+
+def dates_or_seconds() -> InputError:
+    return InputError(
+        "holds numbers such as 20240615, which as seconds lie in 1970. For dates, convert them: pd.to_datetime(time, "
+        'format="%Y%m%d"). For seconds since 1970, pass np.array(time, "datetime64[s]").',
+        "time",
+    )

@@ -1,0 +1,1 @@
+"""Queries, with their grades, scores and ids."""

@@ -1,0 +1,1 @@
+"""Rows that hold many elements, and batches whose rows differ in length."""
