@@ -10,7 +10,7 @@ from typing import Any
 import streammetrics as sm
 
 from ..errors import InputError
-from ..sources.columns import Columns, listed
+from ..sources.columns import Columns, quoted_names
 from ..sources.files import Reader, log
 from ..sources.labels import parse_labels
 from ..sources.text import File
@@ -63,7 +63,7 @@ def _refuse_meaningless(args: argparse.Namespace, task: str) -> None:
 def _mean(args: argparse.Namespace) -> Any:
     _refuse_meaningless(args, "--mean")
     if len(args.mean) > 1:
-        raise InputError(f"--mean takes one column, but got {listed(args.mean)}. Run the command for each.")
+        raise InputError(f"--mean takes one column, but got {quoted_names(args.mean)}. Run the command for each.")
     if isinstance(ignore := _ignored(args), str):
         raise InputError(f"--ignore is {ignore!r}, but --mean reads numbers. For missing ones, give --nan-policy omit.")
     return sm.Mean(ignore=ignore, nan_policy=args.nan_policy, better="lower" if args.lower_is_better else "higher")
@@ -118,9 +118,9 @@ def _ranked_classes(args: argparse.Namespace, sample: Sample) -> dict[str, Any]:
 def _multilabel(args: argparse.Namespace, sample: Sample) -> list[Any]:
     truths, predictions = stems(args.true), stems(sample.columns.y_pred)
     if len(truths) != len(predictions):
-        raise InputError(f"Multilabel needs a column of predictions for each of {listed(args.true)}.")
+        raise InputError(f"Multilabel needs a column of predictions for each of {quoted_names(args.true)}.")
     if truths != predictions and sorted(truths) == sorted(predictions):
-        raise InputError(f"List the predictions in the order of --true: {listed(truths)}.")
+        raise InputError(f"List the predictions in the order of --true: {quoted_names(truths)}.")
     classes = sample.classes or (truths if len(truths) > 1 else None)
     thresholds = args.threshold or [None if args.pred else 0.5]
     counts = sm.Multilabel(classes, threshold=thresholds if len(thresholds) > 1 else thresholds[0])

@@ -16,7 +16,7 @@ from ..errors import InputError
 from ..inputs.names import shared_start, two_spellings
 from ..sources.chunk import Chunk, Field, is_nested
 from ..sources.column_types import ColumnTypes
-from ..sources.columns import Columns, fold, listed
+from ..sources.columns import Columns, fold, quoted_names
 from ..sources.files import Reader, log, read
 from ..sources.labels import Labels, parse_labels
 from ..sources.text import File
@@ -141,14 +141,14 @@ def class_names(sample: Sample) -> list[Any] | None:
     if set(labels) <= set(numbered):
         return None
     raise InputError(
-        f"The names {listed(names)} do not tell which score is for which of the labels {listed(labels)}. "
+        f"The names {quoted_names(names)} do not tell which score is for which of the labels {quoted_names(labels)}. "
         "List the labels in --classes, in the order of the scores."
     )
 
 
 def _check_order(named: list[Any], classes: list[Any]) -> None:
     if named != classes and set(named) == set(classes):
-        raise InputError(f"--classes is in another order than the score columns: {listed(named)}.")
+        raise InputError(f"--classes is in another order than the score columns: {quoted_names(named)}.")
 
 
 def compare_labels(sample: Sample) -> None:
@@ -162,7 +162,7 @@ def compare_labels(sample: Sample) -> None:
         log.warning(
             "%s",
             f"The first rows of columns {true!r} and {pred!r} share no label, so all count as wrong: "
-            f"{listed(truths)} against {listed(predictions)}. "
+            f"{quoted_names(truths)} against {quoted_names(predictions)}. "
             + ("Spell them alike." if sample.truth_is_text else "If they are amounts, give --task regression."),
         )
 
@@ -194,18 +194,18 @@ def two_classes(sample: Sample, pos_label: str | None) -> dict[str, Any]:
         classes = [0, 1] if set(classes) <= {0, 1} else classes
     if len(classes) != 2:
         raise InputError(
-            f"A positive class is one of two classes, but the labels are {listed(classes)}. "
+            f"A positive class is one of two classes, but the labels are {quoted_names(classes)}. "
             + ("Name both in --classes." if len(classes) < 2 else "Give a score for each, or --ignore a label.")
         )
     if pos_label is not None:
         positive = pos_label if isinstance(classes[0], str) else parse_labels([pos_label])[0]
         if positive not in classes:
-            raise InputError(f"--pos-label {pos_label!r} is not one of the labels {listed(classes)}.")
+            raise InputError(f"--pos-label {pos_label!r} is not one of the labels {quoted_names(classes)}.")
     elif set(classes) == {0, 1}:
         positive = 1
     else:
         name = re.sub(_SCORE_OF, "", fold(sample.columns.y_pred[0]))
         positive = next((label for label in classes if fold(label) == name), None)
         if positive is None or len(sample.columns.y_pred) > 1:
-            raise InputError(f"Say with --pos-label which of {listed(classes)} is the positive class.")
+            raise InputError(f"Say with --pos-label which of {quoted_names(classes)} is the positive class.")
     return {} if (set(classes), positive) == ({0, 1}, 1) else {"classes": classes, "pos_label": positive}

@@ -11,6 +11,7 @@ from ..compose.comparison import compare
 from ..compose.difference import Difference
 from ..compose.window import Window
 from ..errors import InputError, InputWarning
+from ..internal import spec_of
 from ..present import page
 from . import options
 from .output import _print, add_require
@@ -65,7 +66,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _loaded(path: str) -> Any:
     state = options.load(path)
-    if "unit" not in state._spec.arguments:
+    if "unit" not in spec_of(state).arguments:
         raise InputError(
             f"{options.name_of(path)} has no units, so its rows cannot be paired. "
             "Evaluate again with --unit, or with a Jackknife."

@@ -9,6 +9,7 @@ from ..compose.slice_views import window_span
 from ..core.result import badness
 from ..core.showing import interval_name, sections
 from ..inputs.keys.times import DAY, SECOND, duration, duration_text
+from ..internal import main_keys, overall_of
 from ..monitor import Alert, Coverage, DriftAlert
 from ..monitor.health import Feed, length_text, moment_text
 from ..monitor.parts import WHOLE, order_of, result_of
@@ -54,7 +55,7 @@ class LivePage:
         history = self._histories.read(feed, scale, scale.spans()[0][0] - 1 if settled is None else settled)
         current = Point(feed.window_ending(judged))
         watched = [rule._key for rule in self._alerts.values() if isinstance(rule, Alert)]
-        keys = list(dict.fromkeys([*watched, *feed.template._main_keys()]))
+        keys = list(dict.fromkeys([*watched, *main_keys(feed.template)]))
         scored = self._scores.history(feed, scale) if self._scores else History([], [])
         groups = _groups(keys, [*history.points, current], scored.points)
         group = next((group for group in groups if place.at(group) == place), WHOLE)
@@ -169,7 +170,7 @@ def _group_table(keys: list[str], groups: list[Any], current: Point, place: Plac
 
 def _details(current: Point, keys: list[str], group: Any) -> list[Block]:
     if group is WHOLE:
-        member = current.accumulator._overall()
+        member = overall_of(current.accumulator)
     else:
         member = next((members[group] for _, members in map(current.parts, keys) if group in members), None)
     return [Note("This group has no rows in it.")] if member is None else sections(member, LEVEL)[1:]

@@ -4,16 +4,19 @@ from typing import Any
 
 from ..compose.templates import with_settings
 from ..inputs.classes.classified import SCORE_COLUMNS
+from ..internal import spec_of, state_of, with_state
 
 _BINARY = (None, 2, [0, 1], [1, 0])
 
 
 def with_positive_class(accumulator: Any) -> Any:
     """The same state under `pos_label=1`, for reading only: saved, it would not merge with the original's kind."""
-    readings = [leaf.settings for leaf in accumulator._spec.leaves if "pos_label" in leaf.settings]
+    readings = [leaf.settings for leaf in spec_of(accumulator).leaves if "pos_label" in leaf.settings]
     if not readings or any(own["pos_label"] is not None or own["classes"] not in _BINARY for own in readings):
         return accumulator
-    state = accumulator._state()
+    state = state_of(accumulator)
     return (
-        with_settings(accumulator, {"pos_label": 1})._of(state) if state.form.get(SCORE_COLUMNS) == 2 else accumulator
+        with_state(with_settings(accumulator, {"pos_label": 1}), state)
+        if state.schema.get(SCORE_COLUMNS) == 2
+        else accumulator
     )

@@ -10,6 +10,7 @@ from ..compose.slice_views import window_span
 from ..compose.window import Window
 from ..core.result import SHARE, Result
 from ..core.showing import interval_name, metrics_table, sections, shown
+from ..internal import main_keys, overall_of, recent_history, results_of, slice_blocks, spec_of, state_of
 from ..present import Block, Facts, Heading, Headline, Note, label, page
 
 _LEVEL = 0.95
@@ -26,11 +27,11 @@ def html(accumulator: Any, title: str, facts: Mapping[str, str]) -> str:
     pooled = whole.total() if isinstance(whole, GroupBy) else whole
     _, *details = sections(pooled, _LEVEL)
     notes = [block for block in details if isinstance(block, Note)]
-    blocks = [*_headlines(pooled._overall()), described, *notes]
+    blocks = [*_headlines(overall_of(pooled)), described, *notes]
     if isinstance(whole, GroupBy):
-        blocks += [Heading("By group"), *whole._slice_blocks(_LEVEL)]
+        blocks += [Heading("By group"), *slice_blocks(whole, _LEVEL)]
     if isinstance(accumulator, Window):
-        blocks += [Heading("Over time"), *accumulator._slice_blocks(_LEVEL)]
+        blocks += [Heading("Over time"), *slice_blocks(accumulator, _LEVEL)]
     blocks += [Heading("All rows"), *(block for block in details if not isinstance(block, Note))]
     if isinstance(accumulator, Window):
         blocks += _last_window(accumulator)
@@ -39,15 +40,15 @@ def html(accumulator: Any, title: str, facts: Mapping[str, str]) -> str:
 
 def _last_window(window: Window) -> list[Block]:
     """It is what --json and --require read."""
-    [(start, end, current)] = window._history(1)
+    [(start, end, current)] = recent_history(window, 1)
     span = Note(f"{window_span(start, end)} UTC. Rows in it: {current.count:,}.")
-    groups = current._slice_blocks(_LEVEL)[1:] if isinstance(current, GroupBy) else []
-    return [Heading("The last window"), span, metrics_table(current._overall()._all_results(), _LEVEL), *groups]
+    groups = slice_blocks(current, _LEVEL)[1:] if isinstance(current, GroupBy) else []
+    return [Heading("The last window"), span, metrics_table(results_of(overall_of(current)), _LEVEL), *groups]
 
 
 def _headlines(overall: Any) -> list[Block]:
-    results = overall._all_results()
-    keys = [key for key, result in results.items() if result.meaning] or overall._main_keys()
+    results = results_of(overall)
+    keys = [key for key, result in results.items() if result.meaning] or main_keys(overall)
     return [_headline(key, results[key]) for key in keys[:_MOST_HEADLINES]]
 
 
@@ -77,7 +78,7 @@ def _percent(share: float) -> str:
 
 def _facts(accumulator: Any) -> dict[str, str]:
     """What the state itself knows."""
-    leaves, facts = [leaf.settings for leaf in accumulator._spec.leaves], {}
+    leaves, facts = [leaf.settings for leaf in spec_of(accumulator).leaves], {}
 
     def used(name: str) -> list[Any]:
         return [*{repr(own[name]): own[name] for own in leaves if own.get(name) is not None}.values()]
@@ -93,7 +94,7 @@ def _facts(accumulator: Any) -> dict[str, str]:
     if accumulator.omitted:
         facts["omitted for a missing value"] = f"{accumulator.omitted:,}"
     if isinstance(accumulator, Window) and accumulator.count:
-        panes, spec = accumulator._state().keys, accumulator._spec
+        panes, spec = state_of(accumulator).keys, spec_of(accumulator)
         facts["period (UTC)"] = window_span(spec.start_of(panes[0]), spec.start_of(panes[-1] + 1))
         if accumulator.expired:
             facts["expired, and not counted"] = f"{accumulator.expired:,}"

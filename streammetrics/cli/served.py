@@ -11,6 +11,7 @@ from typing import NamedTuple
 from ..core.accumulator import Accumulator
 from ..errors import InputError, require
 from ..integrations.prometheus import Collector
+from ..internal import results_of
 from ..monitor import Alert, DriftAlert, Monitor
 from ..monitor.health import Feed, moment_text
 from ..monitor.rule import Rule
@@ -41,7 +42,7 @@ class Served:
     def _open(self, notes: list[Block]) -> _Opened:
         args, identity = self._args, self._identity()
         monitor = Monitor(args.file, read_only=True, name=args.name)
-        keys = monitor._window._all_results()
+        keys = results_of(monitor._window)
         alerts = {str(gate): _alert(gate, args, self._reference, keys) for gate in args.alert}
         collector = Collector(monitor, max_series=args.max_series, alerts=alerts, reference=self._reference)
         reference = None if self._reference is None else Reference(self._reference)

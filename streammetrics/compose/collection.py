@@ -9,7 +9,7 @@ from ..core.accumulator import Accumulator, rebuilt
 from ..core.spec import Spec
 from ..errors import InputError
 from ..inputs.roles import Role
-from ..inputs.settings import DEFAULTS, SHARED, Reading, listed
+from ..inputs.settings import DEFAULTS, SHARED, InputOptions, listed
 from ..present import Block, Picture
 from .collection_spec import CollectionSpec, MemberStates
 from .templates import checked_template, with_settings
@@ -47,7 +47,7 @@ class Collection(Accumulator):
         templates = [checked_template(member) for member in (members if named is None else named.values())]
         if not templates or not all(isinstance(name, str) for name in self._names or ()):
             raise InputError("A Collection needs one or more accumulators, or one dict of them with strings for names.")
-        reading = Reading(settings)
+        reading = InputOptions(settings)
         settings, self._ignore = {name: getattr(reading, name) for name in settings}, reading.ignore
         self._templates = [with_settings(template, settings) for template in templates]
         self._check_members()
@@ -83,7 +83,7 @@ class Collection(Accumulator):
     def _prefixed(self) -> list[tuple[str, Accumulator]]:
         """A copy of each member, with what its keys start with."""
         members = zip(self._spec.prefixes, self._templates, self._state().members, strict=True)
-        return [(prefix, template._of(state)) for prefix, template, state in members]
+        return [(prefix, template._with_state(state)) for prefix, template, state in members]
 
     def _member_with(self, key: str) -> tuple[Accumulator, str] | None:
         """A copy of the member that has a key of `compute()`, and its own name for it."""
@@ -122,7 +122,7 @@ class Collection(Accumulator):
         members = [member._overall() for _, member in self._prefixed()]
         overall = Collection.__new__(Collection)
         overall._set_up(members if self._names is None else [dict(zip(self._names, members, strict=True))], {})
-        return overall._of(MemberStates([member._state() for member in members]))
+        return overall._with_state(MemberStates([member._state() for member in members]))
 
     def _main_keys(self) -> list[str]:
         each = max(4 // len(self._templates), 1)

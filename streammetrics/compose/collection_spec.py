@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Any
 
-from ..core.conflicts import agreed
+from ..core.conflicts import merge_schemas
 from ..core.result import ResultItems
 from ..core.spec import Spec, State, described
 from ..errors import InputError
-from ..inputs.batch import Batch, Form, Rows
+from ..inputs.batch import Batch, Rows, Schema
 from ..inputs.roles import Safe
 from ..state.format import Reader, Writer
 from ..state.segments import Array, Targets
@@ -34,12 +34,12 @@ class MemberStates:
         return self.members[0].omitted
 
     @property
-    def form(self) -> Form:
-        return agreed(*[member.form for member in self.members])
+    def schema(self) -> Schema:
+        return merge_schemas(*[member.schema for member in self.members])
 
     @property
-    def forms(self) -> tuple[Form, ...]:
-        return tuple([form for member in self.members for form in member.forms])
+    def schemas(self) -> tuple[Schema, ...]:
+        return tuple([schema for member in self.members for schema in member.schemas])
 
     @property
     def nbytes(self) -> int:
@@ -67,15 +67,15 @@ class CollectionSpec(Spec):
         held = [leaf.settings["ignore"] for leaf in self.leaves if "ignore" in leaf.settings]
         if ignore is not None and not held and "y_true" in self.arguments:  # no member would save it
             settings["ignore"] = ignore
-        self.description, self._ignore = described(kind, settings), held[0] if held else ignore
-        if self._ignore is not None:  # a GPU reduces scores for a leaf's own reading, which lacks this
+        self.description, self.ignore = described(kind, settings), held[0] if held else ignore
+        if self.ignore is not None:  # a GPU reduces scores for a leaf's own reading, which lacks this
             self.leaves = tuple(
                 leaf if "ignore" in leaf.settings else leaf._replace(needs=None) for leaf in self.leaves
             )
 
     def prepare(self, batch: Batch) -> list[Rows]:
-        if self._ignore is not None:
-            batch = batch.ignoring(self._ignore)
+        if self.ignore is not None:
+            batch = batch.ignoring(self.ignore)
         rows = {at: self.members[at].prepare(batch) for at in self._order}
         if len(batch.flat_readings) > 1 and not batch.is_checked:
             raise InputError(
@@ -120,7 +120,7 @@ class CollectionSpec(Spec):
         return MemberStates([member.read(source, size) for member in self.members])
 
     def values(self, state: MemberStates, per_class: Any, zero_division: float) -> dict[str, float]:
-        found = {}
+        found: dict[str, float] = {}
         for prefix, member, own in zip(self.prefixes, self.members, state.members, strict=True):
             values = member.values(own, per_class, zero_division)
             found |= {prefix + key: value for key, value in values.items()} if prefix else values

@@ -9,19 +9,19 @@ from typing import Any, Self
 import numpy as np
 
 from ..core.accumulator import Accumulator, rebuilt
-from ..core.conflicts import agreed
+from ..core.conflicts import merge_schemas
 from ..core.result import Better, Result, badness
 from ..core.runs import Runs
-from ..core.shared_state import Holder
+from ..core.shared_state import SharedState
 from ..core.showing import checked_level
 from ..core.spec import Spec
 from ..errors import InputError, require
 from ..inputs.keys.groups import group_key
-from ..inputs.settings import listed, whole
+from ..inputs.settings import check_int, listed
 from ..present import Block, Picture, label
 from ..state.segments import Array
 from .frames import columns_of
-from .group_spec import NAMES, GroupSpec, key_form, names_form
+from .group_spec import NAMES, GroupSpec, key_schema, names_schema
 from .slice_views import Slices, group_picture, slice_table, worst_groups
 from .sliced import Sliced
 
@@ -30,7 +30,7 @@ _NO_DIRECTION = 'Pass higher_is_better=True or False, or give a Mean better="hig
 
 def dimensions_of(accumulator: Accumulator) -> tuple[str, ...]:
     """Return the names of the columns of `by=`, for a GroupBy or whatever holds one. Empty if they have none."""
-    return tuple(json.loads(next((str(run.form[NAMES]) for run in accumulator._runs() if NAMES in run.form), "[]")))
+    return tuple(json.loads(next((str(run.schema[NAMES]) for run in accumulator._runs() if NAMES in run.schema), "[]")))
 
 
 class GroupBy(Sliced):
@@ -90,12 +90,12 @@ class GroupBy(Sliced):
 
     def _release_views(self) -> None:
         for key, view in list(self._views.items()):
-            view._move_to(Holder(Runs(view._spec, view._state())), ())
+            view._move_to(SharedState(Runs(view._spec, view._state())), ())
             del self._views[key]
 
     def total(self) -> Any:
         """A new accumulator with the rows of all groups."""
-        return self._template._of(self._spec.total(self._state()))
+        return self._template._with_state(self._spec.total(self._state()))
 
     def rollup(self, *dimensions: str | int) -> Self:
         """A new GroupBy over just these dimensions, given by name or by position from 0."""
@@ -109,8 +109,10 @@ class GroupBy(Sliced):
         if len(set(places)) < len(places):
             raise InputError(f"rollup() got {listed(dimensions)}. Give each dimension once.")
         keys = state.keys.picked(places).pruned()
-        form = agreed(names_form([names[at] for at in places] if names else ()), key_form(keys), state.members.form)
-        return self._of(self._spec.rekeyed(state, keys, form))
+        schema = merge_schemas(
+            names_schema([names[at] for at in places] if names else ()), key_schema(keys), state.members.schema
+        )
+        return self._with_state(self._spec.rekeyed(state, keys, schema))
 
     def worst(
         self, metric: str, n: int = 5, *, higher_is_better: bool | None = None, min_rows: int = 0
@@ -119,7 +121,7 @@ class GroupBy(Sliced):
 
         Groups where `metric` is undefined, or is of fewer than `min_rows` rows, are left out.
         """
-        state, n = self._state(), whole("n", n, 0)
+        state, n = self._state(), check_int("n", n, 0)
         result, places, values = self._defined(state, metric, min_rows)
         bad = badness(values, _direction(result, metric, higher_is_better))
         candidates = np.flatnonzero(bad >= np.partition(bad, -n)[-n]) if 0 < n < len(bad) else np.arange(len(bad))
@@ -146,7 +148,7 @@ class GroupBy(Sliced):
 
     def _defined(self, state: Any, key: str, min_rows: int) -> tuple[Result, Array, Array]:
         """Return a key's result, and the places and values of the groups that have one from enough rows."""
-        template, least = self._spec.template, whole("min_rows", min_rows, 0, 2**63 - 1)
+        template, least = self._spec.template, check_int("min_rows", min_rows, 0, 2**63 - 1)
         result = template.chosen(state.members, [key])[key]
         values = result.defined_values(len(state.keys))
         places = np.flatnonzero((values == values) & (not least or template.rows_read(state.members) >= least))
@@ -174,10 +176,10 @@ class GroupBy(Sliced):
             columns_of(self._spec.template, state.members, keys, per_class, level if intervals else None), index
         )
 
-    def _prefixed(self) -> dict[str, Accumulator]:
+    def _prefixed(self) -> list[tuple[str, Accumulator]]:
         """Return a copy of each group, by what its keys start with."""
         state = self._state()
-        return {prefix: self._cell(state.members, at) for at, prefix in enumerate(self._spec.prefixes(state))}
+        return [(prefix, self._cell(state.members, at)) for at, prefix in enumerate(self._spec.prefixes(state))]
 
     def _overall(self) -> Any:
         return self.total()._overall()

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..core.result import ResultItems
-from ..inputs.batch import Batch, Doubt, Form, Rows
+from ..inputs.batch import Batch, Doubt, Rows, Schema
 from ..inputs.keys.groups import ByKey, key_kind
 from ..inputs.roles import SAFE_KEYS, Safe
 from ..state.format import check
@@ -16,20 +16,20 @@ from ..state.keys import Keys
 from ..state.segments import Array
 from .keyed import KeyedSpec, KeyedState
 
-# Facts of the form, which are saved, and must agree wherever they are known.
+# Facts of the schema, which are saved, and must agree wherever they are known.
 NAMES, SHAPE = "naming of by=", "by= argument"
 
 
-def names_form(dimensions: Sequence[str]) -> Form:
+def names_schema(dimensions: Sequence[str]) -> Schema:
     return {NAMES: json.dumps(list(dimensions), ensure_ascii=False)} if dimensions else {}
 
 
-def key_form(keys: Keys) -> Form:
+def key_schema(keys: Keys) -> Schema:
     """Return what some groups' keys fix for all others."""
     if not len(keys):
         return {}
     kinds = {f"type of keys in column {at} of by=": key_kind(values.item(0)) for at, values in enumerate(keys.values)}
-    shape: Form = {SHAPE: f"a tuple of {len(keys.values)}" if keys.are_tuples else "one column"}
+    shape: Schema = {SHAPE: f"a tuple of {len(keys.values)}" if keys.are_tuples else "one column"}
     return shape | {fact: kind for fact, kind in kinds.items() if kind}
 
 
@@ -42,21 +42,21 @@ class GroupSpec(KeyedSpec):
     too_many = "groups. Group by something coarser, or keep fewer buckets or panes for each."
 
     def prepare(self, batch: Batch) -> list[Rows]:
-        """The names travel in the rows' form, which is kept wherever rows wait."""
+        """The names travel in the rows' schema, which is kept wherever rows wait."""
         router = ByKey(batch.arguments["by"])
         rows = self.template.prepare(batch.routed(router))
         if router.may_be_a_column:
-            batch.doubts.append(Doubt(self, lambda state: SHAPE in state.form, router.column_or_key()))
-        if names := names_form(router.dimensions):
-            return [replace(part, form=part.form | names) if part.size else part for part in rows]
+            batch.doubts.append(Doubt(self, lambda state: SHAPE in state.schema, router.column_or_key()))
+        if names := names_schema(router.dimensions):
+            return [replace(part, schema=part.schema | names) if part.size else part for part in rows]
         return rows
 
-    def inner_form(self, form: Form) -> Form:
-        return {fact: value for fact, value in form.items() if fact != NAMES} if NAMES in form else form
+    def inner_schema(self, schema: Schema) -> Schema:
+        return {fact: value for fact, value in schema.items() if fact != NAMES} if NAMES in schema else schema
 
     def checked(self, state: KeyedState) -> KeyedState:
-        if NAMES in state.form:
-            names = json.loads(str(state.form[NAMES]))
+        if NAMES in state.schema:
+            names = json.loads(str(state.schema[NAMES]))
             check(isinstance(names, list) and all(type(name) is str for name in names), "names")
             check(len(set(names)) == len(names) > 0 and len(state.keys.codes) in (0, len(names)), "names")
         return super().checked(state)
@@ -67,8 +67,8 @@ class GroupSpec(KeyedSpec):
     def are_valid(self, keys: Keys) -> bool:
         return True
 
-    def form_of(self, keys: Keys) -> Form:
-        return key_form(keys)
+    def schema_of(self, keys: Keys) -> Schema:
+        return key_schema(keys)
 
     def rows_read(self, state: KeyedState) -> Array:
         return self.template.rows_read(self.total(state)) if "time" in self.template.arguments else state.counts

@@ -6,7 +6,7 @@ from ..core.accumulator import Accumulator, rebuilt
 from ..core.result import caveat_text
 from ..core.spec import Spec
 from ..errors import InputError
-from ..inputs.settings import whole
+from ..inputs.settings import check_int
 from ..present import Block, Note, Picture
 from ..stats.jackknife import LEAST_BUCKETS
 from .jackknife_spec import JackknifeSpec, buckets_in_use
@@ -32,7 +32,7 @@ class Jackknife(Accumulator):
 
     def __init__(self, template: Accumulator, buckets: int = MAX_BUCKETS) -> None:
         self._template = checked_template(template).empty()
-        self._buckets = whole("buckets", buckets, LEAST_BUCKETS, MAX_BUCKETS)
+        self._buckets = check_int("buckets", buckets, LEAST_BUCKETS, MAX_BUCKETS)
         inner = template._spec
         depth_around([inner])
         if "unit" in inner.arguments:
@@ -52,7 +52,7 @@ class Jackknife(Accumulator):
 
     def total(self) -> Any:
         """A new accumulator like the template, with all the rows. Its own intervals take rows as independent."""
-        return self._template._of(self._spec.total(self._state()))
+        return self._template._with_state(self._spec.total(self._state()))
 
     def _main_keys(self) -> list[str]:
         return self._template._main_keys()

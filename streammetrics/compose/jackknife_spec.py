@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.conflicts import agreed
+from ..core.conflicts import merge_schemas
 from ..core.result import ResultItems
 from ..core.spec import Spec
 from ..inputs.batch import Batch, Rows
@@ -24,7 +24,7 @@ SEED = "seed of the unit"  # the column of `Rows` that brings the units
 def buckets_in_use(state: KeyedState) -> Array:
     """Return the numbers of those that hold rows of the first metric that has any, in a state of one cell."""
     counts = (own.counts for own in _leaf_states(state.members) if own.count)
-    return state.keys.column()[next(counts, state.members.counts) > 0]
+    return state.keys.column().compress(next(counts, state.members.counts) > 0)
 
 
 def _leaf_states(state: Any) -> list[Any]:
@@ -87,12 +87,15 @@ class JackknifeSpec(KeyedSpec):
         for _ in numbers:
             hashes += source.array("<u8", 3).item(0)
             members.append(self.template.read(source))
-        omitted, form = [own.omitted for own in _leaf_states(unplaced)], agreed({}, *[own.form for own in members])
-        return self.stacked(Keys.from_json(numbers), members, omitted, hashes % HASH_MODULUS, form)
+        omitted, schema = (
+            [own.omitted for own in _leaf_states(unplaced)],
+            merge_schemas({}, *[own.schema for own in members]),
+        )
+        return self.stacked(Keys.from_json(numbers), members, omitted, hashes % HASH_MODULUS, schema)
 
     def replicates(self, state: KeyedState, keys: Collection[str] | None, per_class: Any) -> dict[str, Replicated]:
         """Return each key of a state of one cell, with what it would be without each bucket."""
-        found, numbers = {}, state.keys.column()
+        found, numbers = dict[str, Replicated](), state.keys.column()
         each = zip(metrics_in(self.template, self.total(state)), _leaf_states(state.members), strict=True)
         for (prefix, spec, total), buckets in each:
             wanted = None if keys is None else [key.removeprefix(prefix) for key in keys if key.startswith(prefix)]

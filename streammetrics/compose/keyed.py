@@ -8,11 +8,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..core.conflicts import Conflict, agreed, check_countable
-from ..core.saving import read_form
+from ..core.conflicts import Conflict, check_countable, merge_schemas
+from ..core.saving import read_schema
 from ..core.spec import Spec, described
 from ..errors import MergeError
-from ..inputs.batch import Form, Rows
+from ..inputs.batch import Rows, Schema
 from ..inputs.roles import Safe
 from ..state.format import Reader, Writer, check
 from ..state.keys import Keys, united
@@ -44,7 +44,7 @@ class KeyedState:
     members: Any  # a state of the template, with a cell for each member
     omitted_by_leaf: Array  # for each cell. An omitted row belongs to no member
     extra: Array  # for each cell, a number that adds up: a Window's expired rows, or the sum of a Jackknife's hashes
-    form: Form  # all members must agree, or they would have no total
+    schema: Schema  # all members must agree, or they would have no total
     total: Any = None  # the sum of each cell's members, once it has been asked for
 
     @property
@@ -60,8 +60,8 @@ class KeyedState:
         return int(self.omitted_by_leaf[:, 0].sum())
 
     @property
-    def forms(self) -> tuple[Form, ...]:
-        return (self.form,)
+    def schemas(self) -> tuple[Schema, ...]:
+        return (self.schema,)
 
     @property
     def nbytes(self) -> int:
@@ -93,7 +93,7 @@ class KeyedSpec(Spec):
     def are_valid(self, keys: Keys) -> bool:
         """Whether an update could have given the keys of a loaded state."""
 
-    def form_of(self, keys: Keys) -> Form:
+    def schema_of(self, keys: Keys) -> Schema:
         """Return what some keys fix for all others."""
         return {}
 
@@ -116,7 +116,9 @@ class KeyedSpec(Spec):
         # Leaves that read the same rows share their codes, and so the work of finding their cells.
         routes = {_route_id(part): part for part in rows if part.size}
         found = {route: _entries_of(part) for route, part in routes.items()}
-        form = agreed({}, *[self.form_of(keys) for _, _, keys in found.values()], *[part.form for part in rows])
+        schema = merge_schemas(
+            {}, *[self.schema_of(keys) for _, _, keys in found.values()], *[part.schema for part in rows]
+        )
         ranks, parents, keys = united(
             [NO_CELLS, *[one[1] for one in found.values()]], [k for *_, k in found.values()], size
         )
@@ -127,28 +129,41 @@ class KeyedSpec(Spec):
             moved = ranks[start : (start := start + len(own))]
             cells[route] = entries if np.array_equal(moved, np.arange(len(own))) else moved[entries]
         inner = [
-            Rows(part.size, part.columns, self.inner_form(part.form), part.names, part.route[1:], 0, part.object_bytes)
+            Rows(
+                part.size,
+                part.columns,
+                self.inner_schema(part.schema),
+                part.names,
+                part.route[1:],
+                0,
+                part.object_bytes,
+            )
             for part in rows
         ]
-        for own, part in zip(inner, rows, strict=True):
+        for within, part in zip(inner, rows, strict=True):
             if part.size and len(keys) > 1:
-                own.cells, own.cell_count = cells[_route_id(part)], len(keys)
+                within.cells, within.cell_count = cells[_route_id(part)], len(keys)
         members = self.template.tally(inner, len(keys)) if len(keys) else self.empty.members
         omitted = np.array([[part.omitted for part in rows]]).repeat(size, 0)  # only the outermost container has any
         return self.settled(
             KeyedState(
-                edges_of(parents, size), keys, members, omitted, np.zeros(size, np.int64), agreed(form, members.form)
+                edges_of(parents, size),
+                keys,
+                members,
+                omitted,
+                np.zeros(size, np.int64),
+                merge_schemas(schema, members.schema),
             )
         )
 
-    def inner_form(self, form: Form) -> Form:
-        """Return the form of some rows, without what only this container has put there."""
-        return form
+    def inner_schema(self, schema: Schema) -> Schema:
+        """Return the schema of some rows, without what only this container has put there."""
+        return schema
 
     def add(self, states: Sequence[KeyedState], targets: Targets = None, size: int = 1) -> KeyedState:
         if targets is None:
             states = [state for state in states if state is not self.empty] or [self.empty]
-        form = agreed(*[state.form for state in states])
+        schema = merge_schemas(*[state.schema for state in states])
         check_countable(sum([int(max(state.omitted_by_leaf.sum(0).max(), state.extra.sum())) for state in states]))
         omitted = added_by([state.omitted_by_leaf for state in states], targets, size)
         extra = added_by([state.extra for state in states], targets, size)
@@ -160,23 +175,23 @@ class KeyedSpec(Spec):
         if not self.can_expire:
             self.check_size(len(keys))
         members = self.template.add([state.members for state in states], places, len(keys))
-        return self.settled(KeyedState(edges_of(cells, size), keys, members, omitted, extra, form))
+        return self.settled(KeyedState(edges_of(cells, size), keys, members, omitted, extra, schema))
 
     def take(self, state: KeyedState, cells: Array) -> KeyedState:
         places, edges = gathered(state.edges, cells)
         extra, members = state.extra[cells], self.template.take(state.members, places)
-        form = state.form if len(places) or np.count_nonzero(extra) else {}
-        return KeyedState(edges, state.keys.take(places), members, state.omitted_by_leaf[cells], extra, form)
+        schema = state.schema if len(places) or np.count_nonzero(extra) else {}
+        return KeyedState(edges, state.keys.take(places), members, state.omitted_by_leaf[cells], extra, schema)
 
     def only(self, state: KeyedState, places: Array) -> KeyedState:
         """Return the state with just these members, which are given in order."""
         members, edges = self.template.take(state.members, places), places.searchsorted(state.edges)
-        return KeyedState(edges, state.keys.take(places), members, state.omitted_by_leaf, state.extra, state.form)
+        return KeyedState(edges, state.keys.take(places), members, state.omitted_by_leaf, state.extra, state.schema)
 
-    def rekeyed(self, state: KeyedState, keys: Keys, form: Form) -> KeyedState:
+    def rekeyed(self, state: KeyedState, keys: Keys, schema: Schema) -> KeyedState:
         """Return the same rows under new keys. Members whose new keys are equal are added up."""
         return self.add(
-            [replace(state, keys=keys, form=form, total=None)], [np.arange(len(state.extra))], len(state.extra)
+            [replace(state, keys=keys, schema=schema, total=None)], [np.arange(len(state.extra))], len(state.extra)
         )
 
     def with_omitted(self, state: KeyedState, omitted: Array) -> KeyedState:
@@ -214,10 +229,10 @@ class KeyedSpec(Spec):
         place = state.keys.find(step)
         return self.template, self.template.empty if place is None else self.template.cell(state.members, place)
 
-    def with_member(self, state: KeyedState, step: Any, member: Any) -> KeyedState:
+    def with_member(self, state: KeyedState, step: Any, member: Any) -> Any:
         keys = Keys.of([step])
-        form = agreed(self.form_of(keys), member.form)
-        alone = replace(self.empty, edges=np.arange(2), keys=keys, members=member, form=form, total=None)
+        schema = merge_schemas(self.schema_of(keys), member.schema)
+        alone = replace(self.empty, edges=np.arange(2), keys=keys, members=member, schema=schema, total=None)
         if state is self.empty:
             return alone
         others = np.flatnonzero(np.arange(len(state.keys)) != state.keys.find(step))
@@ -229,7 +244,7 @@ class KeyedSpec(Spec):
         out.counts(lengths_of(state.edges))
         out.counts(state.omitted_by_leaf)
         out.counts(state.extra)
-        out.json(state.form)
+        out.json(state.schema)
         if len(state.keys):
             state.keys.write(out)
             self.template.write(state.members, out)
@@ -238,20 +253,22 @@ class KeyedSpec(Spec):
         if source.version == 1:
             return self.read_version_1(source)
         edges = edges_from(source.counts(size))
-        omitted, extra, form = source.counts(size, len(self.leaves)), source.counts(size), read_form(source)
+        omitted, extra, schema = source.counts(size, len(self.leaves)), source.counts(size), read_schema(source)
         if not (count := int(edges[-1])):
-            return self.checked(KeyedState(edges, Keys(), self.empty.members, omitted, extra, form))
+            return self.checked(KeyedState(edges, Keys(), self.empty.members, omitted, extra, schema))
         keys = Keys.read(source, count)
-        return self.checked(KeyedState(edges, keys, self.template.read(source, count), omitted, extra, form))
+        return self.checked(KeyedState(edges, keys, self.template.read(source, count), omitted, extra, schema))
 
     def read_version_1(self, source: Reader) -> KeyedState:
         """Format 1 has a state of its own for each member."""
-        (expired, *omitted), form, saved = source.integers(1 + len(self.leaves)), read_form(source), source.json()
+        (expired, *omitted), schema, saved = source.integers(1 + len(self.leaves)), read_schema(source), source.json()
         check(min(expired, *omitted) >= 0 and isinstance(saved, list), "counts")
         keys = Keys.from_json(saved)
-        return self.stacked(keys, [self.template.read(source) for _ in saved], omitted, expired, form)
+        return self.stacked(keys, [self.template.read(source) for _ in saved], omitted, expired, schema)
 
-    def stacked(self, keys: Keys, members: Sequence[Any], omitted: Sequence[int], extra: int, form: Form) -> KeyedState:
+    def stacked(
+        self, keys: Keys, members: Sequence[Any], omitted: Sequence[int], extra: int, schema: Schema
+    ) -> KeyedState:
         """Return a loaded state of one cell, from a state for each member."""
         count = len(members)
         whole = (
@@ -259,14 +276,16 @@ class KeyedSpec(Spec):
             if count > 1
             else [*members, self.empty.members][0]
         )
-        return self.checked(KeyedState(np.array([0, count]), keys, whole, np.array([omitted]), np.array([extra]), form))
+        return self.checked(
+            KeyedState(np.array([0, count]), keys, whole, np.array([omitted]), np.array([extra]), schema)
+        )
 
     def checked(self, state: KeyedState) -> KeyedState:
         """Refuse a loaded state that no updates could have given."""
         if len(keys := state.keys):
             ranks, _, _ = united([cells_of(state.edges)], [keys], len(state.extra))
             check(self.are_valid(keys) and np.array_equal(ranks, np.arange(len(keys))), "keys")
-            check(agreed(self.form_of(keys), state.members.form).items() <= state.form.items(), "form")
+            check(merge_schemas(self.schema_of(keys), state.members.schema).items() <= state.schema.items(), "form")
         self.check_size(len(keys))
         return state
 

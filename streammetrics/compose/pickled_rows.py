@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..core.spec import Leaf
-from ..inputs.batch import Batch, Form, Rows
+from ..inputs.batch import Batch, Rows, Schema
 from ..metrics.overlap import Overlap
 from ..metrics.ranking import Ranking
 from ..metrics.relative_error import RelativeError
@@ -14,7 +14,7 @@ from ..state.keys import Keys
 from ..state.segments import Array
 
 
-def unpickled_rows(leaf: Leaf, size: int, columns: dict[str, Array], form: Form, names: Any, route: Any) -> Rows:
+def unpickled_rows(leaf: Leaf, size: int, columns: dict[str, Array], schema: Schema, names: Any, route: Any) -> Rows:
     columns = dict(columns)
     if issubclass(leaf.kind, RelativeError) and "terms" in columns:
         columns |= zip(RelativeError._term_names, columns.pop("terms").T, strict=True)
@@ -22,7 +22,7 @@ def unpickled_rows(leaf: Leaf, size: int, columns: dict[str, Array], form: Form,
         columns["classes"] = np.tile(np.arange(columns["terms"].shape[1]), (size, 1))
     if issubclass(leaf.kind, Ranking) and "pattern" in columns:
         columns["terms"] = _terms_of_patterns(leaf, columns.pop("pattern").tolist())
-    return Rows(size, columns, form, names, tuple((codes, Keys.of(keys)) for codes, keys in route))
+    return Rows(size, columns, schema, names, tuple((codes, Keys.of(keys)) for codes, keys in route))
 
 
 def _terms_of_patterns(leaf: Leaf, patterns: list[int]) -> Array:

@@ -6,13 +6,13 @@ from typing import Any, Self
 
 from ..core.accumulator import Accumulator
 from ..core.batches import Call, batch_of
-from ..core.conflicts import Conflict, agreed
+from ..core.conflicts import Conflict, merge_schemas
 from ..core.runs import Runs
 from ..core.updating import settle
 from ..gpu.compiling import untraced
 from ..inputs.arguments import ABSENT
-from ..inputs.batch import Form, Rows
-from ..inputs.settings import whole
+from ..inputs.batch import Rows, Schema
+from ..inputs.settings import check_int
 from ..threads import Guarded
 from .pickled_rows import unpickled_rows
 from .templates import checked_template
@@ -32,7 +32,7 @@ class _Recent:
 
     blocks: tuple[_Block, ...]
     sizes: tuple[int, ...]  # of each leaf
-    forms: list[Form]
+    schemas: list[Schema]
     omitted: int = 0
 
     def with_batch(self, batch: Sequence[Rows]) -> "_Recent":
@@ -40,7 +40,7 @@ class _Recent:
         if blocks and len(blocks[-1].batches) < _BLOCK:
             blocks, last = blocks[:-1], blocks[-1].batches
         sizes = tuple(size + rows.size for size, rows in zip(self.sizes, batch, strict=True))
-        return _Recent((*blocks, _Block((*last, batch))), sizes, self.forms, self.omitted)
+        return _Recent((*blocks, _Block((*last, batch))), sizes, self.schemas, self.omitted)
 
     def cut_to(self, most: int) -> "_Recent":
         excess, shortened, touched = [max(size - most, 0) for size in self.sizes], [], 0
@@ -57,7 +57,7 @@ class _Recent:
                 shortened.append(_Block((*kept, *batches)))
             touched += 1
         sizes = tuple(min(size, most) for size in self.sizes)
-        return _Recent((*shortened, *self.blocks[touched:]), sizes, self.forms, self.omitted)
+        return _Recent((*shortened, *self.blocks[touched:]), sizes, self.schemas, self.omitted)
 
 
 class Rolling(Guarded):
@@ -71,7 +71,7 @@ class Rolling(Guarded):
     """
 
     def __init__(self, template: Accumulator, rows: int) -> None:
-        self._template, self._rows = checked_template(template).empty(), whole("rows", rows, 1, 2**62)
+        self._template, self._rows = checked_template(template).empty(), check_int("rows", rows, 1, 2**62)
         self.reset()
 
     def reset(self) -> Self:
@@ -98,12 +98,14 @@ class Rolling(Guarded):
             settle(given.doubts, Runs(spec, self.current()._state()))
         batch = [rows.part(max(rows.size - self._rows, 0), rows.size).copy() for rows in read]
         try:
-            # Containers have limits and forms of their own.
-            keys = spec.tally(batch).form if any(rows.route for rows in batch) else {}
+            # Containers have limits and schemas of their own.
+            keys = spec.tally(batch).schema if any(rows.route for rows in batch) else {}
             with self._lock:
                 old = self._recent
-                forms = [agreed(form, rows.form, keys) for form, rows in zip(old.forms, batch, strict=True)]
-                new = replace(old, forms=forms, omitted=old.omitted + read[0].omitted)
+                schemas = [
+                    merge_schemas(schema, rows.schema, keys) for schema, rows in zip(old.schemas, batch, strict=True)
+                ]
+                new = replace(old, schemas=schemas, omitted=old.omitted + read[0].omitted)
                 self._recent = new.with_batch(batch).cut_to(self._rows) if any(rows.size for rows in batch) else new
         except Conflict as conflict:
             raise conflict.of_batch() from None
@@ -116,7 +118,7 @@ class Rolling(Guarded):
             for block in blocks:
                 if block.total is None:
                     block.total = spec.add([spec.tally(rows) for rows in Rows.joined_batches(block.batches)])
-            return self._template._of(spec.add([spec.empty, *(block.total for block in blocks)]))
+            return self._template._with_state(spec.add([spec.empty, *(block.total for block in blocks)]))
         except Conflict as conflict:
             raise conflict.of_batch() from None
 
@@ -150,18 +152,18 @@ class Rolling(Guarded):
         recent = self._recent
         batches = [
             [
-                (rows.size, rows.columns, rows.form, rows.names, [(c, k.tolist()) for c, k in rows.route])
+                (rows.size, rows.columns, rows.schema, rows.names, [(c, k.tolist()) for c, k in rows.route])
                 for rows in batch
             ]
             for block in recent.blocks
             for batch in block.batches
         ]
         settings = {"template": self._template, "rows": self._rows}
-        return settings | {"batches": batches, "forms": recent.forms, "omitted": recent.omitted}
+        return settings | {"batches": batches, "forms": recent.schemas, "omitted": recent.omitted}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         Rolling.__init__(self, state["template"], state["rows"])
-        recent = replace(self._recent, forms=state["forms"], omitted=state["omitted"])
+        recent = replace(self._recent, schemas=state["forms"], omitted=state["omitted"])
         for batch in state["batches"]:
             leaves = zip(self._template._spec.leaves, batch, strict=True)
             recent = recent.with_batch([unpickled_rows(leaf, *rows) for leaf, rows in leaves])

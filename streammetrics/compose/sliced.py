@@ -36,7 +36,7 @@ class Sliced(Accumulator):
 
     def _cell(self, members: Any, at: int) -> Any:
         """Return a new accumulator with one cell of a state of the template."""
-        return self._template._of(self._spec.template.cell(members, at))
+        return self._template._with_state(self._spec.template.cell(members, at))
 
     def _members(self) -> dict[Any, Any]:
         """Return a copy of each member, in the order of the keys."""

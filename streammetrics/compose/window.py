@@ -60,7 +60,7 @@ class Window(Sliced):
         """A new accumulator for the window that ends with the newest pane, or with the pane that holds `now`."""
         runs = self._runs()
         last = self._spec.newest_of(runs) if now is None else instant("now", now) // self._step
-        return self._template._of(self._spec.ending_with(runs, last))
+        return self._template._with_state(self._spec.ending_with(runs, last))
 
     def history(self) -> list[tuple[dt.datetime, dt.datetime, Any]]:
         """`(start, end, accumulator)`, in UTC, for each pane end up to the newest whose window holds rows."""
@@ -70,12 +70,12 @@ class Window(Sliced):
         """A new accumulator with each kept row once. With times, only the panes that start in `[start, end)`."""
         state, spec = self._state(), self._spec
         if start is None and end is None:
-            return self._template._of(spec.total(state))
+            return self._template._with_state(spec.total(state))
         first = -2 * FURTHEST if start is None else self._bound("start", start, state)
         last = 2 * FURTHEST if end is None else self._bound("end", end, state)
         if first > last:
             raise InputError(f"is {start!r}, which is after the end {end!r}. Swap them.", "start")
-        return self._template._of(spec.between([state], -(-first // self._step), -(-last // self._step)))
+        return self._template._with_state(spec.between([state], -(-first // self._step), -(-last // self._step)))
 
     def _bound(self, name: str, value: Any, state: Any) -> int:
         moment = instant(name, value)
@@ -97,7 +97,7 @@ class Window(Sliced):
             step = duration_text(self._step)
             raise InputError(f"is {size!r}, but panes cannot be cut. Give a multiple of the step, {step}.", "size")
         codes, values = distinct(state.keys.column() // panes)
-        return coarser._of(coarser._spec.rekeyed(state, Keys((values,), (codes,)), state.form))
+        return coarser._with_state(coarser._spec.rekeyed(state, Keys((values,), (codes,)), state.schema))
 
     def to_frame(self) -> Any:
         """Return `history()` as a pandas data frame: each window's start, end and count, then its metrics."""
@@ -120,7 +120,7 @@ class Window(Sliced):
         lasts, cells, state = spec.history(self._state(), most)
         own = [spec.template.cell(state, at) for at in range(len(state.counts))]
         return [
-            (spec.start_of(last - spec.width + 1), spec.start_of(last + 1), self._template._of(own[cell]))
+            (spec.start_of(last - spec.width + 1), spec.start_of(last + 1), self._template._with_state(own[cell]))
             for last, cell in zip(lasts.tolist(), cells.tolist(), strict=True)
         ]
 

@@ -18,7 +18,7 @@ from .batches import Call
 from .conflicts import Conflict, common_description, refuse_difference
 from .result import Result, Results, caveat_text
 from .runs import Runs
-from .shared_state import Holder
+from .shared_state import SharedState
 from .showing import Showable, checked_level
 from .spec import Path, Spec
 from .updating import check_and_add
@@ -51,10 +51,10 @@ class Accumulator(Showable, ABC):
         return self._make_spec()
 
     @cached
-    def _place(self) -> tuple[Holder, Path]:
+    def _place(self) -> tuple[SharedState, Path]:
         """One that is only read never needs this, and has its state as `_given`."""
         own = vars(self)
-        place = own.setdefault("_place", (Holder(Runs(self._spec, own.get("_given", self._spec.empty))), ()))
+        place = own.setdefault("_place", (SharedState(Runs(self._spec, own.get("_given", self._spec.empty))), ()))
         own.pop("_given", None)
         return place  # type: ignore[no-any-return]
 
@@ -67,20 +67,20 @@ class Accumulator(Showable, ABC):
         given = (own := self.__dict__).get("_given")
         if "_place" not in own:
             return given or self._spec.empty
-        holder, path = self._place
-        return holder.runs().state(path)
+        shared, path = self._place
+        return shared.runs().state(path)
 
     def _runs(self) -> Sequence[Any]:
         """Return states that add up to this one's, for a read that needs only a little of each."""
         if "_place" not in self.__dict__:
             return [self._state()]
-        holder, path = self._place
-        return holder.runs().at(path)[1] if path else holder.runs().states
+        shared, path = self._place
+        return shared.runs().at(path)[1] if path else shared.runs().states
 
     def _state_for_results(self) -> Any:
         return (len(runs := self._runs()) > 1 and self._spec.narrowed(runs)) or self._state()
 
-    def _of(self, state: Any) -> Self:
+    def _with_state(self, state: Any) -> Self:
         """Return a new accumulator with these settings and that state."""
         return shell_of(self, _spec=self._spec, _given=state)
 
@@ -89,15 +89,15 @@ class Accumulator(Showable, ABC):
         raise KeyError(step)
 
     def _view(self, step: Any) -> Any:
-        (holder, path), template = self._place, self._template_at(step)
+        (shared, path), template = self._place, self._template_at(step)
         if step not in self._views:
-            self._views.setdefault(step, shell_of(template, _spec=template._spec, _place=(holder, (*path, step))))
+            self._views.setdefault(step, shell_of(template, _spec=template._spec, _place=(shared, (*path, step))))
         return self._views[step]
 
-    def _move_to(self, holder: Holder, path: Path) -> None:
-        self.__dict__["_place"] = holder, path
+    def _move_to(self, shared: SharedState, path: Path) -> None:
+        self.__dict__["_place"] = shared, path
         for step, view in list(self._views.items()):
-            view._move_to(holder, (*path, step))
+            view._move_to(shared, (*path, step))
 
     def _release_views(self) -> None:
         """Before the state is replaced: members that the new one may lack keep their last state."""
@@ -124,18 +124,18 @@ class Accumulator(Showable, ABC):
         if "torch._dynamo" in modules and modules["torch"].compiler.is_dynamo_compiling() and is_traced():
             outside(Accumulator.update, self, y_true, y_pred, sample_weight, non_blocking=non_blocking, **more)
             return self
-        holder, path = self._place
-        held = (journal := holder.journal)[0]
-        if record := held.taker.take(path, y_true, y_pred, sample_weight, more):
+        shared, path = self._place
+        held = (journal := shared.journal)[0]
+        if record := held.active_buffer.take(path, y_true, y_pred, sample_weight, more):
             held.budget -= record[1]
-            # What Holder.wait would do, at half the cost for an event. Should another thread come between these two
-            # lines, the record still counts, and at worst is refused by a later read.
+            # What SharedState.wait would do, at half the cost for an event. Should another thread come between these
+            # two lines, the record still counts, and at worst is refused by a later read.
             if held.budget >= 0.0:
                 journal += record
                 return self
-            if holder.wait(record):
+            if shared.wait(record):
                 return self
-        check_and_add(holder, path, self._spec, Call(y_true, y_pred, sample_weight, more), non_blocking=non_blocking)
+        check_and_add(shared, path, self._spec, Call(y_true, y_pred, sample_weight, more), non_blocking=non_blocking)
         return self
 
     @untraced
@@ -161,10 +161,10 @@ class Accumulator(Showable, ABC):
             if not isinstance(other, Accumulator):
                 hint = " Unpack it: merge(*shards)." if isinstance(other, list | tuple) else ""
                 raise MergeError(f"Cannot merge a {type(other).__name__} into a {type(self).__name__}.{hint}")
-        holder, path = self._place
+        shared, path = self._place
         try:
             if all(other._spec is self._spec or other._spec.description == self._spec.description for other in others):
-                holder.add(path, [state for other in others for state in other._runs()])
+                shared.add(path, [state for other in others for state in other._runs()])
             else:
                 self._merge_unlike(others)
         except Conflict as conflict:
@@ -176,18 +176,18 @@ class Accumulator(Showable, ABC):
         description, one_is_old = self._spec.description, any(one._is_old for one in (self, *others))
         for other in others:
             description = common_description(description, other._spec.description, one_is_old=one_is_old)
-        model, (holder, path), states = rebuilt(description), self._place, [other._state() for other in others]
+        model, (shared, path), states = rebuilt(description), self._place, [other._state() for other in others]
         if path:  # a live member must stay like its container's template
             refuse_difference(self._spec.description, description)
             model = self
         spec = model._spec
-        with holder._lock:
+        with shared._lock:
             if replace:
                 self._replace(spec.add([spec.empty, *states]), spec)
             elif path:
-                holder.add(path, [spec.add([spec.empty, *states])])
+                shared.add(path, [spec.add([spec.empty, *states])])
             else:
-                holder.convert(lambda runs: Runs(spec, spec.add([spec.empty, *runs.states, *states])))
+                shared.convert(lambda runs: Runs(spec, spec.add([spec.empty, *runs.states, *states])))
             self._take_settings(model)
 
     def _take_settings(self, model: "Accumulator") -> None:
@@ -210,11 +210,11 @@ class Accumulator(Showable, ABC):
 
     def copy(self) -> Self:
         if len(states := self._runs()) == 1:
-            return self._of(states[0])
-        holder, path = self._place  # shared, so that the first read of either adds them up for both
-        runs = holder.runs()
+            return self._with_state(states[0])
+        shared, path = self._place  # shared, so that the first read of either adds them up for both
+        runs = shared.runs()
         return shell_of(
-            self, _spec=self._spec, _place=(Holder(Runs(self._spec, *runs.at(path)[1]) if path else runs), ())
+            self, _spec=self._spec, _place=(SharedState(Runs(self._spec, *runs.at(path)[1]) if path else runs), ())
         )
 
     def __copy__(self) -> Self:
@@ -229,11 +229,11 @@ class Accumulator(Showable, ABC):
         return self._replace(self._spec.empty)
 
     def _replace(self, state: Any, spec: Spec | None = None) -> Self:
-        holder, path = self._place
-        with holder._lock:
+        shared, path = self._place
+        with shared._lock:
             self._release_views()
             try:
-                holder.replace(path, spec or self._spec, state)
+                shared.replace(path, spec or self._spec, state)
             except Conflict as conflict:
                 raise MergeError(f"The state does not fit its container: {conflict}") from None
         return self

@@ -3,7 +3,7 @@
 import sys
 from typing import Any, NamedTuple
 
-from ..gpu.device_batch import Shipment, has_remote
+from ..gpu.device_batch import DeviceBatch, has_remote
 from ..inputs.arguments import named_arguments
 from ..inputs.batch import Batch
 from .spec import Spec
@@ -33,5 +33,5 @@ def is_on_device(arguments: dict[str, Any]) -> bool:
 def batch_of(spec: Spec, arguments: dict[str, Any], *, may_count: bool = False) -> Batch:
     """If a device `may_count` the rows, what is prepared of the batch is good only for a tally of its own."""
     if is_on_device(arguments):
-        return Shipment(arguments, spec.leaves, may_count, late=False).batch(loss_readings(spec))
+        return DeviceBatch(arguments, spec.leaves, may_count, late=False).batch(loss_readings(spec))
     return Batch(arguments, loss_readings(spec))

@@ -1,10 +1,10 @@
-"""What stops two states from being added: other settings, input of another form, or a limit."""
+"""What stops two states from being added: other settings, input of another schema, or a limit."""
 
 import json
 from typing import Any
 
 from ..errors import InputError, MergeError
-from ..inputs.batch import Form
+from ..inputs.batch import Schema
 from ..inputs.settings import listed
 
 OUTPUTS = "number of outputs"  # of a Regression
@@ -19,7 +19,7 @@ class Conflict(Exception):
         return InputError(f"The batch cannot be added to this accumulator: {self}")
 
 
-def agreed(known: Form, *others: Form) -> Form:
+def merge_schemas(known: Schema, *others: Schema) -> Schema:
     for other in others:
         if not other.items() <= known.items():
             for fact in known.keys() & other.keys():

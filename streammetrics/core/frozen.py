@@ -74,6 +74,7 @@ def _are_alike(first: Any, second: Any, depth: int) -> bool:
     if isinstance(first, FunctionType) and isinstance(second, FunctionType):
         held = [[cell.cell_contents for cell in side.__closure__ or ()] for side in (first, second)]
         return first.__code__ is second.__code__ and _are_alike(held[0], held[1], depth - 1)
-    if type(first) is type(second) and type(first).__eq__ is object.__eq__ and not isinstance(first, type | np.ufunc):
+    has_no_equality = not any("__eq__" in vars(base) for base in type(first).__mro__[:-1])
+    if type(first) is type(second) and has_no_equality and not isinstance(first, type | np.ufunc):
         return _are_alike(getattr(first, "__dict__", {}), getattr(second, "__dict__", {}), depth - 1)
     return bool(np.all((first == second) | ((first != first) & (second != second))))

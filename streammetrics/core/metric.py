@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 
 from ..inputs.batch import Batch, Rows
 from ..inputs.roles import Inputs
-from ..inputs.settings import DEFAULTS, Label, Reading, listed
+from ..inputs.settings import DEFAULTS, InputOptions, Label, listed
 from ..state.moments import NO_MOMENTS, Moments
 from .accumulator import Accumulator
 from .frozen import Frozen
@@ -57,7 +57,7 @@ class Metric(Accumulator, metaclass=Frozen):
     def __init__(self, reading: Mapping[str, Any] | None = None, /, **settings: Any) -> None:
         if unknown := set(reading or {}) - self._reading_settings:
             raise TypeError(f"{type(self).__name__}() got an unexpected keyword argument {min(unknown)!r}")
-        self._reading = Reading(reading or {})
+        self._reading = InputOptions(reading or {})
         taken = () if reading is None else self._reading.settings.items()
         self._settings = {name: value for name, value in taken if name in self._reading_settings} | settings
 

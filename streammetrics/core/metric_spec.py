@@ -11,16 +11,16 @@ import numpy as np
 
 from ..errors import InputError
 from ..gpu.reduction import COUNTED, Counted
-from ..inputs.batch import Batch, Form, Rows
+from ..inputs.batch import Batch, Rows, Schema
 from ..inputs.keys.splitting import split_by_cell
 from ..inputs.roles import Safe
 from ..state.format import Reader, Writer, check
 from ..state.segments import FIRST_CELL, Array, Targets, added_by
 from ..threads import in_parts
 from .accumulator import shell_of
-from .conflicts import Conflict, agreed, check_countable
+from .conflicts import Conflict, check_countable, merge_schemas
 from .result import Result, ResultItems, Results, class_names, once
-from .saving import read_form
+from .saving import read_schema
 from .spec import Leaf, Spec, described
 from .sums import Parts, Sums, added_parts
 
@@ -71,10 +71,10 @@ class MetricSpec(Spec):
     def _prepare_counted(self, batch: Batch, counted: Counted) -> Rows:
         """The batch holds just the one row that is checked for all."""
         try:
-            form = self.metric._prepare(batch).form
+            schema = self.metric._prepare(batch).schema
         except InputError as error:
             raise InputError(error.problem, error.argument, None if error.row is None else counted.row) from None
-        return _CountedRows(counted.size, form=form, omitted=counted.omitted, counts=counted.counts)
+        return _CountedRows(counted.size, schema=schema, omitted=counted.omitted, counts=counted.counts)
 
     def tally(self, rows: Sequence[Rows], size: int = 1) -> Sums:
         (mine,), metric = rows, self.metric
@@ -88,8 +88,10 @@ class MetricSpec(Spec):
         else:
             parts = self._tally_each(mine)
         if mine.cells is None:
-            return self._checked(Sums.of_one(parts, mine.size, mine.omitted, mine.form))
-        return self._checked(Sums(parts, np.bincount(mine.cells, minlength=size), np.zeros(size, np.int64), mine.form))
+            return self._checked(Sums.of_one(parts, mine.size, mine.omitted, mine.schema))
+        return self._checked(
+            Sums(parts, np.bincount(mine.cells, minlength=size), np.zeros(size, np.int64), mine.schema)
+        )
 
     def _tally_together(self, rows: Rows) -> Parts:
         metric, size = self.metric, rows.cell_count
@@ -112,23 +114,23 @@ class MetricSpec(Spec):
         return state and self._checked(state)
 
     def add(self, states: Sequence[Sums], targets: Targets = None, size: int = 1) -> Sums:
-        form, rows = agreed(*[state.form for state in states]), [state.count for state in states]
+        schema, rows = merge_schemas(*[state.schema for state in states]), [state.count for state in states]
         count, omitted = sum(rows), sum([state.omitted for state in states])
         check_countable(count, omitted)
         if targets is None:
             filled = [state.parts for state, own in zip(states, rows, strict=True) if own] or [self.empty.parts]
-            return self._checked(Sums.of_one(added_parts(filled), count, omitted, form))
+            return self._checked(Sums.of_one(added_parts(filled), count, omitted, schema))
         counts = added_by([state.counts for state in states], targets, size)
         omitted_counts = added_by([state.omitted_counts for state in states], targets, size)
         parts = added_parts([state.parts for state in states], targets, size)
-        return self._checked(Sums(parts, counts, omitted_counts, form))
+        return self._checked(Sums(parts, counts, omitted_counts, schema))
 
     def take(self, state: Sums, cells: Array) -> Sums:
         if not np.count_nonzero(counts := state.counts[cells]):  # so that no rows always look the same
             parts = tuple([part.take(np.zeros_like(cells)) for part in self.empty.parts])
             return self._checked(Sums(parts, counts, state.omitted_counts[cells], {}))
         parts = tuple([part.take(cells) for part in state.parts])
-        return self._checked(Sums(parts, counts, state.omitted_counts[cells], state.form))
+        return self._checked(Sums(parts, counts, state.omitted_counts[cells], state.schema))
 
     def with_omitted(self, state: Sums, omitted: Array) -> Sums:
         return replace(state, omitted_counts=state.omitted_counts + omitted[:, 0])
@@ -136,7 +138,7 @@ class MetricSpec(Spec):
     def write(self, state: Sums, out: Writer) -> None:
         out.counts(state.counts)
         out.counts(state.omitted_counts)
-        out.json(state.form)
+        out.json(state.schema)
         for part in state.parts:
             part.write(out)
 
@@ -144,9 +146,9 @@ class MetricSpec(Spec):
         counts, omitted = (
             source.array("<i8", 2, 1) if source.version == 1 else (source.counts(size), source.counts(size))
         )
-        form: Form = read_form(source)
-        state = Sums(tuple(part.read(source, size) for part in self.empty.parts), counts, omitted, form)
-        is_blank = not (form or any(part.nbytes for part in state.parts))
+        schema: Schema = read_schema(source)
+        state = Sums(tuple(part.read(source, size) for part in self.empty.parts), counts, omitted, schema)
+        is_blank = not (schema or any(part.nbytes for part in state.parts))
         check(min(state.count, state.omitted) >= 0 and (state.count or is_blank), "counts")
         check(not state.count or self.metric._is_consistent(state), "sums")
         return self._checked(state)
@@ -176,7 +178,7 @@ class MetricSpec(Spec):
     def safe(self, rows: Sequence[Rows]) -> Iterator[tuple[str, Safe | None]]:
         (leaf,), is_promised = self.leaves, self.metric._inputs_are_promised
         for argument, role in leaf.roles.items():
-            yield argument, role.safe(leaf.reading, rows[0].form) if role and is_promised else None
+            yield argument, role.safe(leaf.reading, rows[0].schema) if role and is_promised else None
 
 
 def _shard_rows(metric: Any, rows: Rows) -> tuple[int, int]:
@@ -193,6 +195,6 @@ def _of_cells(model: Result, key: str, cells: Callable[[], list[Results]]) -> Re
         model,
         read=partial(each, lambda result: result.read()),
         filled=model.filled and (lambda zero_division: each(lambda result: result.value(zero_division))),
-        gaps=model.gaps and partial(each, lambda result: np.ravel(result.gaps and result.gaps())),
+        gaps=model.gaps and partial(each, lambda result: np.ravel(result.gaps() if result.gaps else [])),
         moments=None,
     )

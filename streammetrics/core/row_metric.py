@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..inputs.batch import Batch, Rows, Sieve
+from ..inputs.batch import Batch, RowFilter, Rows
 from ..inputs.readers import read_by_roles
 from ..inputs.roles import Inputs, Role
 from ..inputs.settings import DEFAULTS
@@ -76,7 +76,7 @@ class RowMetric(Metric):
     def results(self, *terms: Any, **named: Any) -> Results:
         """Return the keys of `compute()`. It gets each term's sums, as `Moments`, under the term's name."""
 
-    def _read(self, batch: Batch) -> tuple[Sieve, list[Any]]:
+    def _read(self, batch: Batch) -> tuple[RowFilter, list[Any]]:
         """Return the sieve, and the arguments of `terms` for every row."""
         return read_by_roles(batch, self._reading, self.inputs)
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from .conflicts import agreed
+from .conflicts import merge_schemas
 from .spec import Path, Spec
 
 _SMALL = 1 << 16  # bytes, up to which a sum costs little more than a call
@@ -34,8 +34,8 @@ class Runs:
             size += states[0].nbytes
         new = states[0] if len(states) == 1 else spec.add(states)
         for run in runs:
-            for known, other in zip(run.forms, new.forms, strict=True):
-                agreed(known, other)
+            for known, other in zip(run.schemas, new.schemas, strict=True):
+                merge_schemas(known, other)
         return Runs(spec, *runs, new)
 
     def state(self, path: Path = ()) -> Any:

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from ..errors import FormatError
-from ..inputs.batch import Form
+from ..inputs.batch import Schema
 from ..state.format import Reader, Writer, check
 from .conflicts import Conflict, as_text
 from .spec import Spec, type_name
@@ -36,10 +36,10 @@ def read_state(spec: Spec, description: Any, source: Reader) -> Any:
     return spec.read(source)
 
 
-def read_form(source: Reader) -> Form:
-    form: Form = source.json()
-    check(isinstance(form, dict) and all(type(value) in (int, str) for value in form.values()), "form")
-    return form
+def read_schema(source: Reader) -> Schema:
+    schema: Schema = source.json()
+    check(isinstance(schema, dict) and all(type(value) in (int, str) for value in schema.values()), "form")
+    return schema
 
 
 def subclasses(base: Any) -> Iterator[Any]:

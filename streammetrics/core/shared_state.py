@@ -9,43 +9,43 @@ from itertools import chain, groupby, takewhile
 from typing import Any, NamedTuple
 
 from ..errors import InputError, warn
-from ..fast.buffer import BYTES_PER_ROW, Lane, Lanes, Record, by_lane
-from ..gpu.device_batch import Shipment
+from ..fast.buffer import BYTES_PER_ROW, Buffer, Buffers, Record, by_buffer
+from ..gpu.device_batch import DeviceBatch
 from ..threads import Guarded
 from .runs import Runs
 from .spec import Path, Spec
 
 # A tally has a fixed cost, so batches wait until they take this many bytes.
-PATIENCE = 4 << 20
-# Non-blocking updates are looked at when there are this many, or they take PATIENCE bytes.
+MAX_PENDING_BYTES = 4 << 20
+# Non-blocking updates are looked at when there are this many, or they take MAX_PENDING_BYTES bytes.
 _MOST_SENT = 64
 _MOST_BYTES_UNDER_WAY = 1 << 28  # a device that is further behind than this is waited for
 
 
 def most_cost() -> int:
     """Return the cost of all the batches that may wait."""
-    return PATIENCE // BYTES_PER_ROW
+    return MAX_PENDING_BYTES // BYTES_PER_ROW
 
 
 class _Sent(NamedTuple):
     """The record of a non-blocking update."""
 
-    lane: Lane
+    buffer: Buffer
     number: int
-    shipment: Shipment
+    device_batch: DeviceBatch
 
 
 class _Held:
-    __slots__ = ("budget", "lanes", "refusals", "runs", "sent", "sent_bytes", "taker")
+    __slots__ = ("active_buffer", "budget", "buffers", "refusals", "runs", "sent", "sent_bytes")
 
     def __init__(
-        self, runs: Runs, lanes: Iterable[Lane] = (), refusals: Sequence[str] = (), sent: Sequence[_Sent] = ()
+        self, runs: Runs, buffers: Iterable[Buffer] = (), refusals: Sequence[str] = (), sent: Sequence[_Sent] = ()
     ) -> None:
         self.runs = runs
-        # Each was opened by a batch that is in the state or the journal, so its form fits.
-        self.lanes = {lane.kind: lane for lane in lanes}
-        takers = [lane for lane in self.lanes.values() if lane.takes_calls]
-        self.taker = takers[0] if len(takers) == 1 else Lanes(takers)
+        # Each was opened by a batch that is in the state or the journal, so its schema fits.
+        self.buffers = {buffer.kind: buffer for buffer in buffers}
+        active_buffers = [buffer for buffer in self.buffers.values() if buffer.takes_calls]
+        self.active_buffer = active_buffers[0] if len(active_buffers) == 1 else Buffers(active_buffers)
         self.refusals = refusals  # of batches that had waited, yet to be raised
         self.sent = [*sent]  # in order. They are added after what waits, for which room was promised
         self.sent_bytes = _bytes_of(sent) if sent else 0
@@ -54,10 +54,10 @@ class _Held:
 
 
 def _bytes_of(sent: Sequence[_Sent]) -> int:
-    return sum([one.shipment.parcel.nbytes for one in sent])
+    return sum([one.device_batch.transfer.nbytes for one in sent])
 
 
-class Holder(Guarded):
+class SharedState(Guarded):
     """Shared by an accumulator and its live members, each of which has a path into the state."""
 
     __slots__ = ("journal",)  # each event looks it up
@@ -77,42 +77,42 @@ class Holder(Guarded):
         if len(self.journal) > 1 or (held := self.journal[0]).refusals or held.sent:
             with self._lock:
                 held = self._settled()
-        return held.runs
+        return held.runs  # type: ignore[no-any-return]
 
     def wait(self, record: Record) -> bool:
-        """Whether the record was put aside. It is not if its lane is closed, or a limit is near."""
-        lane, cost = record[:2]
+        """Whether the record was put aside. It is not if its buffer is closed, or a limit is near."""
+        buffer, cost = record[:2]
         with self._lock:
             if (held := self.held).budget < cost:
                 held.budget = -1.0
                 held = self._settled() if len(self.journal) > 1 else held
                 held.budget = float(min(most_cost(), held.runs.room))
-            if held.budget < cost or lane.kind not in held.lanes:
+            if held.budget < cost or buffer.kind not in held.buffers:
                 return False
             held.budget -= cost
             self.journal += record
         return True
 
-    def send(self, lane: Lane, shipment: Shipment) -> None:
+    def send(self, buffer: Buffer, device_batch: DeviceBatch) -> None:
         """Take a batch that is on its way from a device, unless an earlier one turns out to be refused."""
         with self._lock:
             held = self.held
             self._updates_sent += 1
-            if held.refusals or len(held.sent) >= _MOST_SENT or held.sent_bytes >= PATIENCE:
-                ready = len([*takewhile(lambda one: one.shipment.parcel.has_arrived(), held.sent)])
+            if held.refusals or len(held.sent) >= _MOST_SENT or held.sent_bytes >= MAX_PENDING_BYTES:
+                ready = len([*takewhile(lambda one: one.device_batch.transfer.has_arrived(), held.sent)])
                 while held.sent_bytes - _bytes_of(held.sent[:ready]) > _MOST_BYTES_UNDER_WAY:
                     ready += 1
                 held = self._settled(ready) if ready or held.refusals else held
-            held.sent_bytes += shipment.parcel.nbytes
-            held.sent.append(_Sent(lane, self._updates_sent, shipment))
+            held.sent_bytes += device_batch.transfer.nbytes
+            held.sent.append(_Sent(buffer, self._updates_sent, device_batch))
 
-    def add(self, path: Path, states: Sequence[Any], opening: Sequence[Lane] = ()) -> None:
-        """Add states to the member at `path`, or raise Conflict. New lanes replace those of their kind."""
+    def add(self, path: Path, states: Sequence[Any], opening: Sequence[Buffer] = ()) -> None:
+        """Add states to the member at `path`, or raise Conflict. New buffers replace those of their kind."""
         with self._lock:
-            self._change(lambda old: _Held(_added(old.runs, path, states), [*old.lanes.values(), *opening]))
+            self._change(lambda old: _Held(_added(old.runs, path, states), [*old.buffers.values(), *opening]))
 
     def replace(self, path: Path, spec: Spec, state: Any) -> None:
-        """Replace the state of the member at `path`. The lanes close, since their forms may no longer fit."""
+        """Replace the state of the member at `path`. The buffers close, since their schemas may no longer fit."""
         with self._lock:
             if path:
                 root = self.held.runs.spec
@@ -122,7 +122,7 @@ class Holder(Guarded):
                 self.journal[:] = [_Held(Runs(spec, state))]
 
     def convert(self, converted: Callable[[Runs], Runs]) -> None:
-        """Put the state under another spec. The lanes close, since they are of the old one."""
+        """Put the state under another spec. The buffers close, since they are of the old one."""
         with self._lock:
             self._change(lambda old: _Held(converted(old.runs)))
 
@@ -151,31 +151,31 @@ class Holder(Guarded):
         if waiting or held.sent:
             arrived = held.sent[:ready]
             for one in arrived:
-                one.shipment.parcel.opened()  # a fault of the device must not pass for a fault of the batch
-            alike = [[*chain(*run)] for _, run in groupby(arrived, lambda one: one.lane.kind)]
+                one.device_batch.transfer.opened()  # a fault of the device must not pass for a fault of the batch
+            alike = [[*chain(*run)] for _, run in groupby(arrived, lambda one: one.buffer.kind)]
             runs, refusals = held.runs, [*held.refusals]
-            for records in by_lane(waiting) + alike:
+            for records in by_buffer(waiting) + alike:
                 runs = self._with(runs, records, refusals)
-            old, held = held, _Held(runs, held.lanes.values(), refusals, held.sent[len(arrived) :])
+            old, held = held, _Held(runs, held.buffers.values(), refusals, held.sent[len(arrived) :])
             if not self._commit(old, [held], len(waiting)):
                 return self._settled(ready)
         if held.refusals:
-            self.journal[0] = _Held(held.runs, held.lanes.values(), held.refusals[1:], held.sent)
+            self.journal[0] = _Held(held.runs, held.buffers.values(), held.refusals[1:], held.sent)
             raise InputError(held.refusals[0])
         return held  # type: ignore[no-any-return]
 
     def _with(self, runs: Runs, records: list[Any], refusals: list[str]) -> Runs:
         """A metric may refuse a batch that has waited. That batch is dropped, and the others count."""
-        lane = records[0]
+        buffer = records[0]
         try:
-            return _added(runs, lane.path, lane.states(records))
+            return _added(runs, buffer.path, buffer.states(records))
         except MemoryError:
             raise
-        except lane.faults as error:
-            if len(records) == lane.width:
-                refusals.append(f"{lane.name_of(records)} was refused, and is left out: {error}")
+        except buffer.faults as error:
+            if len(records) == buffer.width:
+                refusals.append(f"{buffer.name_of(records)} was refused, and is left out: {error}")
                 return runs
-        middle = len(records) // lane.width // 2 * lane.width
+        middle = len(records) // buffer.width // 2 * buffer.width
         for half in (records[:middle], records[middle:]):
             runs = self._with(runs, half, refusals)
         return runs

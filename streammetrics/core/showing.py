@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from .. import present
 from ..errors import InputError
-from ..inputs.settings import real
+from ..inputs.settings import check_float
 from ..present import Block, Grid, Heading, Note, Picture
 from ..stats.intervals import Interval
 from .result import Result, Results
@@ -102,7 +102,7 @@ def shown(result: Result, level: float | None = None) -> tuple[float, Interval |
 
 
 def checked_level(level: Any) -> float:
-    if real("level", level, 0, 1) in (0, 1):
+    if check_float("level", level, 0, 1) in (0, 1):
         raise InputError("must lie between 0 and 1, such as 0.95.", "level")
     return float(level)
 

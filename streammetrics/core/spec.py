@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from ..errors import InputError
-from ..inputs.batch import Batch, Form, Rows
+from ..inputs.batch import Batch, Rows, Schema
 from ..inputs.roles import Role, Safe
-from ..inputs.settings import Reading, listed
+from ..inputs.settings import InputOptions, listed
 from ..state.format import Reader, Writer
 from ..state.segments import Array, Targets
 from .result import ResultItems, Results
@@ -32,9 +32,9 @@ class State(Protocol):
     @property
     def omitted(self) -> int: ...
     @property
-    def form(self) -> Form: ...
+    def schema(self) -> Schema: ...
     @property
-    def forms(self) -> tuple[Form, ...]:
+    def schemas(self) -> tuple[Schema, ...]:
         """Each must agree with its counterpart in any state that is added."""
 
     @property
@@ -49,10 +49,10 @@ class Leaf(NamedTuple):
 
     kind: type
     settings: Mapping[str, Any]
-    reading: Reading
+    reading: InputOptions
     roles: Mapping[str, Role | None]  # by argument
     # What it reads of scores, so that a GPU can keep the rest. Of class scores: "top", "rank", "loss", "calibration",
-    # "standing". Of yes-or-no labels, "outcomes", and of graded queries, "heads". None is every score.
+    # "rank_counts". Of yes-or-no labels, "outcomes", and of graded queries, "top_documents". None is every score.
     needs: frozenset[str] | None
     reads_loss: bool  # so that the scan of class scores checks probabilities and sums them
     prepare: Callable[[Batch], Rows]

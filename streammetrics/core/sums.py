@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..inputs.batch import Form
+from ..inputs.batch import Schema
 from ..state.segments import Array, Targets
 
 Parts = tuple[Any, ...]  # Tables, ConfusionCounts or Sketches: each can add, take, negate, write and read its cells
@@ -14,17 +14,17 @@ Parts = tuple[Any, ...]  # Tables, ConfusionCounts or Sketches: each can add, ta
 
 @dataclass(slots=True, eq=False)
 class Sums:
-    """Never changed once it is made. All cells share one form, since they could not be added up otherwise."""
+    """Never changed once it is made. All cells share one schema, since they could not be added up otherwise."""
 
     parts: Parts
     counts: Array  # of each cell's rows
     omitted_counts: Array
-    form: Form
+    schema: Schema
     usage: float = 0.0
 
     @classmethod
-    def of_one(cls, parts: Parts, count: int, omitted: int, form: Form) -> "Sums":
-        return cls(parts, np.array([count]), np.array([omitted]), form)
+    def of_one(cls, parts: Parts, count: int, omitted: int, schema: Schema) -> "Sums":
+        return cls(parts, np.array([count]), np.array([omitted]), schema)
 
     @property
     def count(self) -> int:
@@ -35,8 +35,8 @@ class Sums:
         return total_of(self.omitted_counts)
 
     @property
-    def forms(self) -> tuple[Form, ...]:
-        return (self.form,)
+    def schemas(self) -> tuple[Schema, ...]:
+        return (self.schema,)
 
     @property
     def nbytes(self) -> int:
@@ -47,7 +47,7 @@ class Sums:
         size = len(others.counts)
         repeated, in_order = np.zeros(size, np.int64), [np.arange(size)] * 2
         sides = [tuple(part.take(repeated) for part in self.parts), tuple(part.negated() for part in others.parts)]
-        return Sums(added_parts(sides, in_order, size), self.counts - others.counts, repeated, self.form)
+        return Sums(added_parts(sides, in_order, size), self.counts - others.counts, repeated, self.schema)
 
 
 def total_of(counts: Array) -> int:

@@ -3,21 +3,21 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..fast.batch_buffers import RowsLane, first_record
-from ..fast.device_buffer import DeviceLane
+from ..fast.batch_buffers import RowsBuffer, first_record
+from ..fast.device_buffer import DeviceBuffer
 from ..fast.shards import tally_large
-from ..gpu.device_batch import Shipment
+from ..gpu.device_batch import DeviceBatch
 from ..gpu.reduction import COUNTED
 from ..inputs.batch import Doubt, Rows
 from .batches import Call, batch_of, is_on_device
 from .conflicts import Conflict
 from .runs import Runs
-from .shared_state import Holder, most_cost
+from .shared_state import SharedState, most_cost
 from .spec import Path, Spec
 
 
 def check_and_add(
-    holder: Holder,
+    shared: SharedState,
     path: Path,
     spec: Spec,
     call: Call,
@@ -28,7 +28,7 @@ def check_and_add(
     """Gives `read` of the batch's own state. If that raises, nothing is added."""
     arguments = call.named(spec)
     if non_blocking and is_on_device(arguments):
-        return holder.send(DeviceLane(spec, path), Shipment(arguments, spec.leaves, may_count=True, late=True))
+        return shared.send(DeviceBuffer(spec, path), DeviceBatch(arguments, spec.leaves, may_count=True, late=True))
     batch = batch_of(spec, arguments, may_count=True)
     try:
         rows, state = None, tally_large(spec, batch)
@@ -37,16 +37,16 @@ def check_and_add(
         elif state is None:
             rows = spec.prepare(batch)
             if batch.doubts:
-                settle(batch.doubts, holder.runs())
+                settle(batch.doubts, shared.runs())
             state = spec.tally(rows) if read else None
         values = read(state) if read else None
-        may_open_lane = state is None and batch.arguments is arguments  # it is a plain update, from the host
+        may_open_buffer = state is None and batch.arguments is arguments  # it is a plain update, from the host
         if rows is None:
-            holder.add(path, [state])
-        elif may_open_lane and (record := first_record(spec, path, call, batch, rows, holder.held.lanes)):
-            holder.add(path, [spec.tally(rows)], [record[0], RowsLane(spec, path, rows)])
+            shared.add(path, [state])
+        elif may_open_buffer and (record := first_record(spec, path, call, batch, rows, shared.held.buffers)):
+            shared.add(path, [spec.tally(rows)], [record[0], RowsBuffer(spec, path, rows)])
         else:
-            _wait_or_add(holder, RowsLane(spec, path, rows), rows, state)
+            _wait_or_add(shared, RowsBuffer(spec, path, rows), rows, state)
     except Conflict as conflict:
         raise conflict.of_batch() from None
     return values
@@ -59,8 +59,8 @@ def settle(doubts: Sequence[Doubt], runs: Runs) -> None:
             raise error
 
 
-def _wait_or_add(holder: Holder, lane: RowsLane, rows: Sequence[Rows], state: Any) -> None:
+def _wait_or_add(shared: SharedState, buffer: RowsBuffer, rows: Sequence[Rows], state: Any) -> None:
     """`state` is the tally of the rows, or None."""
-    record = lane.record(rows, most_cost()) if lane.kind in holder.held.lanes else None
-    if record is None or not holder.wait(record):
-        holder.add(lane.path, [state or lane.spec.tally(rows)], [lane])
+    record = buffer.record(rows, most_cost()) if buffer.kind in shared.held.buffers else None
+    if record is None or not shared.wait(record):
+        shared.add(buffer.path, [state or buffer.spec.tally(rows)], [buffer])

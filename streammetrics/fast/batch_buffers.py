@@ -1,6 +1,6 @@
-"""The lanes in which small batches wait.
+"""The buffers in which small batches wait.
 
-The first batch of a kind takes the general path, and opens a lane. Where the spec's roles give a cheap test, later
+The first batch of a kind takes the general path, and opens a buffer. Where the spec's roles give a cheap test, later
 batches that pass it wait as they came. Any others are checked at once, and their rows wait.
 """
 
@@ -21,16 +21,16 @@ from ..inputs.batch import Batch, Rows
 from ..inputs.keys.groups import key_kind
 from ..inputs.roles import SAFE_WEIGHTS, Safe
 from ..state.keys import Keys
-from .buffer import BYTES_PER_ROW, Lane, Record
-from .copies import LONGEST, Copier, Doubtful, copier_for
+from .buffer import BYTES_PER_ROW, Buffer, Record
+from .copies import LONGEST, Copier, NeedsFullCheck, copier_for
 
-_MOST_LANES = 16  # input whose shape keeps changing would not repay more
+_MOST_BUFFERS = 16  # input whose shape keeps changing would not repay more
 _LARGEST_BATCH = (1 << 18) // BYTES_PER_ROW  # beyond this, a copy costs as much as the general path's overhead
-_LIFETIME = 1  # seconds, after which a lane may be renewed: what is a safe time moves with the clock
+_LIFETIME = 1  # seconds, after which a buffer may be renewed: what is a safe time moves with the clock
 _ARGUMENT_COST, _ROWS_COST = 2, 32  # of the Python objects around a waiting argument, and around a leaf's rows
 
 
-class BatchLane(Lane):
+class BatchBuffer(Buffer):
     """Copies of the arguments of calls, to be joined into one call."""
 
     def __init__(self, spec: Spec, path: Path, keywords: tuple[str, ...], copiers: list[Copier], length: int) -> None:
@@ -70,7 +70,7 @@ class BatchLane(Lane):
             for name, copy, kind, low, high in self._more:
                 value = more[name]
                 record += (value if type(value) is kind and low <= value <= high else copy(value),)
-        except (Doubtful, KeyError):
+        except (NeedsFullCheck, KeyError):
             return None
         for at, length_of in self._arrays:
             if length_of(record[at]) != self._length:
@@ -105,43 +105,46 @@ class BatchLane(Lane):
 
         A vector may be many rows, which go end to end, or one row of scores, and then batches are stacked.
         """
-        wanted = [(2 * part.size, part.form) for part in rows]
+        wanted = [(2 * part.size, part.schema) for part in rows]
         may_stack = bool(self._arrays) and all(copier.is_flat for copier in self._copiers)
         may_stack &= all(leaf.reading.class_axis in (-1, 1) for leaf in self.spec.leaves)
         for stacks in (False, True) if may_stack else (False,):
             self._stacks = stacks
             with suppress(ValueError):
-                if [(part.size, part.form) for part in self._prepared(record * 2)] == wanted:
+                if [(part.size, part.schema) for part in self._prepared(record * 2)] == wanted:
                     return True
         return False
 
 
-class RowsLane(Lane):
+class RowsBuffer(Buffer):
     """Rows that are checked already."""
 
     def __init__(self, spec: Spec, path: Path, rows: Sequence[Rows]) -> None:
-        forms = [(*part.form.items(), *[_types(keys) for _, keys in part.route]) for part in rows]
-        super().__init__(spec, path, *forms)
+        schemas = [(*part.schema.items(), *[_types(keys) for _, keys in part.route]) for part in rows]
+        super().__init__(spec, path, *schemas)
 
-    def record(self, rows: Sequence[Rows], patience: int) -> Record | None:
+    def record(self, rows: Sequence[Rows], most_cost: int) -> Record | None:
         """None for rows that are enough to repay a tally of their own."""
         cost = max(sum(part.nbytes for part in rows) // BYTES_PER_ROW, *(part.size for part in rows))
         cost += sum(_ROWS_COST + sum(len(keys) for _, keys in part.route) for part in rows)
-        return (self, cost, [part.copy() for part in rows]) if 4 * cost <= patience else None
+        return (self, cost, [part.copy() for part in rows]) if 4 * cost <= most_cost else None
 
     def states(self, records: Sequence[Any]) -> list[Any]:
         return [self.spec.tally(rows) for rows in Rows.joined_batches(records[2 :: self.width])]
 
 
 def _types(keys: Keys) -> Hashable:
-    """Return all of a container's keys that shows in its form."""
+    """Return all of a container's keys that shows in its schema."""
     return keys.are_tuples, *[key_kind(values.item(0)) for values in keys.values]
 
 
 def first_record(
-    spec: Spec, path: Path, given: Call, batch: Batch, rows: Sequence[Rows], lanes: Mapping[Any, Lane]
+    spec: Spec, path: Path, given: Call, batch: Batch, rows: Sequence[Rows], buffers: Mapping[Any, Buffer]
 ) -> Record | None:
-    """That of a call which gave `rows`, in a new lane. None if there can be no lane, or `lanes` have a good one."""
+    """Open a buffer for calls like this one, and return this call as its first record.
+
+    Returns None if there can be no such buffer, or `buffers` have a good one.
+    """
     if not all(0 < part.size <= _LARGEST_BATCH for part in rows):
         return None
     if isinstance(shape := getattr(given.y_pred, "shape", None), tuple) and math.prod(shape) > LONGEST:
@@ -155,19 +158,19 @@ def first_record(
     pairs = zip(copiers, [*given[:3], *given.more.values()], strict=True)
     try:
         length = next((copier.length(copier.copy(value)) for copier, value in pairs if copier.length), 0)
-    except Doubtful:
+    except NeedsFullCheck:
         return None
-    lane = BatchLane(spec, path, tuple(given.more), copiers, length)
-    if (record := lane.take(path, *given)) is None:  # only a batch that passes shows what it fixed for later ones
+    buffer = BatchBuffer(spec, path, tuple(given.more), copiers, length)
+    if (record := buffer.take(path, *given)) is None:  # only a batch that passes shows what it fixed for later ones
         return None
-    known = {kind: other.opened for kind, other in lanes.items() if isinstance(other, BatchLane)}
-    if lane.kind in known and lane.opened - known[lane.kind] < _LIFETIME:
+    known = {kind: other.opened for kind, other in buffers.items() if isinstance(other, BatchBuffer)}
+    if buffer.kind in known and buffer.opened - known[buffer.kind] < _LIFETIME:
         return None
-    if lane.kind not in known and len(known) >= _MOST_LANES:
+    if buffer.kind not in known and len(known) >= _MOST_BUFFERS:
         return None
     is_of_events = not length and batch.values_are_rows == {True}  # so a column of them needs no trial
-    # A lane that takes nothing is opened all the same, so that nobody tries again.
-    lane.takes_calls = record[1] <= _LARGEST_BATCH and (is_of_events or lane.learn_to_join(record, rows))
+    # A buffer that takes nothing is opened all the same, so that nobody tries again.
+    buffer.takes_calls = record[1] <= _LARGEST_BATCH and (is_of_events or buffer.learn_to_join(record, rows))
     return record
 
 

@@ -1,4 +1,4 @@
-"""A lane is a kind of batch, of which many can wait and be added together. Law 1 makes the delay invisible."""
+"""A buffer is a kind of batch, of which many can wait and be added together. Law 1 makes the delay invisible."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
@@ -9,10 +9,10 @@ from ..core.spec import Path, Spec
 
 BYTES_PER_ROW = 32  # a waiting batch costs its rows, or its bytes over this, whichever is more
 
-Record = tuple[Any, ...]  # one waiting batch: its lane, its cost, then whatever the lane keeps
+Record = tuple[Any, ...]  # one waiting batch: its buffer, its cost, then whatever the buffer keeps
 
 
-class Lane(ABC):
+class Buffer(ABC):
     width = 3  # of a record
     takes_calls = False  # whether it is worth asking it to `take` one
     faults: tuple[type[Exception], ...] = (ValueError, Conflict)  # the errors that a batch is to blame for
@@ -26,31 +26,31 @@ class Lane(ABC):
         """Of the batches whose records lie end to end."""
 
     def take(self, path: Path, y_true: Any, y_pred: Any, sample_weight: Any, more: dict[str, Any]) -> Record | None:
-        """The record of a member's `update`, if that is of the lane's kind and cannot be refused."""
+        """The record of a member's `update`, if that is of the buffer's kind and cannot be refused."""
         return None
 
     def name_of(self, record: Sequence[Any]) -> str:
         return "An earlier batch"
 
 
-class Lanes(list[Lane]):
+class Buffers(list[Buffer]):
     """None or several, which are asked in turn."""
 
     def take(self, path: Path, y_true: Any, y_pred: Any, sample_weight: Any, more: dict[str, Any]) -> Record | None:
-        for lane in self:
-            if record := lane.take(path, y_true, y_pred, sample_weight, more):
+        for buffer in self:
+            if record := buffer.take(path, y_true, y_pred, sample_weight, more):
                 return record
         return None
 
 
-def by_lane(records: list[Any]) -> list[list[Any]]:
-    """Records that lie end to end, sorted by the kind of their lane."""
+def by_buffer(records: list[Any]) -> list[list[Any]]:
+    """Records that lie end to end, sorted by the kind of their buffer."""
     if records and records[:: records[0].width].count(records[0]) * records[0].width == len(records):
         return [records]
     found: dict[Hashable, list[Any]] = {}
     at = 0
     while at < len(records):
-        lane = records[at]
-        found.setdefault(lane.kind, []).extend(records[at : at + lane.width])
-        at += lane.width
+        buffer = records[at]
+        found.setdefault(buffer.kind, []).extend(records[at : at + buffer.width])
+        at += buffer.width
     return [*found.values()]

@@ -26,13 +26,13 @@ Plain = tuple[Any, Any, Any]  # a scalar of this type, between these two, is saf
 _NONE_PLAIN = (None, 0, 0)
 
 
-class Doubtful(Exception):
+class NeedsFullCheck(Exception):
     """An argument is of another kind, or holds a value that only the general path can judge."""
 
 
 class Copier(NamedTuple):
     kind: Any
-    copy: Callable[[Any], Any]  # raises Doubtful
+    copy: Callable[[Any], Any]  # raises NeedsFullCheck
     # From the copies and the length of each batch. With no lengths, each batch is one row.
     join: Callable[[Sequence[Any], Array | None], Any]
     length: Callable[[Any], int] | None = None  # of a copy's first axis, where there is one
@@ -55,14 +55,14 @@ def copier_for(first: Any, safe: Safe, is_for_rows: bool) -> Copier | None:
         return _scalars(first, safe, is_for_rows)
     try:
         return _arrays(first, safe, is_for_rows)
-    except (Doubtful, *_UNREADABLE):
+    except (NeedsFullCheck, *_UNREADABLE):
         return None
 
 
 def _constant(first: Any) -> Copier:
     def copy(value: Any) -> None:
         if value is not first:
-            raise Doubtful
+            raise NeedsFullCheck
 
     return Copier(first, copy, lambda *_: first)
 
@@ -84,7 +84,7 @@ def _scalars(first: Any, safe: Safe, is_for_rows: bool) -> Copier | None:
     def copy(value: Any) -> Any:
         if (type(value) is plain_type and least <= value <= most) or (type(value) is kind and holds(value)):
             return value
-        raise Doubtful
+        raise NeedsFullCheck
 
     def join(values: Sequence[Any], lengths: Array | None) -> Array:
         if dtype.hasobject:
@@ -110,10 +110,10 @@ def _plain_range(kind: type, safe: Safe) -> Plain:
 def _from_list(value: list[Any]) -> Array:
     item = value[0] if 0 < len(value) <= LONGEST else None
     if type(item := item[0] if type(item) is list and item else item) not in (int, float, bool, str):
-        raise Doubtful
+        raise NeedsFullCheck
     array = np.array(value, object if type(item) is str else None)
     if array.dtype.kind == "U":  # NumPy has made text of numbers
-        raise Doubtful
+        raise NeedsFullCheck
     return array
 
 
@@ -123,7 +123,7 @@ def _tensor_reader(first: Any) -> Callable[[Any], Array]:
 
     def bits(tensor: Any) -> Any:
         if tensor.dtype is not torch.bfloat16:
-            raise Doubtful
+            raise NeedsFullCheck
         return tensor.view(torch.int16).numpy()
 
     if first.dtype is torch.bfloat16:
@@ -163,18 +163,18 @@ def _arrays(given: Any, safe: Safe, is_for_rows: bool) -> Copier | None:
     def copy(value: Any) -> Any:
         """Numbers wait as bytes, which are several times quicker to make and to join than small arrays."""
         if type(value) is not kind:
-            raise Doubtful
+            raise NeedsFullCheck
         try:
             array = read(value)
         except _UNREADABLE:
-            raise Doubtful from None
+            raise NeedsFullCheck from None
         if not ((array.dtype is dtype and array.shape == shape) or is_alike(array)):
-            raise Doubtful
+            raise NeedsFullCheck
         values = (array.astype(np.int32) << _SIXTEEN).view(np.float32) if is_bfloat else array
         is_plainly_safe = is_plain and low <= values.item(values.argmin()) < lowest
         if (is_plainly_safe and values.item(values.argmax()) <= high) or holds(values):
             return array.ravel().tolist() if is_text else array.tobytes()
-        raise Doubtful
+        raise NeedsFullCheck
 
     def join(copies: Sequence[Any], lengths: Array | None) -> Array:
         if is_text:
@@ -204,7 +204,7 @@ def _distinct(array: Array) -> set[Any]:
     try:
         return set(array.ravel().tolist())
     except TypeError:  # it holds lists
-        raise Doubtful from None
+        raise NeedsFullCheck from None
 
 
 def _several(found: list[Copier | None]) -> Copier | None:
@@ -215,10 +215,10 @@ def _several(found: list[Copier | None]) -> Copier | None:
 
     def copy(values: Any) -> tuple[Any, ...]:
         if type(values) is not tuple or len(values) != len(parts):
-            raise Doubtful
+            raise NeedsFullCheck
         copied = tuple(map(call, copies, values))
         if len(arrays) > 1 and len({length_of(copied[at]) for at, length_of in arrays}) > 1:
-            raise Doubtful
+            raise NeedsFullCheck
         return copied
 
     def join(values: Sequence[Any], lengths: Array | None) -> tuple[Any, ...]:
@@ -243,7 +243,7 @@ def _named(names: tuple[Any, ...], several: Copier | None) -> Copier | None:
 
     def copy(columns: Any) -> Any:
         if type(columns) is not dict or tuple(columns) != names:
-            raise Doubtful
+            raise NeedsFullCheck
         return copy_values(tuple(columns.values()))
 
     def join(values: Sequence[Any], lengths: Array | None) -> dict[str, Any]:

@@ -1,17 +1,17 @@
-"""The lane of non-blocking updates. Nothing is known of such a batch until it arrives, so it may yet be refused."""
+"""The buffer of non-blocking updates. Nothing is known of such a batch until it arrives, so it may yet be refused."""
 
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 from ..core.batches import loss_readings
-from ..gpu.device_batch import Shipment
+from ..gpu.device_batch import DeviceBatch
 from ..gpu.reduction import COUNTED
 from ..inputs.batch import Batch, Rows
-from .buffer import Lane
+from .buffer import Buffer
 
 
-class DeviceLane(Lane):
-    """In the place of a cost, its records have the number of the update. Then comes the `Shipment`."""
+class DeviceBuffer(Buffer):
+    """In the place of a cost, its records have the number of the update. Then comes the `DeviceBatch`."""
 
     faults = (Exception,)  # a metric sees these rows for the first time, and might fail on them for ever
 
@@ -29,10 +29,10 @@ class DeviceLane(Lane):
                 prepared.append(self.spec.prepare(batch))
         return states + [self.spec.tally(rows) for rows in Rows.joined_batches(prepared)]
 
-    def _batches(self, shipments: Sequence[Shipment]) -> Iterator[Batch]:
+    def _batches(self, device_batches: Sequence[DeviceBatch]) -> Iterator[Batch]:
         """As few as can be, since the checks have a fixed cost too."""
-        alike: dict[Hashable, list[Shipment]] = {}
-        for shipment in shipments:
-            alike.setdefault(shipment.kind or id(shipment), []).append(shipment)
+        alike: dict[Hashable, list[DeviceBatch]] = {}
+        for device_batch in device_batches:
+            alike.setdefault(device_batch.kind or id(device_batch), []).append(device_batch)
         for first, *others in alike.values():
             yield first.batch(loss_readings(self.spec), others)

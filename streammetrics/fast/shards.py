@@ -18,7 +18,7 @@ from ..inputs.arrays.column import Array
 from ..inputs.arrays.convert import unwrapped
 from ..inputs.batch import Batch, Rows
 from ..threads import in_parts
-from .copies import Doubtful
+from .copies import NeedsFullCheck
 
 _PROBE = 256  # steps along the first axis, which show how a batch is read
 _LEAST = 1 << 17  # true values, whose work repays the fixed cost of a shard
@@ -32,7 +32,7 @@ def tally_large(spec: Spec, batch: Batch) -> Any:
     shape = getattr(next(iter(batch.arguments.values())), "shape", None)
     if not isinstance(shape, tuple) or math.prod(shape) < 2 * _LEAST or shape[0] < 4 * _PROBE or not _may_be_cut(spec):
         return None
-    with suppress(ValueError, Conflict, Doubtful):
+    with suppress(ValueError, Conflict, NeedsFullCheck):
         columns = [name for name, value in batch.arguments.items() if type(value) not in (NoneType, int, float)]
         arrays = {name: array for name in columns if (array := _numbers(batch, name, shape[0])) is not None}
         return _tally_in_shards(spec, batch, arrays) if len(arrays) == len(columns) else None
@@ -60,7 +60,7 @@ def _tally_in_shards(spec: Spec, batch: Batch, arrays: dict[str, Array]) -> Any:
         rows = spec.prepare(shard)
         # Shards are longer than the probe, so another axis cannot pass for the first in both.
         if {shape[:1] for shape in shard.row_shapes} != {(stop - start,)} or shard.doubts:
-            raise Doubtful
+            raise NeedsFullCheck
         return shard, rows
 
     def tallied(start: int, stop: int) -> Any:

@@ -12,11 +12,11 @@ import numpy as np
 from ..errors import InputError
 from ..inputs.arrays.column import Array, Column
 from ..inputs.arrays.convert import to_column
-from ..inputs.batch import Batch, Sieve
+from ..inputs.batch import Batch, RowFilter
 from ..inputs.classes.class_scores import ClassScores, Scan
 from ..inputs.classes.layout import Layout, Shape, classes_last, layout_of
 from ..inputs.roles import Role
-from ..inputs.settings import Reading
+from ..inputs.settings import InputOptions
 from ..kernels.limits import IMPROBABLE, MISSING, ORDER_ONLY
 from . import device, launch
 from .counts import ClassTable
@@ -56,9 +56,9 @@ class ReducedScores(ClassScores):
         found = self._found.get("terms", ())
         return np.asarray(found[1:], np.float64).T if len(found) > 1 else super().confidence_and_brier(truth, logits)
 
-    def standing(self, truth: Array) -> Array:
+    def rank_counts(self, truth: Array) -> Array:
         found = self._found["order"][2:]
-        return np.ascontiguousarray(found.T, np.float64) if len(found) else super().standing(truth)
+        return np.ascontiguousarray(found.T, np.float64) if len(found) else super().rank_counts(truth)
 
     def against_rest(self, logits: bool) -> Array:
         self._refuse_unless_whole()
@@ -72,7 +72,7 @@ class ReducedScores(ClassScores):
         if not self.is_whole:
             raise TypeError("This metric reads more of the class scores than its _needs declares. Add to it.")
 
-    def refuse_improbable(self, scan: Scan, sieve: Sieve, fix: str) -> None:
+    def refuse_improbable(self, scan: Scan, sieve: RowFilter, fix: str) -> None:
         if "terms" not in self._found:
             super().refuse_improbable(scan, sieve, fix)
         elif self.size and scan.top.min() < 0 and (row := sieve.first(scan.top == IMPROBABLE)) is not None:
@@ -84,7 +84,7 @@ class ReducedScores(ClassScores):
 class _Pass(NamedTuple):
     """One pass over the scores, which serves all these readings."""
 
-    readings: list[Reading]
+    readings: list[InputOptions]
     request: Request
     ranks: bool
 
@@ -131,8 +131,8 @@ class _Counting:
         layout, (only,) = self.plan.layout, self.plan.passes
         classes = layout.pred[layout.axis]
         table = ClassTable(arrays["tables"], math.prod(layout.rows), classes)
-        if (witness := table.witness()) is not None:
-            row, label, verdict, evidence = witness
+        if (first_bad_row := table.first_bad_row()) is not None:
+            row, label, verdict, evidence = first_bad_row
         elif table.size:
             row, (label, verdict), evidence = 0, divmod(int(table.pairs.argmax()), classes), 0.0
         else:  # every row was dropped, but the number of columns must still be right
@@ -206,7 +206,7 @@ def _passes(served: list[Declared], metrics: list[Declared]) -> list[_Pass]:
     for key, group in groups.items():
         needs = {need for metric in group for need in metric.needs or ()}
         loss = "calibration" in needs or any(metric.reading.key in losses for metric in group)
-        request = Request(key[0], loss, "calibration" in needs, "standing" in needs)  # type: ignore[index]
+        request = Request(key[0], loss, "calibration" in needs, "rank_counts" in needs)  # type: ignore[index]
         passes.append(_Pass([*{m.reading.key: m.reading for m in group}.values()], request, "rank" in needs))
     return passes
 
@@ -268,7 +268,7 @@ def _scan(scores: Any, labels: Any, skip: int | None, request: Request) -> Recor
     return records
 
 
-def _columns(truth: Any, reading: Reading, scores: Any) -> tuple[Any, int | None]:
+def _columns(truth: Any, reading: InputOptions, scores: Any) -> tuple[Any, int | None]:
     """Each row's true column, and the value that marks an ignored row. An unknown label may get any column."""
     if isinstance(truth, Column):
         return device.uploaded(_host_columns(truth.flat(), reading, scores.shape[-1]), scores), _SKIPPED
@@ -281,7 +281,7 @@ def _columns(truth: Any, reading: Reading, scores: Any) -> tuple[Any, int | None
     return (columns if ignore is None else columns.masked_fill(labels == ignore, _SKIPPED)), _SKIPPED
 
 
-def _host_columns(truth: Column, reading: Reading, classes: int) -> Array:
+def _host_columns(truth: Column, reading: InputOptions, classes: int) -> Array:
     if truth.names is not None:
         columns = np.array([reading.place(name, classes) for name in truth.names], np.int64)[truth.values]
     else:

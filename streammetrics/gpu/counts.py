@@ -8,13 +8,13 @@ from ..inputs.arrays.column import Array
 from ..state.confusion import ConfusionCounts
 from ..state.moments import MomentSums
 from ..state.table import Table
-from .records import EXPONENTS, HALF_BITS, LOSS_SUMS, OMITTED, PAIRS, WITNESS, count_slots
+from .records import EXPONENTS, FIRST_BAD_ROW, HALF_BITS, LOSS_SUMS, OMITTED, PAIRS, count_slots
 
 _LOWEST_DIGIT = -10  # the square of the least float32 is 2**-298
 _DIGITS = 22  # and this leaves room for 2**63 squares of the greatest, each below 2**256
 
 
-class Witness(NamedTuple):
+class FirstBadRow(NamedTuple):
     """The first row that must be refused."""
 
     row: int
@@ -29,19 +29,19 @@ class ClassTable:
     def __init__(self, tables: Array, rows: int, classes: int) -> None:
         """`tables` has a column for each batch of so many rows."""
         (ranks_at, losses_at, _), table = count_slots(classes), tables.sum(1)
-        self._witnesses, self._rows = tables[WITNESS:PAIRS], rows
+        self._bad_rows, self._rows = tables[FIRST_BAD_ROW:PAIRS], rows
         self.pairs = table[PAIRS:ranks_at].reshape(classes, classes)  # by true and top column
         self.ranks = table[ranks_at:losses_at]  # by the truth's rank, from 0
         self._losses = table[losses_at:].reshape(EXPONENTS, LOSS_SUMS)
         self.size, self.omitted = int(self.pairs.sum()), int(table[OMITTED])
 
-    def witness(self) -> Witness | None:
-        slots = self._witnesses[:, self._witnesses[0].argmax()]
+    def first_bad_row(self) -> FirstBadRow | None:
+        slots = self._bad_rows[:, self._bad_rows[0].argmax()]
         if not slots[0]:
             return None
         words = slots.astype(np.uint32)
         label, verdict, evidence = words[:2].view("<i8")[0], words.view(np.int32)[2], words.view(np.float32)[3]
-        return Witness(self._rows - int(slots[0] >> 32), int(label), int(verdict), float(evidence))
+        return FirstBadRow(self._rows - int(slots[0] >> 32), int(label), int(verdict), float(evidence))
 
     def cells(self, ignored: int) -> ConfusionCounts:
         """The confusion matrix. `ignored` is the column that stands for the ignored value, or -1."""

@@ -90,7 +90,7 @@ class _Copy:
         return self._host
 
 
-class Parcel:
+class Transfer:
     """Copies of some tensors as they are now, whatever is written to them later."""
 
     def __init__(self, tensors: Mapping[Hashable, Any]) -> None:

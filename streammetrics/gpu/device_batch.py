@@ -41,7 +41,7 @@ def _snapshot(value: Any) -> Any:
     return value if value is None or type(value) in (str, int, float) else copy.deepcopy(value)
 
 
-class Shipment:
+class DeviceBatch:
     """Making one queues all the device's work, and waits for none of it."""
 
     def __init__(self, arguments: Mapping[str, Any], metrics: Sequence[Declared], may_count: bool, late: bool) -> None:
@@ -72,7 +72,7 @@ class Shipment:
                 del tensors[self._arguments.pop(name)]
                 self._remote.remove(name)
             tensors |= results
-        self.parcel = device.Parcel(tensors)
+        self.transfer = device.Transfer(tensors)
 
     def _queue(self, tensors: Mapping[Hashable, Any], metrics: Sequence[Declared], may_count: bool) -> Queued | None:
         truth, pred = self._arguments.get("y_true"), self._arguments.get("y_pred")
@@ -99,11 +99,11 @@ class Shipment:
             return None
         return *given, *shapes, *(tensors[value].dtype for value in given.values())
 
-    def batch(self, need_loss: frozenset[str], others: Sequence["Shipment"] = ()) -> Batch:
+    def batch(self, need_loss: frozenset[str], others: Sequence["DeviceBatch"] = ()) -> Batch:
         """With the rows of `others` of the same kind. This waits for the device if they have not arrived."""
-        arrays = self.parcel.opened()
+        arrays = self.transfer.opened()
         if others:
-            many = [arrays, *(other.parcel.opened() for other in others)]
+            many = [arrays, *(other.transfer.opened() for other in others)]
             arrays = {name: _joined([one[name] for one in many], 0 if type(name) is _Slot else 1) for name in arrays}
         arguments = dict(self._arguments)
         for name in self._remote:

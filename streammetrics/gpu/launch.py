@@ -122,7 +122,7 @@ def count_labels(truth: Any, pred: Any, bars: Any, ignore: Any, logits: bool) ->
     return (by_row, by_label) if launched("count_labels", math.ceil(rows * lanes / _TILE), 8, *arguments) else None
 
 
-def describe_heads(grades: Any, scores: Any, places: Any, grading: Grading) -> Any:
+def describe_top_documents(grades: Any, scores: Any, places: Any, grading: Grading) -> Any:
     """`places` are the columns of each query's highest scores, in order."""
     (queries, documents), depth = scores.shape, places.shape[1]
     if not runs_triton(scores) or depth > _DEEPEST_HEAD or documents > _MOST_CLASSES:
@@ -133,4 +133,4 @@ def describe_heads(grades: Any, scores: Any, places: Any, grading: Grading) -> A
     tensors = grades, scores, places.contiguous(), records
     how = grading.logits, grading.exponential, _power_of_two(depth), min(_power_of_two(documents), _TILE // 2)
     arguments = *tensors, documents, depth, *grades.stride(), *scores.stride(), *numbers, *how
-    return records if launched("describe_heads", queries, 4, *arguments) else None
+    return records if launched("describe_top_documents", queries, 4, *arguments) else None

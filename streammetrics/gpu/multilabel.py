@@ -11,7 +11,7 @@ import numpy as np
 from ..inputs.arrays.column import Array
 from ..inputs.batch import Batch
 from ..inputs.classes.classified import logit
-from ..inputs.settings import Reading
+from ..inputs.settings import InputOptions
 from ..state.table import Table
 from . import device, launch
 from .records import BAD_PREDICTION, BAD_TRUTH, EVIDENCE, IGNORED, KEPT, NO_PREDICTION, NO_TRUTH, VERDICT
@@ -33,7 +33,7 @@ class LabelTable(NamedTuple):
 class _Outcomes:
     """The host's half. It makes up rows that read as the real ones would, so that the host's own checks judge them."""
 
-    reading: Reading
+    reading: InputOptions
     shape: tuple[int, ...]  # with the labels last
     axis: int
     has_threshold: bool

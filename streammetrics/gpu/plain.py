@@ -14,11 +14,11 @@ from ..inputs.arrays.column import BFLOAT16, rounded_to
 from ..kernels.limits import EPSILON, IMPROBABLE, MISSING, SLACK, SUM_SLACK
 from .records import (
     BAD_SUM,
+    FIRST_BAD_ROW,
     HALF_BITS,
     LOSS_SUMS,
     OMITTED,
     PAIRS,
-    WITNESS,
     Records,
     Request,
     count_slots,
@@ -79,7 +79,7 @@ def _scanned(scores: Any, truth: Any, request: Request) -> tuple[list[Any], list
         worst = torch.where(least < -SLACK, least, peak)
         terms[0] = torch.where(outside, worst, torch.where(bad_sum, total, terms[0]))
     order = [top.masked_fill(missing, MISSING), torch.where(columns < truth, scores >= own, scores > own).sum(1)]
-    if request.standing:
+    if request.rank_counts:
         order += [(scores > own).sum(1), ((scores == own) & (own > -math.inf)).sum(1), (scores > -math.inf).sum(1)]
     return order, [term.masked_fill(missing, 0) for term in terms]
 
@@ -161,7 +161,7 @@ def count(labels: Any, records: Records, classes: int, skip: int | None, omits: 
     first = torch.where(bad, torch.arange(len(bad), dtype=torch.int32, device=bad.device), len(bad) - 1).amin(0, True)
     label, verdict, evidence = (column.index_select(0, first).long() for column in (labels, top, bits))
     words = torch.cat([label, label >> 32, verdict, evidence]) & 0xFFFFFFFF
-    table[WITNESS:PAIRS] = (words | (len(bad) - first.long()) << 32) * bad.index_select(0, first)
+    table[FIRST_BAD_ROW:PAIRS] = (words | (len(bad) - first.long()) << 32) * bad.index_select(0, first)
 
     def add(slots: Any, amounts: Any, good: Any, shift: int = 0) -> None:
         sums = top.new_zeros(width).scatter_add_(0, (slots * good).long(), (amounts * good).int())

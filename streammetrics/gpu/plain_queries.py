@@ -10,7 +10,7 @@ from .plain import BLOCK, equal_to
 from .records import LEAST_GAIN, Grading, steps_in_greatest_gain
 
 
-def heads(grades: Any, scores: Any, depth: int, ignore: Any, grading: Grading) -> Any:
+def top_documents(grades: Any, scores: Any, depth: int, ignore: Any, grading: Grading) -> Any:
     """A row of records for each query. Both are (queries, documents)."""
     step, found = max(1, (8 * BLOCK if launch.runs_triton(scores) else BLOCK) // scores.shape[1]), []
     for truth, pred in zip(grades.split(step), scores.split(step), strict=True):
@@ -18,7 +18,7 @@ def heads(grades: Any, scores: Any, depth: int, ignore: Any, grading: Grading) -
         if padding is not None:
             truth, pred = truth.masked_fill(padding, 0), pred.masked_fill(padding, -math.inf)
         places = pred.topk(depth).indices
-        records = launch.describe_heads(truth, pred, places, grading)
+        records = launch.describe_top_documents(truth, pred, places, grading)
         found.append(_described(truth.double(), pred, places, grading) if records is None else records)
         if padding is not None:
             found[-1][:, 0] = padding.all(1)

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from ..inputs.arrays.column import Array
-from ..inputs.batch import Batch, Sieve
+from ..inputs.batch import Batch, RowFilter
 from ..inputs.ranking.queries import Queries
 from ..inputs.roles import Role
-from ..inputs.settings import Reading
+from ..inputs.settings import InputOptions
 from . import device
 from .records import FACTS, Grading
 from .reduction import Declared, Queued, placeholder
@@ -20,7 +20,7 @@ from .reduction import Declared, Queued, placeholder
 _LEAST_SAVING = 8  # documents for each place, or the head is about as large as the query
 
 
-class Heads:
+class TopDocuments:
     """For each query, its highest scores and best grades, and sums over the tie that the head's last place is in."""
 
     def __init__(self, found: Array, shape: tuple[int, ...]) -> None:
@@ -29,14 +29,14 @@ class Heads:
         self._scores, self._hits, self._steps, self._best = np.split(found[:, FACTS:], 4, 1)
 
     @staticmethod
-    def of(batch: Batch, reading: Reading, settings: Mapping[str, Any]) -> "Heads | None":
-        heads: Heads | None = batch.reduced.get(_place(reading, settings))
-        return heads
+    def of(batch: Batch, reading: InputOptions, settings: Mapping[str, Any]) -> "TopDocuments | None":
+        top_documents: TopDocuments | None = batch.reduced.get(_place(reading, settings))
+        return top_documents
 
-    def sieve(self, batch: Batch, reading: Reading) -> Sieve:
+    def sieve(self, batch: Batch, reading: InputOptions) -> RowFilter:
         """Each query is checked as one of a single document, which has its faults."""
         grades = np.where(self._lowest >= 0, self._best[:, 0], self._lowest)
-        scores, sieve = np.where(self._missing, math.nan, 0), Sieve(batch, self._shape, reading, self._empty > 0)
+        scores, sieve = np.where(self._missing, math.nan, 0), RowFilter(batch, self._shape, reading, self._empty > 0)
         return Queries(sieve, grades, scores, np.arange(len(grades) + 1)).checked(reading).sieve
 
     def terms(self, cutoffs: Sequence[int], fallback: float, exponential: bool, capped_map: bool) -> Array:
@@ -79,7 +79,7 @@ class Heads:
         return np.arange(depth) - firsts[tie] % depth, earlier, tied, hits, steps * self._step[:, None]
 
 
-def _place(reading: Reading, settings: Mapping[str, Any]) -> tuple[str, str]:
+def _place(reading: InputOptions, settings: Mapping[str, Any]) -> tuple[str, str]:
     """In `Batch.reduced`."""
     return reading.key, f"heads {settings['k'][-1]} {settings['gain']} {settings['min_relevance']}"
 
@@ -93,7 +93,7 @@ class _Graded:
 
     def finish(self, batch: Batch, arrays: Mapping[Hashable, Any], batches: int) -> None:
         batch.arguments |= dict.fromkeys(self.replaces, placeholder(self.shape))
-        batch.reduced |= {place: Heads(arrays[place], self.shape[:-1]) for place in self.places}
+        batch.reduced |= {place: TopDocuments(arrays[place], self.shape[:-1]) for place in self.places}
 
 
 def queue(leaves: Sequence[Declared], grades: Any, scores: Any) -> Queued | None:
@@ -104,7 +104,7 @@ def queue(leaves: Sequence[Declared], grades: Any, scores: Any) -> Queued | None
     served = [
         metric
         for metric in metrics
-        if "heads" in (metric.needs or ())
+        if "top_documents" in (metric.needs or ())
         and metric.roles["y_true"] is Role.GRADE
         and _LEAST_SAVING * (metric.settings["k"][-1] or documents) <= documents
     ]
@@ -116,7 +116,7 @@ def queue(leaves: Sequence[Declared], grades: Any, scores: Any) -> Queued | None
         grading = Grading(
             reading.from_logits, settings["gain"] == "exponential", settings["min_relevance"] or math.ulp(0)
         )
-        results[place] = import_module(".plain_queries", __package__).heads(
+        results[place] = import_module(".plain_queries", __package__).top_documents(
             *flat, settings["k"][-1], reading.ignore, grading
         )
     replaces = frozenset(("y_true", "y_pred") if len(served) == len(metrics) else ())

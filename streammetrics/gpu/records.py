@@ -8,7 +8,7 @@ from ..kernels.limits import IMPROBABLE
 BAD_SUM = IMPROBABLE - 1  # a verdict like IMPROBABLE, which on a device stands only for a value outside 0 to 1
 
 # The first slots of a table of counts. Its pairs of true and top class, its ranks and its losses follow.
-OMITTED, WITNESS, PAIRS = 0, 1, 5
+OMITTED, FIRST_BAD_ROW, PAIRS = 0, 1, 5
 # A float32 loss is m * 2**e. Under each of the 256 exponents go the sums of m and of the two halves of m * m.
 EXPONENTS, LOSS_SUMS, HALF_BITS = 256, 3, 24
 
@@ -17,7 +17,7 @@ class Request(NamedTuple):
     logits: bool = False
     loss: bool = False  # unless they are logits, the scores must then be probabilities
     calibration: bool = False
-    standing: bool = False
+    rank_counts: bool = False
 
 
 class Records(NamedTuple):
@@ -32,7 +32,7 @@ class Records(NamedTuple):
 def empty_records(scores: Any, request: Request) -> Records:
     torch = sys.modules["torch"]
     rows, real = scores.numel() // scores.shape[-1], torch.promote_types(scores.dtype, torch.float32)
-    order = scores.new_empty((5 if request.standing else 2, rows), dtype=torch.int32)
+    order = scores.new_empty((5 if request.rank_counts else 2, rows), dtype=torch.int32)
     return Records(
         order, scores.new_empty((3 if request.calibration else 1, rows), dtype=real) if request.loss else None
     )

@@ -8,7 +8,7 @@ import numpy as np
 from ..inputs.arrays.column import Array
 from ..inputs.batch import Batch
 from ..inputs.roles import Role
-from ..inputs.settings import Reading
+from ..inputs.settings import InputOptions
 
 
 class Declared(Protocol):
@@ -17,7 +17,7 @@ class Declared(Protocol):
     @property
     def settings(self) -> Mapping[str, Any]: ...
     @property
-    def reading(self) -> Reading: ...
+    def reading(self) -> InputOptions: ...
     @property
     def roles(self) -> Mapping[str, Role | None]: ...
     @property

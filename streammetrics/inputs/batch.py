@@ -14,12 +14,12 @@ from ..state.segments import extremes
 from .arrays.column import NOT_A_NUMBER, Array, Column
 from .arrays.convert import to_column, to_row_column
 from .names import check_pandas, order_by_name, reordered
-from .settings import Reading
+from .settings import InputOptions
 
 Result = TypeVar("Result")
 # What the input has shown that later input must match, such as the number of score columns.
 # Its keys and values are saved, so their wording is part of the byte format.
-Form = dict[str, int | str]
+Schema = dict[str, int | str]
 Route = tuple[tuple[Array, Keys], ...]
 
 
@@ -37,7 +37,7 @@ class Rows:
 
     size: int = 0
     columns: dict[str, Array] = field(default_factory=dict)  # first axis: the row
-    form: Form = field(default_factory=dict)
+    schema: Schema = field(default_factory=dict)
     names: tuple[Any, ...] | None = None  # labels, where columns hold places in this
     route: Route = ()  # per container, outermost first: row codes, and keys
     omitted: int = 0
@@ -62,13 +62,13 @@ class Rows:
         columns = {name: column[start:stop] for name, column in self.columns.items()}
         route = tuple((codes[start:stop], keys) for codes, keys in self.route)
         cells = None if self.cells is None else self.cells[start:stop]
-        return Rows(stop - start, columns, self.form, self.names, route, cells=cells, cell_count=self.cell_count)
+        return Rows(stop - start, columns, self.schema, self.names, route, cells=cells, cell_count=self.cell_count)
 
     def copy(self) -> "Rows":
         """Rows that no longer share memory with the caller's arrays."""
         columns = {name: column.copy() for name, column in self.columns.items()}
         route = tuple((codes.copy(), keys) for codes, keys in self.route)
-        return Rows(self.size, columns, self.form, self.names, route, self.omitted)
+        return Rows(self.size, columns, self.schema, self.names, route, self.omitted)
 
     @staticmethod
     def joined_batches(batches: Sequence[Sequence["Rows"]]) -> list[list["Rows"]]:
@@ -80,7 +80,7 @@ class Rows:
 
     def _kind(self) -> Hashable:
         columns = ((name, column.dtype, column.shape[1:]) for name, column in self.columns.items())
-        return bool(self.size), self.names, *self.form.items(), *columns
+        return bool(self.size), self.names, *self.schema.items(), *columns
 
 
 def _joined(pieces: Sequence[Rows]) -> Rows:
@@ -92,15 +92,15 @@ def _joined(pieces: Sequence[Rows]) -> Rows:
         route.append((ranks[np.concatenate(codes) + starts[:-1].repeat([*map(len, codes)])], keys))
     columns = {name: np.concatenate([piece[name] for piece in pieces]) for name in first.columns}
     size, omitted = sum(piece.size for piece in pieces), sum(piece.omitted for piece in pieces)
-    return Rows(size, columns, first.form, first.names, tuple(route), omitted)
+    return Rows(size, columns, first.schema, first.names, tuple(route), omitted)
 
 
 class Router(Protocol):
     """A container's column, which sends each row to one of its members."""
 
-    def drop_missing(self, sieve: "Sieve") -> None: ...
+    def drop_missing(self, sieve: "RowFilter") -> None: ...
 
-    def keys(self, sieve: "Sieve") -> tuple[Array, Keys]:
+    def keys(self, sieve: "RowFilter") -> tuple[Array, Keys]:
         """For the rows that are kept: a code each, and the key of each code."""
 
 
@@ -159,11 +159,11 @@ class Batch:
         inner.ignore = ignore
         return inner
 
-    def reading_for(self, reading: Reading) -> Reading:
+    def reading_for(self, reading: InputOptions) -> InputOptions:
         """A metric that takes no `ignore` of its own goes by its collection's."""
         if self.ignore is None or reading.ignore is not None:
             return reading
-        return Reading(reading.settings | {"ignore": self.ignore})
+        return InputOptions(reading.settings | {"ignore": self.ignore})
 
     def routed(self, router: Router) -> "Batch":
         """The batch as the inside of a container sees it."""
@@ -184,7 +184,7 @@ def rows_key(shape: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(length for length in shape if length != 1)
 
 
-class Sieve:
+class RowFilter:
     """Drops rows in the contract's order (ignored, weight 0, missing), and refuses only those that are left.
 
     Every mask and column that it takes is flat, with one entry for each row of `shape`.
@@ -194,7 +194,7 @@ class Sieve:
         self,
         batch: Batch,
         shape: tuple[int, ...],
-        reading: Reading,
+        reading: InputOptions,
         ignored: Array | None = None,
         of_truth: bool = True,
         values_are_rows: bool = False,
@@ -211,7 +211,7 @@ class Sieve:
         self._routers, self.lengths = batch.routers, batch.lengths
         self._routes: Route | None = None
         self._weights_are_plain = True
-        self.form: Form = {}
+        self.schema: Schema = {}
         if batch.ignore is not None and of_truth:
             batch.ignored.setdefault(rows_key(shape), ignored)
         self.drop(ignored)
@@ -257,17 +257,17 @@ class Sieve:
             return column.flat()
         return column.changed(lambda values: np.repeat(values.ravel(), self.size // values.size))
 
-    def copy(self) -> "Sieve":
+    def copy(self) -> "RowFilter":
         """For a reader that drops more rows than those it shares this sieve with."""
         twin = _shallow_copy(self)
         twin._routes = None
         return twin
 
-    def with_form(self, form: Form) -> "Sieve":
+    def with_schema(self, schema: Schema) -> "RowFilter":
         """Return a sieve of the same rows, which gives them this form."""
         self._route()  # once, for all that share this sieve
         twin = _shallow_copy(self)
-        twin.form = form
+        twin.schema = schema
         return twin
 
     def _route(self) -> Route:
@@ -318,7 +318,7 @@ class Sieve:
     def kept(self, values: Array) -> Array:
         return values if self.keep is None else values.compress(self.keep, 0)
 
-    def rows(self, form: Form | None = None, names: tuple[Any, ...] | None = None, **columns: Array) -> Rows:
+    def rows(self, schema: Schema | None = None, names: tuple[Any, ...] | None = None, **columns: Array) -> Rows:
         """The kept part of `columns`, with the weights and the route. Call it when all dropping is done."""
         size = self.size if self.keep is None else int(np.count_nonzero(self.keep))
         if size == 0:
@@ -330,4 +330,4 @@ class Sieve:
                 problem = "but a weight must be finite and not negative."
                 self.refuse((self.weight < 0) | np.isinf(self.weight), "sample_weight", Column(self.weight), problem)
         kept = {name: self.kept(column) for name, column in columns.items()}
-        return Rows(size, kept, form or self.form, names, self._route(), self.omitted)
+        return Rows(size, kept, schema or self.schema, names, self._route(), self.omitted)

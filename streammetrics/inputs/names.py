@@ -8,7 +8,7 @@ from typing import Any
 
 from ..errors import InputError
 from .arrays.column import Column
-from .settings import Reading, listed
+from .settings import InputOptions, listed
 
 _TRUTH_NAMES = {"y_true", "true", "truth", "label", "labels", "target", "actual", "gold"}
 _PREDICTION_NAMES = {"y_pred", "pred", "preds", "predicted", "prediction", "predictions", "y_score", "proba"}
@@ -62,7 +62,7 @@ def index_names(given: Any) -> list[Any] | None:
     return list(index) if hasattr(index, "nlevels") and type(index).__name__ != "RangeIndex" else None  # type: ignore[arg-type]
 
 
-def in_named_order(column: Column, given: Any, argument: str, reading: Reading) -> Column:
+def in_named_order(column: Column, given: Any, argument: str, reading: InputOptions) -> Column:
     """Put the columns of a data frame, or the values of one row as a Series, in the order of the classes."""
     shape = column.values.shape
     if len(shape) == 1:

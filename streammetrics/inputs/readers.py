@@ -7,16 +7,16 @@ import numpy as np
 from ..errors import InputError
 from .arrays.column import Array
 from .arrays.convert import to_lists
-from .batch import Batch, Sieve
+from .batch import Batch, RowFilter
 from .classes.classified import SCORE_COLUMNS, Classified, ManyScores
 from .roles import Inputs, Role
-from .settings import Reading, scalar
+from .settings import InputOptions, scalar
 from .values import read_numbers
 
 _OF_SCORES = ("truth", "top", "rank", "loss", "scores")
 
 
-def read_by_roles(batch: Batch, reading: Reading, roles: Inputs) -> tuple[Sieve, list[Any]]:
+def read_by_roles(batch: Batch, reading: InputOptions, roles: Inputs) -> tuple[RowFilter, list[Any]]:
     """Return a column for each argument, from the reader that suits their roles."""
     given = tuple(roles.values())
     if set(given) == {Role.NUMBER}:
@@ -37,7 +37,7 @@ def read_by_roles(batch: Batch, reading: Reading, roles: Inputs) -> tuple[Sieve,
     )
 
 
-def read_probabilities(batch: Batch, reading: Reading) -> tuple[Sieve, list[Array]]:
+def read_probabilities(batch: Batch, reading: InputOptions) -> tuple[RowFilter, list[Array]]:
     """For one score a row, return 1 or 0 for a positive truth, and its probability.
 
     For class scores, return the truth's column, and a row of probabilities.
@@ -45,13 +45,13 @@ def read_probabilities(batch: Batch, reading: Reading) -> tuple[Sieve, list[Arra
     reading = batch.reading_for(reading)
     batch.need_loss |= {reading.key}  # so that the pass over class scores checks them
     if (seen := Classified.of(batch, reading)) is None:
-        return Sieve(batch, (0,), reading), [np.empty(0, np.int64), np.empty(0)]
+        return RowFilter(batch, (0,), reading), [np.empty(0, np.int64), np.empty(0)]
     sieve = seen.sieve.copy()
     if not isinstance(seen, ManyScores):
         probability, is_positive, _ = seen.calibration()
-        sieve.form = {SCORE_COLUMNS: 1}
+        sieve.schema = {SCORE_COLUMNS: 1}
         return sieve, [is_positive.astype(np.int64), probability]
-    scores, sieve.form = seen.scores.block(0, sieve.size), {SCORE_COLUMNS: seen.columns}
+    scores, sieve.schema = seen.scores.block(0, sieve.size), {SCORE_COLUMNS: seen.columns}
     if reading.from_logits:
         with np.errstate(invalid="ignore"):  # in rows that are dropped
             scores = np.exp(scores - scores.max(1, keepdims=True))
@@ -59,13 +59,13 @@ def read_probabilities(batch: Batch, reading: Reading) -> tuple[Sieve, list[Arra
     return sieve, [seen.truth, np.clip(scores, 0, 1)]
 
 
-def read_labels(batch: Batch, reading: Reading) -> tuple[Sieve, list[Array]]:
+def read_labels(batch: Batch, reading: InputOptions) -> tuple[RowFilter, list[Array]]:
     """True and predicted labels, as integers or as string objects. Class scores give their top class."""
     reading = batch.reading_for(reading)
     if (seen := Classified.of(batch, reading)) is None:
-        return Sieve(batch, (0,), reading), [np.empty(0, np.int64)] * 2
+        return RowFilter(batch, (0,), reading), [np.empty(0, np.int64)] * 2
     rows, sieve = seen.labels(None), seen.sieve.copy()
-    sieve.form, columns = rows.form, []
+    sieve.schema, columns = rows.schema, []
     names = rows.names or reading.classes
     for side in ("true", "predicted"):
         kept = rows[side].astype(np.int64) if rows.size else np.empty(0, np.int64)
@@ -78,14 +78,14 @@ def read_labels(batch: Batch, reading: Reading) -> tuple[Sieve, list[Array]]:
     return sieve, columns
 
 
-def _with_dropped_rows(kept: Array, sieve: Sieve) -> Array:
+def _with_dropped_rows(kept: Array, sieve: RowFilter) -> Array:
     """A dropped row repeats some kept one."""
     if sieve.keep is None:
         return kept
     return kept[np.maximum(sieve.keep.cumsum() - 1, 0)] if len(kept) else np.zeros(sieve.size, kept.dtype)
 
 
-def read_class_scores(batch: Batch, reading: Reading, *wanted: str) -> tuple[Sieve, list[Array]]:
+def read_class_scores(batch: Batch, reading: InputOptions, *wanted: str) -> tuple[RowFilter, list[Array]]:
     """For each row, any of: the column of the "truth", the "top" column, the truth's "rank" from 0, its "loss", and
     all the "scores" as they were given."""
     if unknown := set(wanted) - set(_OF_SCORES):
@@ -102,11 +102,11 @@ def read_class_scores(batch: Batch, reading: Reading, *wanted: str) -> tuple[Sie
         batch.need_loss |= {reading.key}
     if (seen := Classified.of(batch, reading)) is None:
         empty = {"scores": np.empty((0, 2)), "loss": np.empty(0)}
-        return Sieve(batch, (0,), reading), [empty.get(name, np.empty(0, np.int64)) for name in wanted]
+        return RowFilter(batch, (0,), reading), [empty.get(name, np.empty(0, np.int64)) for name in wanted]
     if not isinstance(seen, ManyScores):
         raise InputError("has one value a row, but this metric needs a score for each class.", "y_pred")
     sieve = seen.sieve.copy()
-    sieve.form = {SCORE_COLUMNS: seen.columns}
+    sieve.schema = {SCORE_COLUMNS: seen.columns}
     reads: dict[str, Any] = {
         "truth": lambda: np.clip(seen.truth, 0, seen.columns - 1),  # a dropped row's must still be a column
         "top": lambda: np.maximum(seen.top(), 0),
@@ -117,7 +117,7 @@ def read_class_scores(batch: Batch, reading: Reading, *wanted: str) -> tuple[Sie
     return sieve, [reads[name]() for name in wanted]
 
 
-def read_sequences(batch: Batch, reading: Reading, *, aligned: bool = False) -> tuple[Sieve, list[list[Any]]]:
+def read_sequences(batch: Batch, reading: InputOptions, *, aligned: bool = False) -> tuple[RowFilter, list[list[Any]]]:
     """y_true and y_pred as lists with an entry for each row: a string, or a list of plain values without `ignore`.
 
     Sequences that are `aligned` have equal lengths, and lose the places where the truth is `ignore`.
@@ -140,7 +140,7 @@ def read_sequences(batch: Batch, reading: Reading, *, aligned: bool = False) -> 
             ignored[row] = bool(true) and not truth[row]
         else:
             ignored[row] = not is_kept(true)
-    sieve = Sieve(batch, (len(truth),), reading, ignored)
+    sieve = RowFilter(batch, (len(truth),), reading, ignored)
     for name, rows in (("y_true", truth), ("y_pred", pred)):
         missing = np.array([row is None or (isinstance(row, list) and None in row) for row in rows], bool)
         sieve.drop_missing(missing, name)

@@ -10,11 +10,11 @@ import numpy as np
 from ..kernels.limits import SLACK
 from ..state.segments import extremes
 from .arrays.column import Array, Column, widened
-from .batch import Form
+from .batch import Schema
 from .classes.classified import SCORE_COLUMNS
 from .classes.indicators import LABEL_COLUMNS
 from .classes.labels import LABEL_TYPE, PADDING
-from .settings import Reading
+from .settings import InputOptions
 
 _LARGEST = 2**53 - 1  # float64 holds every integer up to here, and no product of a few such numbers overflows
 
@@ -99,17 +99,17 @@ class Role(Enum):
         """Whether text in a file is read as labels, and not as numbers."""
         return self in (Role.LABEL, Role.PREDICTION, Role.GRADE, Role.IDS, Role.SEQUENCE)
 
-    def safe(self, reading: Reading, form: Form) -> Safe | None:
+    def safe(self, reading: InputOptions, schema: Schema) -> Safe | None:
         """For batches that are shaped like one that showed `form`. None if there is no cheap test."""
-        columns = int(form.get(SCORE_COLUMNS, 0))
+        columns = int(schema.get(SCORE_COLUMNS, 0))
         if self in (Role.IDS, Role.SEQUENCE, Role.SIZES):
             return None
-        if self in (Role.LABEL, Role.PREDICTION) and LABEL_COLUMNS in form:  # a mask for each class
+        if self in (Role.LABEL, Role.PREDICTION) and LABEL_COLUMNS in schema:  # a mask for each class
             return Safe(0, 1, whole=True)
         if self is Role.LABEL and reading.one_hot:
             return Safe(0, 1, shares_axis=reading.class_axis)
         if self is Role.LABEL or (self is Role.PREDICTION and not columns) or (self is Role.GRADE and columns):
-            return _safe_labels(reading, form, columns)
+            return _safe_labels(reading, schema, columns)
         if reading.from_logits and columns > 1:
             return Safe(logits=True)
         if self is Role.SCORES and columns > 1:
@@ -130,16 +130,16 @@ Inputs = Mapping[str, Role | None]  # by argument of `update`
 SAFE_WEIGHTS, SAFE_KEYS = Safe(low=0), Safe(strings=True)
 
 
-def _safe_labels(reading: Reading, form: Form, columns: int) -> Safe | None:
+def _safe_labels(reading: InputOptions, schema: Schema, columns: int) -> Safe | None:
     if isinstance(reading.classes, list):
         strings = isinstance(reading.classes[0], str)
         return Safe(strings=strings, among=frozenset(reading.classes), ignore=reading.ignore)
     if reading.classes or columns:
         return Safe(0, (reading.classes or max(columns, 2)) - 1, whole=True, ignore=reading.ignore)
-    if LABEL_TYPE not in form:
+    if LABEL_TYPE not in schema:
         return None
     return (
         Safe(low=math.inf, strings=True)
-        if form[LABEL_TYPE] == "strings"
+        if schema[LABEL_TYPE] == "strings"
         else Safe(PADDING + 1, whole=True, ignore=reading.ignore)
     )

@@ -43,13 +43,13 @@ def refuse(name: str, value: Any, wanted: str) -> InputError:
     return InputError(f"must be {wanted}, not {value!r}.", name)
 
 
-def whole(name: str, value: Any, least: float, most: float = 2**31 - 1) -> int:
+def check_int(name: str, value: Any, least: float, most: float = 2**31 - 1) -> int:
     if isinstance(value, bool) or not isinstance(value, int | np.integer) or not least <= value <= most:
         raise refuse(name, value, f"a whole number from {least:,} to {most:,}")
     return int(value)
 
 
-def real(name: str, value: Any, least: float = -math.inf, most: float = math.inf) -> float:
+def check_float(name: str, value: Any, least: float = -math.inf, most: float = math.inf) -> float:
     number = scalar(value)
     if not (is_float(number) or (is_number(number) and is_label(number))) or not least <= number <= most:
         raise refuse(name, value, "a number" if least == -math.inf else f"a number from {least:g} to {most:g}")
@@ -58,7 +58,7 @@ def real(name: str, value: Any, least: float = -math.inf, most: float = math.inf
 
 def checked_threshold(threshold: Any, from_logits: bool) -> float:
     """With logits a threshold is still a probability. Otherwise it is on the scores' own scale."""
-    return (real("threshold", threshold, 0, 1) if from_logits else real("threshold", threshold)) + 0.0
+    return (check_float("threshold", threshold, 0, 1) if from_logits else check_float("threshold", threshold)) + 0.0
 
 
 def choice(name: str, value: Any, *options: Any) -> Any:
@@ -83,7 +83,7 @@ def listed(labels: Any, most: int = 8) -> str:
 
 def _classes(given: Any) -> int | list[Label] | None:
     if isinstance(given, int | np.integer):
-        return whole("classes", given, 1)
+        return check_int("classes", given, 1)
     if isinstance(given, str | bytes | Set | Mapping) or not hasattr(to_lists(given), "__iter__"):
         raise refuse("classes", given, "a number of classes, or a sequence of labels in the order of the scores")
     labels = [scalar(label) for label in to_lists(given)]
@@ -111,12 +111,12 @@ _CHECKS: dict[str, Callable[[Any], Any]] = {
     "from_logits": lambda given: choice("from_logits", given, False, True),
     "ignore": _ignored,
     "nan_policy": lambda given: choice("nan_policy", given, "raise", "omit"),
-    "class_axis": lambda given: whole("class_axis", given, -32, 31),
+    "class_axis": lambda given: check_int("class_axis", given, -32, 31),
     "one_hot": lambda given: choice("one_hot", given, None, False, True),
 }
 
 
-class Reading:
+class InputOptions:
     """The reading settings of one accumulator. Those that it does not take have their defaults."""
 
     classes: int | list[Label] | None

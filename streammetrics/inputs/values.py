@@ -4,13 +4,13 @@ import numpy as np
 
 from .arrays.column import Array, Column
 from .arrays.convert import Ragged
-from .batch import Batch, Sieve, rows_key
+from .batch import Batch, RowFilter, rows_key
 from .classes.layout import shapes_differ
 from .sequences.ragged import numbers_end_to_end
-from .settings import Reading
+from .settings import InputOptions
 
 
-def read_numbers(batch: Batch, reading: Reading, *arguments: str) -> tuple[Sieve, list[Array]]:
+def read_numbers(batch: Batch, reading: InputOptions, *arguments: str) -> tuple[RowFilter, list[Array]]:
     """Arguments of one shape as flat float64, each element a row.
 
     `ignore` goes by the first, unless a collection has read a truth for the same rows.
@@ -31,14 +31,14 @@ def read_numbers(batch: Batch, reading: Reading, *arguments: str) -> tuple[Sieve
         ignored = batch.ignored[rows_key(rows)]
     else:
         ignored = columns[0].equal_to(reading.ignore)
-    sieve = Sieve(batch, rows, reading, ignored, of_truth=arguments[0] == "y_true", values_are_rows=True)
+    sieve = RowFilter(batch, rows, reading, ignored, of_truth=arguments[0] == "y_true", values_are_rows=True)
     for argument, column in zip(arguments, columns, strict=True):
         sieve.drop_missing(column.missing(), argument)
     numbers = [sieve.floats(column, argument) for argument, column in zip(arguments, columns, strict=True)]
     return sieve, [values.astype(np.float64, copy=False) for values in numbers]
 
 
-def refuse_infinite(sieve: Sieve, truth: Array, pred: Array, overflows: Array, term: str) -> None:
+def refuse_infinite(sieve: RowFilter, truth: Array, pred: Array, overflows: Array, term: str) -> None:
     """Refuse an infinite truth, and then a prediction whose `term` overflows."""
     sieve.refuse(np.isinf(truth), "y_true", Column(truth), "but a true value must be finite.")
     problem = f"so its {term} overflows float64. Remove the row, or scale the values down."

@@ -6,6 +6,7 @@ from typing import Any
 from ..core.accumulator import Accumulator
 from ..errors import InputError
 from ..inputs.settings import listed
+from ..internal import results_of, spec_of, state_of
 from ._training import warn
 
 DEFAULT_NAME = "{stage}_{key}"
@@ -33,7 +34,7 @@ class LoggedNames:
         if self._renamed is not None and (unlogged := [key for key in shown if key not in self._renamed]):
             raise InputError(f"has {listed(unlogged)}, which keys= leaves out. Add it there.", "prog_bar")
         # Lightning repeats a step's value until it is logged again, so groups and classes, which come and go, are not.
-        self.step_keys = [key for key in template._all_results() if self._renamed is None or key in self._renamed]
+        self.step_keys = [key for key in results_of(template) if self._renamed is None or key in self._renamed]
 
     def name(self, stage: str, key: str) -> str:
         return self._prefix + self._name.format(stage=stage, key=(self._renamed or {}).get(key, key))
@@ -46,9 +47,9 @@ class LoggedNames:
         if self._renamed is None:
             return total.compute(per_class=self._per_class)
         per_class = any("/" in key for key in self._renamed) if self._per_class is False else self._per_class
-        results = total._spec.results(total._state(), self._renamed.keys(), per_class)
+        results = spec_of(total).results(state_of(total), self._renamed.keys(), per_class)
         if unseen := [key for key in self._renamed if key not in results and key not in self._settled]:
-            known = list(total._spec.results(total._state(), None, per_class))
+            known = list(spec_of(total).results(state_of(total), None, per_class))
             warn(
                 f"keys= has {listed(unseen)}, which cannot be logged until it has rows. There are {listed(known, 30)}."
             )

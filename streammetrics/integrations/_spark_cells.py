@@ -10,6 +10,7 @@ from ..core.accumulator import Accumulator
 from ..errors import InputError, MergeError, require
 from ..inputs.arrays.column import Array
 from ..inputs.roles import Role
+from ..internal import spec_of
 from ..sources import frames
 from ..sources.columns import A, Columns
 from . import _spark_weights as weights
@@ -37,7 +38,7 @@ def evaluate(frame: Any, template: A, columns: Columns, most_cells: int) -> A | 
 
 
 def _only_counts_labels(frame: Any, template: Accumulator, columns: Columns) -> bool:
-    leaves, types = template._spec.leaves, dict(zip(columns.names, (kind for _, kind in frame.dtypes), strict=True))
+    leaves, types = spec_of(template).leaves, dict(zip(columns.names, (kind for _, kind in frame.dtypes), strict=True))
     return (
         all(leaf.roles == {"y_true": Role.LABEL, "y_pred": Role.PREDICTION} for leaf in leaves)
         and len(columns.y_pred) == 1

@@ -15,6 +15,7 @@ from ..core.spec import Leaf
 from ..core.sums import Sums
 from ..errors import require
 from ..inputs.arrays.column import Array
+from ..internal import state_of, with_state
 from ..sources import frames
 from ..sources.columns import A, Columns
 from ..state.confusion import ConfusionCounts
@@ -63,16 +64,16 @@ def weighed(counted: A, rows: Any, cells: list[Any], columns: Columns) -> A:
     """`counted` has the right rows with weights of 1. `rows` are the keys of `cells`, which `summed` gave."""
     bands = np.array([cell["band"] for cell in cells], np.int64)
 
-    def state_of(degree: int) -> Any:
+    def with_sums_of(degree: int) -> Any:
         """One that has these sums as its sums of weights. Each goes in as two floats, which hold it exactly."""
         total = counted.empty()
         for name, shift in {f"low{degree}": 0, f"high{degree}": _HALF}.items():
             sums, powers = np.array([cell[name] for cell in cells], np.int64), _power_of(bands, degree) + shift
             for weights in (np.ldexp(sums % 2**32, powers), np.ldexp(sums >> 32, powers + 32)):
                 frames.feed(total, [rows.append_column(str(columns.sample_weight[0]), pa.array(weights))], columns)
-        return total._state()
+        return state_of(total)
 
-    return counted._of(_with_sums(counted._state(), state_of(1), state_of(2)))
+    return with_state(counted, _with_sums(state_of(counted), with_sums_of(1), with_sums_of(2)))
 
 
 def _with_sums(state: Any, weights: Any, squares: Any) -> Any:

@@ -12,7 +12,7 @@ import numpy as np
 from ..compose.templates import checked_template
 from ..core.accumulator import from_bytes
 from ..errors import FormatError, InputError, MergeError, warn
-from ..inputs.settings import whole
+from ..inputs.settings import check_int
 from ..sources.columns import A, Columns
 from ..sources.evaluation import evaluate
 from ..sources.feeding import check_fit
@@ -47,7 +47,7 @@ class StreamSink(Generic[A]):
         self._read()  # a folder of other metrics is refused before a query starts
 
     def __call__(self, batch: Any, batch_id: int) -> None:
-        batch_id, query = whole("batch_id", batch_id, 0, 2**63 - 1), _query_id(batch)
+        batch_id, query = check_int("batch_id", batch_id, 0, 2**63 - 1), _query_id(batch)
         progress, total = self._read()
         if None not in (query, progress.query) and query != progress.query:
             raise self._other_query()

@@ -5,6 +5,7 @@ from typing import Any
 from ..core.accumulator import Accumulator
 from ..errors import InputError
 from ..inputs.roles import Role
+from ..internal import spec_of
 from ._training import warn
 
 _PADDING = -100
@@ -20,8 +21,8 @@ class PaddingCheck:
     """Of one evaluation. What it finds on a device stays there until `settle`."""
 
     def __init__(self, template: Accumulator) -> None:
-        self._ignored = _ignores_padding(template._spec.description)
-        self._amounts = all(leaf.roles.get("y_true") in (Role.NUMBER, None) for leaf in template._spec.leaves)
+        self._ignored = _ignores_padding(spec_of(template).description)
+        self._amounts = all(leaf.roles.get("y_true") in (Role.NUMBER, None) for leaf in spec_of(template).leaves)
         self._found: dict[tuple[str, Any], Any] = {}  # a flag for each message and device
 
     def add(self, labels: Any, logits: Any) -> None:

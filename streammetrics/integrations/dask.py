@@ -6,7 +6,7 @@ from typing import Any
 from ..errors import InputError, require
 from ..sources import feeding, frames
 from ..sources.column_types import setting
-from ..sources.columns import A, Columns, find, shown
+from ..sources.columns import A, Columns, find, quoted
 from . import _partitions
 
 __all__: list[str] = []
@@ -61,7 +61,7 @@ def _refuse_objects_made_text(part: Any, columns: Columns, ignore: Any) -> None:
 
 def _made_text(column: Any, word: str, meant: str) -> InputError:
     return InputError(
-        f"column {column.name!r} holds the text {shown(word)}, which was probably {meant} until Dask made text of "
+        f"column {column.name!r} holds the text {quoted(word)}, which was probably {meant} until Dask made text of "
         "a column of objects. Give the column a dtype, as convert_dtypes() does, or make the Dask frame under "
         'dask.config.set({"dataframe.convert-string": False}).'
     )

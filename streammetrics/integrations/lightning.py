@@ -7,6 +7,7 @@ from typing import Any
 from ..compose.templates import checked_template
 from ..core.accumulator import Accumulator
 from ..errors import InputError, MergeError, require
+from ..internal import spec_of
 from ._logged_names import DEFAULT_NAME, ChosenKeys, LoggedNames
 from ._training import samplers_of, warn, without_waiting
 
@@ -80,10 +81,10 @@ class MetricsCallback(Callback):  # type: ignore[misc]
             return {}
         if not isinstance(outputs, Mapping) or not self._needed() <= outputs.keys():
             raise InputError(self._what_to_return(stage))
-        return {name: outputs[name] for name in outputs.keys() & {*self._template._spec.arguments, "sample_weight"}}
+        return {name: outputs[name] for name in outputs.keys() & {*spec_of(self._template).arguments, "sample_weight"}}
 
     def _needed(self) -> frozenset[str]:
-        return self._template._spec.arguments - {"group_sizes"}
+        return spec_of(self._template).arguments - {"group_sizes"}
 
     def _what_to_return(self, stage: str) -> str:
         return (

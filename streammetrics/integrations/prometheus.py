@@ -9,7 +9,8 @@ from ..compose.group_by import GroupBy
 from ..compose.rolling import Rolling
 from ..core.accumulator import Accumulator
 from ..errors import InputError, require
-from ..inputs.settings import whole
+from ..inputs.settings import check_int
+from ..internal import members_by_prefix, overall_of, results_of
 from ..monitor import Monitor
 from ..monitor.health import KINDS, Feed
 from ..monitor.parts import WHOLE, current
@@ -57,7 +58,7 @@ class Collector:
         if not isinstance(namespace, str) or not re.fullmatch(r"[a-zA-Z_][a-zA-Z0-9_]*", namespace):
             raise InputError(f"is {namespace!r}. Give letters, digits and _, with no digit first.", "namespace")
         self._core = require("prometheus_client.core", "prometheus")
-        self._source, self._namespace, self._max_series = source, namespace, whole("max_series", max_series, 1)
+        self._source, self._namespace, self._max_series = source, namespace, check_int("max_series", max_series, 1)
         self._alerts = named_rules(alerts, source)
         if reference is not None and not isinstance(source, Monitor):
             raise InputError("is for the scores of a Monitor. For a Distribution, give a DriftAlert.", "reference")
@@ -120,8 +121,8 @@ class Collector:
 
 
 def _metrics(accumulator: Accumulator) -> Iterator[Sample]:
-    yield "rows", "The rows behind the metrics.", {}, accumulator._overall().count
-    for key, result in accumulator._all_results().items():
+    yield "rows", "The rows behind the metrics.", {}, overall_of(accumulator).count
+    for key, result in results_of(accumulator).items():
         member, _, metric = key.rpartition("/")
         metric, _, k = metric.partition("@")
         labels = {label: text for label, text in (("member", member), ("k", k)) if text}
@@ -151,7 +152,7 @@ def _groups(groups: GroupBy) -> list[tuple[Accumulator, dict[str, str]]]:
             name = f"by_{name or len(names)}"
         names.append(name)
     labelled = []
-    for (prefix, member), key in zip(groups._prefixed().items(), groups.keys(), strict=True):
+    for (prefix, member), key in zip(members_by_prefix(groups).items(), groups.keys(), strict=True):
         parts = ("" if part is None else str(part) for part in (key if isinstance(key, tuple) else (key,)))
         labelled.append((member, {"group": prefix[:-1], **dict(zip(names, parts, strict=False))}))
     return labelled

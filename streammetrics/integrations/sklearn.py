@@ -12,6 +12,7 @@ from ..errors import InputError, require, warn
 from ..inputs.arrays.column import Array, plain
 from ..inputs.roles import Role
 from ..inputs.settings import Label, is_label, listed
+from ..internal import member_with, results_of, spec_of
 
 __all__ = ["scorer"]
 
@@ -27,10 +28,10 @@ def scorer(template: Accumulator, key: str) -> "Scorer":
     if not isinstance(key, str):
         raise InputError(f'is {key!r}, but must be one key of compute(), such as "accuracy".', "key")
     template, key = _owner(template, key)
-    if (taken := template._spec.arguments - {"group_sizes"}) != {"y_true", "y_pred"}:
+    if (taken := spec_of(template).arguments - {"group_sizes"}) != {"y_true", "y_pred"}:
         raise InputError(f"A scorer gives y_true and y_pred, but this template takes {', '.join(sorted(taken))}.")
     # The key of one class exists only once the classes are known.
-    if (key in template._all_results() or "/" not in key) and template.higher_is_better(key) is None:
+    if (key in results_of(template) or "/" not in key) and template.higher_is_better(key) is None:
         warn(f"Neither a higher nor a lower {key} is known to be better, but a search will choose the highest.")
     return Scorer(template, key)
 
@@ -42,7 +43,7 @@ class Scorer:
         self._template, self._key = template, key
 
     def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
-        template, leaf = self._template, self._template._spec.leaves[0]
+        template, leaf = self._template, spec_of(self._template).leaves[0]
         truth, pred = leaf.roles.get("y_true"), leaf.roles.get("y_pred")
         classifies = hasattr(estimator, "classes_")
         if classifies and pred in _SCORES and truth is Role.INDICATOR:
@@ -74,19 +75,19 @@ def _owner(template: Accumulator, key: str) -> tuple[Accumulator, str]:
     """The member that has the key, and its own name for it. Others may need answers that the estimator lacks."""
     if not isinstance(template, Collection):
         return template, key
-    if (found := template._member_with(key)) is None:
+    if (found := member_with(template, key)) is None:
         known = listed(list(template.compute()), 30)
         hint = " For the key of one class, give the member alone." if "/" in key else ""
         raise InputError(f"{key!r} is not a key of compute(). Choose from {known}.{hint}")
     member, own = _owner(*found)
-    if (ignore := template._spec._ignore) is not None and "ignore" not in member._spec.leaves[0].settings:
+    if (ignore := spec_of(template).ignore) is not None and "ignore" not in spec_of(member).leaves[0].settings:
         return Collection(member, ignore=ignore), own
     return member, own
 
 
 def _with(template: Accumulator, **settings: Any) -> Accumulator:
     """With those settings that the template takes and leaves open."""
-    own = template._spec.leaves[0].settings
+    own = spec_of(template).leaves[0].settings
     return with_settings(template, {name: value for name, value in settings.items() if own.get(name, 0) is None})
 
 
@@ -121,7 +122,7 @@ def _scores_of_classes(
     template: Accumulator, estimator: Any, X: Any, classes: list[Label]
 ) -> tuple[Accumulator, Array]:
     """A column for each of `classes`, or for two the positive one's alone. And the template that reads them so."""
-    leaf, known = template._spec.leaves[0], [plain(label) for label in estimator.classes_]
+    leaf, known = spec_of(template).leaves[0], [plain(label) for label in estimator.classes_]
     if strangers := [label for label in known if label not in classes]:
         raise InputError(f"is {listed(classes)}, but the estimator also has {listed(strangers)}. Add them.", "classes")
     method = _method(estimator, leaf, len(known) == 2)

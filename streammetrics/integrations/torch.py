@@ -8,7 +8,7 @@ import numpy as np
 from ..compose.templates import checked_template
 from ..core.accumulator import Accumulator, from_bytes
 from ..errors import InputError, MergeError, require
-from ..inputs.settings import whole
+from ..inputs.settings import check_int
 
 __all__ = ["EvalSampler", "sync"]
 
@@ -108,8 +108,8 @@ class EvalSampler(DistributedSampler):  # type: ignore[misc]
         if (num_replicas is None) != (rank is None):
             raise InputError("Give both num_replicas and rank, or neither.")
         self.dataset = dataset
-        self._num_replicas = None if num_replicas is None else whole("num_replicas", num_replicas, 1)
-        self._rank = None if rank is None else whole("rank", rank, 0, self.num_replicas - 1)
+        self._num_replicas = None if num_replicas is None else check_int("num_replicas", num_replicas, 1)
+        self._rank = None if rank is None else check_int("rank", rank, 0, self.num_replicas - 1)
 
     @property
     def num_replicas(self) -> int:

@@ -6,6 +6,7 @@ from typing import Any
 from ..compose.templates import checked_template
 from ..core.accumulator import Accumulator
 from ..errors import InputError, require
+from ..internal import spec_of
 from ._trainer_outputs import batches, may_repeat_rows, running_trainer
 from ._trainer_padding import PaddingCheck
 from ._training import samplers_of, warn, without_waiting
@@ -128,9 +129,9 @@ class ComputeMetrics:
 
 def _checked_columns(template: Accumulator, **columns: Any) -> dict[str, Any]:
     for name, column in columns.items():
-        if column is None and name in template._spec.arguments:
+        if column is None and name in spec_of(template).arguments:
             raise InputError(f"The template needs {name}=. Give a value for each example of the evaluation dataset.")
-        if column is not None and name not in template._spec.arguments:
+        if column is not None and name not in spec_of(template).arguments:
             raise InputError(f"needs a {'GroupBy' if name == 'by' else 'Jackknife'} in the template.", name)
         if column is not None and not callable(column):
             _length(column, name)

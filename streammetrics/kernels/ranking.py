@@ -149,12 +149,12 @@ def score_queries(
 
 @kernel
 def score_labels(
-    standings: Array, cutoffs: Array, discounts: Array, min_relevance: float, fallback: float, out: Array
+    rank_counts: Array, cutoffs: Array, discounts: Array, min_relevance: float, fallback: float, out: Array
 ) -> None:
     """As `score_queries`, where one document has grade 1 and its (above, tied, retrieved) are known."""
     relevant = int(min_relevance <= 1)
-    for query in range(len(standings)):
-        above, tied, retrieved = int(standings[query, 0]), int(standings[query, 1]), int(standings[query, 2])
+    for query in range(len(rank_counts)):
+        above, tied, retrieved = int(rank_counts[query, 0]), int(rank_counts[query, 1]), int(rank_counts[query, 2])
         for cut in range(len(cutoffs)):
             terms = out[query, cut]
             terms[NDCG] = 1.0

@@ -92,7 +92,7 @@ def log_odds(logits: Array, terms: Array, out: Array) -> None:
 
 
 @kernel
-def standing(scores: Array, truth: Array, out: Array) -> None:
+def rank_counts(scores: Array, truth: Array, out: Array) -> None:
     """How many scores are above the truth's, tied with it, and retrieved. A truth out of range skips the row."""
     for index in range(len(scores)):
         row, above, tied, retrieved = scores[index], 0, 0, 0

@@ -13,7 +13,7 @@ from ..inputs.arrays.column import Array
 from ..inputs.batch import Batch, Rows
 from ..inputs.classes.classified import SCORE_COLUMNS, Classified
 from ..inputs.roles import Inputs, Role
-from ..inputs.settings import Classes, ReadingSettings, whole
+from ..inputs.settings import Classes, ReadingSettings, check_int
 from ..present import Block, Picture
 from ..present.score_views import reliability_details, reliability_picture
 from ..state.exact import per_cell, quotient, unbounded
@@ -46,7 +46,7 @@ class Calibration(Metric):
     _takes_many_cells = True
 
     def __init__(self, classes: Classes = None, *, bins: int = 15, **reading: Unpack[ReadingSettings]) -> None:
-        self._bins = whole("bins", bins, 1, 10_000)
+        self._bins = check_int("bins", bins, 1, 10_000)
         super().__init__({"classes": classes, **reading}, bins=self._bins)
 
     def _edges(self) -> Array:
@@ -143,7 +143,7 @@ class Calibration(Metric):
         return float(self._moments().mean())
 
     def _results(self) -> Results:
-        most = 2 if int(self._state().form.get(SCORE_COLUMNS, 0)) > 2 else 1
+        most = 2 if int(self._state().schema.get(SCORE_COLUMNS, 0)) > 2 else 1
         results = {
             "ece": Result(self._ece, "lower", SHARE, gaps=self._gaps),
             "brier": Result.mean(self._moments, "lower", (0, most)),

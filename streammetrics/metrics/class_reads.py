@@ -12,7 +12,7 @@ import numpy as np
 from ..core.result import Result, Results, once
 from ..errors import InputError
 from ..inputs.arrays.convert import to_lists
-from ..inputs.settings import Label, choice, real, refuse, scalar
+from ..inputs.settings import Label, check_float, choice, refuse, scalar
 from ..state.exact import unbounded
 from ..stats.per_class import (
     AVERAGES,
@@ -44,7 +44,7 @@ def _average(counts: Callable[[], ClassCounts], formula: Formula, average: str, 
 def checked_zero_division(value: Any) -> float:
     if type(value) is float and 0 <= value <= 1:  # this runs for each key of each group
         return value
-    return math.nan if value != value else real("zero_division", value, 0, 1)
+    return math.nan if value != value else check_float("zero_division", value, 0, 1)
 
 
 def checked_labels(labels: Iterable[Any], can_be_label: Callable[[Any], bool]) -> list[Label]:
@@ -108,7 +108,7 @@ class MatchReads(ABC):
         self, beta: float, average: Average = None, *, labels: Labels = None, zero_division: float = 0.0
     ) -> Score:
         """As F1, with recall counting `beta` times as much as precision."""
-        beta = real("beta", beta, 0)
+        beta = check_float("beta", beta, 0)
         miss, alarm = (1, 0) if beta == math.inf else (Fraction(beta) ** 2).as_integer_ratio()
 
         def formula(c: Counts) -> tuple[Any, Any]:

@@ -17,13 +17,13 @@ from ..inputs.batch import Batch, Rows
 from ..inputs.classes.classified import SCORE_COLUMNS, Classified, ManyScores
 from ..inputs.classes.indicators import LABEL_COLUMNS, masks_entries, read_multilabel
 from ..inputs.roles import Inputs, Role
-from ..inputs.settings import Classes, Label, ReadingSettings, choice, listed, real, refuse, scalar, whole
+from ..inputs.settings import Classes, Label, ReadingSettings, check_float, check_int, choice, listed, refuse, scalar
 from ..present import Block, Picture, draw
 from ..present.score_views import curve_details, curve_pictures
 from ..state.exact import per_cell, quotient
 from ..state.segments import sums_within
 from ..state.sketch import NO_SCORES, Sketch
-from ..state.sketches import Scores, Sketches, rows_per_thread
+from ..state.sketches import ScoredRows, Sketches, rows_per_thread
 from ..state.table import Table
 from ..stats import intervals
 from ..stats.areas import AREAS, areas_of, curve_of, mean_of_defined
@@ -64,7 +64,7 @@ def default_bins(columns: int) -> int:
 
 
 def _checked_max_fpr(max_fpr: Any) -> float:
-    if max_fpr is not None and real("max_fpr", max_fpr, 0, 1) == 0:
+    if max_fpr is not None and check_float("max_fpr", max_fpr, 0, 1) == 0:
         raise refuse("max_fpr", max_fpr, "above 0")
     return 1.0 if max_fpr is None else float(max_fpr)
 
@@ -93,7 +93,7 @@ class Curves(Metric):
         one_vs_rest: bool = False,
         **reading: Unpack[ReadingSettings],
     ) -> None:
-        self._max_bins = None if max_bins is None else whole("max_bins", max_bins, 2, 2**26)
+        self._max_bins = None if max_bins is None else check_int("max_bins", max_bins, 2, 2**26)
         self._multilabel = choice("multilabel", multilabel, False, True)
         self._one_vs_rest = choice("one_vs_rest", one_vs_rest, False, True)
         newer = {"one_vs_rest": True} if self._one_vs_rest else {}
@@ -118,7 +118,7 @@ class Curves(Metric):
 
     def _tally(self, rows: Rows) -> Parts:
         max_bins = self._max_bins or default_bins(rows["score"].shape[1])
-        scores = Scores(rows["score"], rows["positive"], rows.weight, rows.columns.get("known"))
+        scores = ScoredRows(rows["score"], rows["positive"], rows.weight, rows.columns.get("known"))
         if rows.weight is None and rows.cells is None:
             weights = Table.of_counts(None, np.array([rows.size]))
         else:
@@ -135,7 +135,7 @@ class Curves(Metric):
         return rows_per_thread(max_bins, rows.weight is not None)
 
     def _is_consistent(self, state: Sums) -> bool:
-        sketches, columns = state.parts[0], state.form[LABEL_COLUMNS if self._multilabel else SCORE_COLUMNS]
+        sketches, columns = state.parts[0], state.schema[LABEL_COLUMNS if self._multilabel else SCORE_COLUMNS]
         fits = sketches.width == columns == len(self._labels(int(columns))) and state.parts[1].within(0, 1)
         if fits and not (self._multilabel and masks_entries(self._reading)):
             fits = np.array_equal(sketches.table.lengths > 0, (state.counts > 0).repeat(sketches.width))
@@ -279,7 +279,9 @@ class Curves(Metric):
         if (beta is not None and by != "fbeta") or (priced and by != "cost"):
             raise InputError('beta= goes with by="fbeta", and fp_cost= and fn_cost= with by="cost".')
         given = {"beta": beta, "fp_cost": fp_cost, "fn_cost": fn_cost}
-        beta, fp_cost, fn_cost = (1.0 if value is None else real(name, value, 0, 1e30) for name, value in given.items())
+        beta, fp_cost, fn_cost = (
+            1.0 if value is None else check_float(name, value, 0, 1e30) for name, value in given.items()
+        )
         curve = self._curve(label)
         if not curve.has_both_classes:
             return math.nan
@@ -300,13 +302,13 @@ class Curves(Metric):
     def precision_at_recall(self, recall: float, label: Any = None) -> float:
         """The highest precision of any threshold with at least this recall."""
         curve = self.pr_curve(label)
-        reached = curve.precision[curve.recall >= real("recall", recall, 0, 1)]
+        reached = curve.precision[curve.recall >= check_float("recall", recall, 0, 1)]
         return float(reached.max()) if len(reached) else math.nan
 
     def recall_at_precision(self, precision: float, label: Any = None) -> float:
         """The highest recall of any threshold with at least this precision, and 0 if there is none."""
         curve = self.pr_curve(label)
-        reached = np.where(curve.precision >= real("precision", precision, 0, 1), curve.recall, 0 * curve.recall)
+        reached = np.where(curve.precision >= check_float("precision", precision, 0, 1), curve.recall, 0 * curve.recall)
         return float(reached.max()) if len(reached) else math.nan
 
     def _results(self) -> Results:

@@ -13,11 +13,11 @@ from ..core.sums import Parts, Sums
 from ..errors import InputError
 from ..inputs.batch import Batch, Rows
 from ..inputs.roles import Inputs, Role
-from ..inputs.settings import NanPolicy, real, whole
+from ..inputs.settings import NanPolicy, check_float, check_int
 from ..inputs.values import read_numbers
 from ..present import Lines, Picture, Series
 from ..state.sketch import NO_SCORES, Sketch
-from ..state.sketches import Scores, Sketches, rows_per_thread
+from ..state.sketches import ScoredRows, Sketches, rows_per_thread
 from ..stats.quantiles import Quantiles, drift
 from .curves import Curves, default_bins
 
@@ -38,7 +38,7 @@ class Distribution(Metric):
     _most_buckets = 32  # a quantile moves in steps, so each bucket that is left out must hold many rows
 
     def __init__(self, *, max_bins: int | None = None, ignore: Any = None, nan_policy: NanPolicy = "raise") -> None:
-        max_bins = None if max_bins is None else whole("max_bins", max_bins, 2, 2**26)
+        max_bins = None if max_bins is None else check_int("max_bins", max_bins, 2, 2**26)
         super().__init__({"ignore": ignore, "nan_policy": nan_policy}, max_bins=max_bins)
         self._max_bins = max_bins or default_bins(1)
 
@@ -51,7 +51,7 @@ class Distribution(Metric):
         return sieve.rows(value=values)
 
     def _tally(self, rows: Rows) -> Parts:
-        values = Scores(rows["value"][:, None], np.zeros((rows.size, 1), bool), rows.weight)
+        values = ScoredRows(rows["value"][:, None], np.zeros((rows.size, 1), bool), rows.weight)
         return (Sketches.of(values, self._max_bins, rows.cells, rows.cell_count),)
 
     def _rows_per_thread(self, rows: Rows) -> int:
@@ -75,11 +75,11 @@ class Distribution(Metric):
 
     def quantile(self, q: float) -> float:
         """The least value with a share `q` of the weight at or below it. Past `max_bins`, the top of its bin."""
-        return float(_value(self._quantiles, real("q", q, 0, 1)))
+        return float(_value(self._quantiles, check_float("q", q, 0, 1)))
 
     def quantile_bounds(self, q: float) -> tuple[float, float]:
         """`(low, high)`, between which the quantile of the raw values is sure to lie."""
-        q, quantiles = real("q", q, 0, 1), self._quantiles()
+        q, quantiles = check_float("q", q, 0, 1), self._quantiles()
         return (math.nan, math.nan) if quantiles is None else quantiles.bounds(q)
 
     def drift(self, reference: "Distribution | Curves") -> dict[str, float]:
@@ -91,7 +91,7 @@ class Distribution(Metric):
 
     def _results(self) -> Results:
         quantiles = once(self._quantiles)
-        # Scores and signed errors have no good end.
+        # ScoredRows and signed errors have no good end.
         return {
             f"p{n}": Result(partial(_value, quantiles, n / 100), "neither", caveat=partial(self._thin_tail, n / 100))
             for n in (50, 90, 95, 99)

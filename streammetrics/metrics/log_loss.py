@@ -10,7 +10,7 @@ from ..core.row_metric import RowMetric
 from ..core.sums import Parts
 from ..gpu.counts import ClassTable
 from ..inputs.arrays.column import Array
-from ..inputs.batch import Batch, Sieve
+from ..inputs.batch import Batch, RowFilter
 from ..inputs.classes.classified import SCORE_COLUMNS, Classified
 from ..inputs.roles import Role
 from ..inputs.settings import Classes, ReadingSettings
@@ -34,12 +34,12 @@ class LogLoss(RowMetric):
     def __init__(self, classes: Classes = None, **reading: Unpack[ReadingSettings]) -> None:
         super().__init__(classes=classes, **reading)
 
-    def _read(self, batch: Batch) -> tuple[Sieve, list[Array]]:
+    def _read(self, batch: Batch) -> tuple[RowFilter, list[Array]]:
         """The pass over the scores has the loss already, and more precisely than a probability would."""
         if (seen := Classified.of(batch, self._reading)) is None:
-            return Sieve(batch, batch.empty_shape("y_true"), self._reading), [np.empty(0)]
+            return RowFilter(batch, batch.empty_shape("y_true"), self._reading), [np.empty(0)]
         seen.sieve.refuse_overflow(loss := seen.loss(), "y_pred")
-        return seen.sieve.with_form({SCORE_COLUMNS: seen.columns}), [loss]
+        return seen.sieve.with_schema({SCORE_COLUMNS: seen.columns}), [loss]
 
     def terms(self, loss: Array) -> dict[str, Array]:
         return {"loss": loss}

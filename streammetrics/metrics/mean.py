@@ -6,7 +6,7 @@ from ..core.metric import Metric
 from ..core.result import Better, Result, Results
 from ..core.row_metric import RowMetric
 from ..inputs.arrays.column import Array
-from ..inputs.batch import Batch, Sieve
+from ..inputs.batch import Batch, RowFilter
 from ..inputs.roles import Role
 from ..inputs.settings import NanPolicy, choice
 from ..state.moments import Moments
@@ -29,7 +29,7 @@ class Mean(RowMetric):
         """Add a number, or an array in which each element is a row."""
         return super().update(values, sample_weight=sample_weight, non_blocking=non_blocking)
 
-    def _read(self, batch: Batch) -> tuple[Sieve, list[Array]]:
+    def _read(self, batch: Batch) -> tuple[RowFilter, list[Array]]:
         sieve, (values,) = super()._read(batch)
         sieve.refuse_overflow(values, "values")
         return sieve, [values]

@@ -84,7 +84,7 @@ class Overlap(Metric):
             _terms(held[found], called[found], met[found]),
             used[found] % span - 1,
         )
-        return sieve.rows(pixels.form, terms=terms, classes=held_classes)
+        return sieve.rows(pixels.schema, terms=terms, classes=held_classes)
 
     def _channel_axis(self, batch: Batch) -> int | None:
         """Return the class axis, where both sides have a mask for each class on it, which may overlap."""

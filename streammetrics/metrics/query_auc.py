@@ -8,7 +8,7 @@ from .. import kernels
 from ..core.result import SHARE, Result, Results
 from ..core.row_metric import RowMetric
 from ..inputs.arrays.column import Array
-from ..inputs.batch import Batch, Form, Sieve
+from ..inputs.batch import Batch, RowFilter, Schema
 from ..inputs.classes.classified import SCORE_COLUMNS, Classified, ManyScores
 from ..inputs.ranking.queries import Queries, has_label_per_row, read_graded
 from ..inputs.roles import Role
@@ -27,7 +27,7 @@ class QueryAUC(RowMetric):
     """
 
     inputs = {"y_true": Role.GRADE, "y_pred": Role.DOCUMENT_SCORES, "group_sizes": Role.SIZES}
-    _needs = frozenset({"standing"})
+    _needs = frozenset({"rank_counts"})
     _reading_settings = frozenset(DEFAULTS) - {"pos_label", "one_hot"}
 
     def __init__(
@@ -42,16 +42,16 @@ class QueryAUC(RowMetric):
         reading = {"classes": classes, "from_logits": from_logits, "ignore": ignore, "nan_policy": nan_policy}
         super().__init__(**reading, class_axis=class_axis)
 
-    def _read(self, batch: Batch) -> tuple[Sieve, list[Array]]:
-        form: Form = {}
+    def _read(self, batch: Batch) -> tuple[RowFilter, list[Array]]:
+        schema: Schema = {}
         if has_label_per_row(batch) and isinstance(seen := Classified.of(batch, self._reading), ManyScores):
-            sieve, areas, form = seen.sieve.copy(), _label_areas(seen), {SCORE_COLUMNS: seen.columns}
+            sieve, areas, schema = seen.sieve.copy(), _label_areas(seen), {SCORE_COLUMNS: seen.columns}
         else:
             sieve, areas = self._graded_areas(read_graded(batch, self._reading))
         sieve.drop(np.isnan(areas))
-        return sieve.with_form(form), [areas]
+        return sieve.with_schema(schema), [areas]
 
-    def _graded_areas(self, queries: Queries) -> tuple[Sieve, Array]:
+    def _graded_areas(self, queries: Queries) -> tuple[RowFilter, Array]:
         areas = np.empty(queries.sieve.size)
 
         def score(start: int, stop: int) -> bool:
@@ -89,6 +89,6 @@ def _sorted_area(relevant: Array, scores: Array) -> float:
 
 def _label_areas(seen: ManyScores) -> Array:
     """Where one column of each row is right. Scores of -inf tie with each other."""
-    above, tied, retrieved = seen.scores.standing(seen.truth).T
+    above, tied, retrieved = seen.scores.rank_counts(seen.truth).T
     others, ties = seen.columns - 1, np.where(tied > 0, tied, seen.columns - retrieved) - 1
     return np.asarray((2 * (others - above) - ties) / (2 * others))

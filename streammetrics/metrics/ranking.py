@@ -12,10 +12,10 @@ from ..core.metric import Metric
 from ..core.result import SHARE, Result, Results, explained
 from ..core.sums import Parts
 from ..errors import InputError
-from ..gpu.ranking import Heads
+from ..gpu.ranking import TopDocuments
 from ..inputs.arguments import ABSENT
 from ..inputs.arrays.column import Array
-from ..inputs.batch import Batch, Form, Rows, Sieve
+from ..inputs.batch import Batch, RowFilter, Rows, Schema
 from ..inputs.classes.classified import SCORE_COLUMNS, Classified, ManyScores
 from ..inputs.classes.named import with_class_order
 from ..inputs.ranking.cutoffs import cutoffs, place_of
@@ -23,7 +23,7 @@ from ..inputs.ranking.id_arrays import read_id_arrays
 from ..inputs.ranking.ids import read_ids
 from ..inputs.ranking.queries import Queries, has_label_per_row, read_graded
 from ..inputs.roles import Inputs, Role
-from ..inputs.settings import DEFAULTS, Classes, NanPolicy, choice, real, refuse
+from ..inputs.settings import DEFAULTS, Classes, NanPolicy, check_float, choice, refuse
 from ..present import Picture
 from ..present.score_views import against_k
 from ..state.moments import moments_of
@@ -47,7 +47,7 @@ class Ranking(Metric):
     """
 
     _reading_settings = frozenset(DEFAULTS) - {"pos_label", "one_hot"}
-    _needs = frozenset({"standing", "heads"})
+    _needs = frozenset({"rank_counts", "top_documents"})
     _takes_many_cells = True
 
     def __init__(
@@ -67,7 +67,7 @@ class Ranking(Metric):
         class_axis: int = -1,
     ) -> None:
         self._cutoffs = cutoffs(k, whole_list=True)
-        if min_relevance is not None and not 0 < real("min_relevance", min_relevance) < math.inf:
+        if min_relevance is not None and not 0 < check_float("min_relevance", min_relevance) < math.inf:
             raise refuse("min_relevance", min_relevance, "a grade above 0")
         reading = {"classes": classes, "from_logits": from_logits, "ignore": ignore, "nan_policy": nan_policy}
         super().__init__(
@@ -101,7 +101,7 @@ class Ranking(Metric):
         return {"y_true": Role.GRADE, "y_pred": Role.DOCUMENT_SCORES, "group_sizes": Role.SIZES}
 
     def _prepare(self, batch: Batch) -> Rows:
-        form: Form = {}
+        schema: Schema = {}
         if self._reading.classes is not None and self._settings["input"] == "scores":
             batch = with_class_order(batch, self._reading)
         if self._settings["input"] == "ids":
@@ -111,11 +111,13 @@ class Ranking(Metric):
                 sieve, terms = self._graded_terms(read_ids(batch, self._reading, "unanswered" in self._settings))
             else:
                 sieve, terms = self._graded_terms(arrays.queries(batch, self._reading))
-        elif batch.reduced and (heads := Heads.of(batch, self._reading, self._settings)):
-            sieve = heads.sieve(batch, self._reading)
-            terms = heads.terms(self._cutoffs, _NOTHING_RELEVANT[self._settings["no_relevant"]], *self._options())
+        elif batch.reduced and (top_documents := TopDocuments.of(batch, self._reading, self._settings)):
+            sieve = top_documents.sieve(batch, self._reading)
+            terms = top_documents.terms(
+                self._cutoffs, _NOTHING_RELEVANT[self._settings["no_relevant"]], *self._options()
+            )
         elif has_label_per_row(batch) and isinstance(seen := Classified.of(batch, self._reading), ManyScores):
-            sieve, terms, form = seen.sieve.copy(), self._label_terms(seen), {SCORE_COLUMNS: seen.columns}
+            sieve, terms, schema = seen.sieve.copy(), self._label_terms(seen), {SCORE_COLUMNS: seen.columns}
         else:
             sieve, terms = self._graded_terms(read_graded(batch, self._reading))
         dcg = terms[:, -1, _TERMS.index("dcg")]
@@ -126,9 +128,9 @@ class Ranking(Metric):
         sieve.refuse_overflow(dcg, "y_true")
         if self._settings["no_relevant"] == "skip":
             sieve.drop(np.isnan(terms[:, 0, 0]))
-        return sieve.rows(form, terms=terms)
+        return sieve.rows(schema, terms=terms)
 
-    def _graded_terms(self, queries: Queries) -> tuple[Sieve, Array]:
+    def _graded_terms(self, queries: Queries) -> tuple[RowFilter, Array]:
         terms = np.zeros((queries.sieve.size, len(self._cutoffs), len(_TERMS)))
 
         def score(start: int, stop: int) -> bool:
@@ -144,8 +146,8 @@ class Ranking(Metric):
 
     def _label_terms(self, seen: ManyScores) -> Array:
         terms = np.zeros((seen.sieve.size, len(self._cutoffs), len(_TERMS)))
-        standings = seen.scores.standing(seen.truth).astype(np.float64, copy=False)
-        kernels.ranking.score_labels(standings, *self._rules(seen.columns), terms)
+        rank_counts = seen.scores.rank_counts(seen.truth).astype(np.float64, copy=False)
+        kernels.ranking.score_labels(rank_counts, *self._rules(seen.columns), terms)
         return terms
 
     def _score(self, grades: Array, scores: Array, edges: Array, out: Array) -> bool:

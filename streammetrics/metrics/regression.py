@@ -50,7 +50,7 @@ class Regression(Metric):
         sieve, (truth, pred) = read_numbers(batch, self._reading, "y_true", "y_pred")
         outputs = {}
         if "multioutput" not in self._settings and len(sieve.shape) <= 2 and sieve.lengths is None:
-            sieve.form = {OUTPUTS: (width := sieve.shape[1] if len(sieve.shape) == 2 else 1)}
+            sieve.schema = {OUTPUTS: (width := sieve.shape[1] if len(sieve.shape) == 2 else 1)}
             if width > 1:
                 outputs = {"output": np.tile(np.arange(width, dtype=np.int32), sieve.shape[0])}
         with np.errstate(over="ignore", invalid="ignore"):
@@ -70,7 +70,7 @@ class Regression(Metric):
             return (pooled,)
         first = _BY_OUTPUT // 2
         by_output = moments_by_key(
-            rows["output"] + np.int64(first), first + int(rows.form[OUTPUTS]), [truth, error], *cells
+            rows["output"] + np.int64(first), first + int(rows.schema[OUTPUTS]), [truth, error], *cells
         )
         return (pooled.add([pooled, by_output], [np.arange(rows.cell_count)] * 2, rows.cell_count),)
 

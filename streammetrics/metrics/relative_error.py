@@ -5,7 +5,7 @@ import numpy as np
 from ..core.result import NOT_NEGATIVE, Result, Results
 from ..core.row_metric import RowMetric
 from ..inputs.arrays.column import Array
-from ..inputs.batch import Batch, Sieve
+from ..inputs.batch import Batch, RowFilter
 from ..inputs.values import refuse_infinite
 from ..state.exact import quotient
 from ..state.moments import Moments
@@ -18,7 +18,7 @@ class RelativeError(RowMetric):
     0.1
     """
 
-    def _read(self, batch: Batch) -> tuple[Sieve, list[Array]]:
+    def _read(self, batch: Batch) -> tuple[RowFilter, list[Array]]:
         sieve, (truth, pred) = super()._read(batch)
         with np.errstate(over="ignore"):
             refuse_infinite(sieve, truth, pred, np.isinf(np.abs(truth) + np.abs(pred)), "relative error")

@@ -15,7 +15,7 @@ from ..inputs.batch import Batch, Rows
 from ..inputs.classes.classified import SCORE_COLUMNS
 from ..inputs.roles import Inputs, Role
 from ..inputs.sequences.elements import Elements, read_elements
-from ..inputs.settings import Classes, Label, NanPolicy, Reading, choice, refuse
+from ..inputs.settings import Classes, InputOptions, Label, NanPolicy, choice, refuse
 from ..present import Block, Picture
 from ..present.class_views import per_class, per_class_picture
 from ..state.confusion import ConfusionCounts
@@ -53,7 +53,7 @@ class Spans(MatchReads, Metric):
         nan_policy: NanPolicy = "raise",
         class_axis: int = -1,
     ) -> None:
-        self._scheme, self._tags = choice("scheme", scheme, *SCHEMES), Reading({"classes": classes}).labels()
+        self._scheme, self._tags = choice("scheme", scheme, *SCHEMES), InputOptions({"classes": classes}).labels()
         if not all(parsed(tag, self._scheme) for tag in self._tags):
             raise refuse("classes", classes, f"the tags in the order of their ids, each {self._tag_form()}")
         reading = {"from_logits": from_logits, "ignore": ignore, "nan_policy": nan_policy, "class_axis": class_axis}
@@ -97,7 +97,7 @@ class Spans(MatchReads, Metric):
         tokens, tags = elements.labels, self._tags
         names, sides = list(tokens.names or ()), [tokens["true"], tokens["predicted"]]
         if not names or not isinstance(names[0], str):
-            if not tags or tokens.form.get(SCORE_COLUMNS, len(tags)) != len(tags):
+            if not tags or tokens.schema.get(SCORE_COLUMNS, len(tags)) != len(tags):
                 raise InputError("Ids and scores need classes= with the tag of each, in order.")
             if names:
                 sides = [np.array([*names, -1])[side] for side in sides]

@@ -14,7 +14,8 @@ from ..core.result import Better
 from ..core.showing import checked_level
 from ..errors import InputError
 from ..inputs.keys.times import duration, duration_text
-from ..inputs.settings import real
+from ..inputs.settings import check_float
+from ..internal import with_state
 from ..stats.detectors import change_point, onset_of_alarm
 from .evidence import HORIZON, Steps, steps_by_group
 from .health import moment_text
@@ -85,11 +86,11 @@ class Alert(Rule):
             raise InputError("An Alert needs below=, above= or reference=.")
         super().__init__(min_rows, lag)
         self._key, self._level = key, checked_level(level)
-        self._below = -math.inf if below is None else real("below", below)
-        self._above = math.inf if above is None else real("above", above)
+        self._below = -math.inf if below is None else check_float("below", below)
+        self._above = math.inf if above is None else check_float("above", above)
         if self._below > self._above:
             raise InputError(f"below={below} is over above={above}, so every value would fire. Swap them.")
-        self._tolerance = real("tolerance", tolerance, 0)
+        self._tolerance = check_float("tolerance", tolerance, 0)
         if false_alarm_every is not None:
             self._false_alarm_every = duration("false_alarm_every", false_alarm_every)
         self._reference: Any = None
@@ -101,7 +102,7 @@ class Alert(Rule):
             if math.isnan(_estimate(parts.members[WHOLE], parts.key, self._level).value):
                 raise InputError(f"has no {key}: it is empty, or has one class. Give it more rows.", "reference")
         elif reference is not None:
-            self._reference = real("reference", reference)
+            self._reference = check_float("reference", reference)
 
     def _setting_that_needs_panes(self) -> str:
         return "false_alarm_every" if self._false_alarm_every else super()._setting_that_needs_panes()
@@ -211,7 +212,7 @@ class Alert(Rule):
     def _value(self, template: Accumulator, states: dict[int, Any], task: tuple[Any, int]) -> tuple[int, float] | None:
         """The rows and the value of a group in a pane, if it has a value there."""
         group, pane = task
-        key, member = part_of(template._of(states[pane]), self._key, group)
+        key, member = part_of(with_state(template, states[pane]), self._key, group)
         if member is None or not member.count or doubt_of(result := result_of(member, key)):
             return None
         return member.count, result.value()
@@ -230,7 +231,7 @@ class Alert(Rule):
         if last is None or not states:
             return self._judge(timeline.template.empty()).doubted(doubt)
 
-        latest = parts_of(timeline.template._of(states[max(states)]), self._key)
+        latest = parts_of(with_state(timeline.template, states[max(states)]), self._key)
         self._check_key(latest)
         steps = steps_by_group(timeline.template, states, self._key, self._memos)
         steps = {group: own for group, own in steps.items() if own.rows.sum() >= self._min_rows}

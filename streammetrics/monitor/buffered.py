@@ -13,16 +13,17 @@ from itertools import chain, groupby, islice
 from operator import attrgetter
 from typing import Any, NamedTuple, Self
 
-from ..core.conflicts import Conflict, agreed
+from ..core.conflicts import Conflict, merge_schemas
 from ..errors import InputError
+from ..fast.copies import NeedsFullCheck
 from ..inputs.arguments import ABSENT
-from ..inputs.batch import Form
+from ..inputs.batch import Schema
 from ..inputs.keys.times import SECOND, duration
-from ..inputs.settings import choice, whole
-from .halves import Halves, LogCall
+from ..inputs.settings import check_int, choice
+from .halves import LogCall, LoggedRows
 from .reading import MonitorReader, blaming
 from .rules import Rules
-from .single_rows import Row, RowKind, Unsure
+from .single_rows import Row, RowKind
 from .store import LABELS, Store
 from .writing import WHOLE_CALL, MonitorWriter
 
@@ -30,7 +31,7 @@ from .writing import WHOLE_CALL, MonitorWriter
 class _Queued(NamedTuple):
     """One call."""
 
-    source: RowKind | Halves  # all of it, or the kind of its one row
+    source: RowKind | LoggedRows  # all of it, or the kind of its one row
     size: int
     row: Row = ()
     moment: int = 0
@@ -50,10 +51,10 @@ class BufferedLog:
         block: bool,
     ) -> None:
         self._every = min(duration("every", every) / SECOND, threading.TIMEOUT_MAX)
-        self._max_rows, self._block = whole("max_rows", max_rows, 1), choice("block", block, False, True)
+        self._max_rows, self._block = check_int("max_rows", max_rows, 1), choice("block", block, False, True)
         store.check_writable()
         self._store, self._window, self._writer = store, rules.window, writer
-        self._form = reader.form()  # with what the queue adds to it
+        self._form = reader.schema()  # with what the queue adds to it
         self._kinds: dict[tuple[Any, ...], RowKind] = {}  # by the types of a row's arguments
         self._is_closed = False
         self._set_clock()
@@ -88,8 +89,8 @@ class BufferedLog:
             halves = call.predictions(sample_weight, time, by, unit, now, self._form)
             call.detach()
             self._put(_Queued(halves, call.size))
-            self._adopt(halves.form)
-            with suppress(Unsure):
+            self._adopt(halves.schema)
+            with suppress(NeedsFullCheck):
                 self._kinds[types] = RowKind(self._window, call, row)
 
     def log_labels(self, ids: Any, y_true: Any, *, replace: bool = False) -> None:
@@ -101,7 +102,7 @@ class BufferedLog:
             call.detach()
             self._put(_Queued(halves, call.size))
             if type(replace) is bool:
-                with suppress(Unsure):
+                with suppress(NeedsFullCheck):
                     self._kinds[types] = RowKind(self._window, call, row, replace)
 
     def _put_quickly(self, types: tuple[Any, ...], row: Row, now: int) -> bool:
@@ -109,14 +110,14 @@ class BufferedLog:
             return False
         try:
             row = kind.copy(row)
-        except Unsure:
+        except NeedsFullCheck:
             return False
         self._put(_Queued(kind, 1, row, now))
         return True
 
-    def _adopt(self, form: Form) -> None:
-        if form != self._form:
-            self._form, self._kinds = form, {}  # what is safe depends on the form
+    def _adopt(self, schema: Schema) -> None:
+        if schema != self._form:
+            self._form, self._kinds = schema, {}  # what is safe depends on the form
 
     def _put(self, queued: _Queued) -> None:
         with self._lock:
@@ -171,7 +172,7 @@ class BufferedLog:
         batch = [*islice(self._unwritten, calls)]
         rows = sum(queued.size for queued in batch)
         try:
-            self._writer.write(_as_halves(batch, self._writer.form or {}))
+            self._writer.write(_as_halves(batch, self._writer.schema or {}))
         except InputError as error:
             if calls > 1:
                 self._write(calls // 2)
@@ -187,10 +188,10 @@ class BufferedLog:
         with suppress(OSError):  # everything is stored, so nothing has gone wrong yet
             self._set_clock()
         with self._lock:
-            form = self._writer.form or {}
+            schema = self._writer.schema or {}
             with suppress(Conflict):
-                form = agreed(form, self._form) if self._queue else form
-            self._adopt(form)
+                schema = merge_schemas(schema, self._form) if self._queue else schema
+            self._adopt(schema)
 
     def flush(self) -> None:
         """Write all that is queued, and raise what went wrong since the last flush.
@@ -238,13 +239,15 @@ def _one_transaction(calls: deque[_Queued]) -> int:
     return len(calls)
 
 
-def _as_halves(calls: Sequence[_Queued], known: Form) -> Halves:
-    parts: list[Halves] = []
+def _as_halves(calls: Sequence[_Queued], known: Schema) -> LoggedRows:
+    parts: list[LoggedRows] = []
     for _, run in groupby(calls, lambda queued: id(queued.source)):
         (source, *_), _, rows, moments = zip(*run, strict=True)
         parts.append(source.halves(rows, moments, known) if isinstance(source, RowKind) else source)
     first = parts[0]
-    are_checked_alike = all((part.checked_against, part.form) == (first.checked_against, first.form) for part in parts)
+    are_checked_alike = all(
+        (part.checked_against, part.schema) == (first.checked_against, first.schema) for part in parts
+    )
     return first._replace(
         ids=[*chain.from_iterable(part.ids for part in parts)],
         columns=[[*chain.from_iterable(column)] for column in zip(*(part.columns for part in parts), strict=True)],

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ..compose.window import Window
+from ..internal import spec_of
 from .view import PaneCounts
 
 
@@ -28,7 +29,7 @@ class Coverage(NamedTuple):
 
 def by_window(window: Window, panes: Mapping[int, PaneCounts], lasts: Sequence[int] | None = None) -> list[Coverage]:
     """For the windows that end with the panes `lasts`, or else for all that hold predictions."""
-    numbers, counts, width = [*panes], [*panes.values()], window._spec.width
+    numbers, counts, width = [*panes], [*panes.values()], spec_of(window).width
     if lasts is None:
         stops = [*numbers[1:], *(number + 1 for number in numbers[-1:])]
         lasts = [last for n, stop in zip(numbers, stops, strict=True) for last in range(n, min(n + width, stop))]
@@ -39,6 +40,6 @@ def by_window(window: Window, panes: Mapping[int, PaneCounts], lasts: Sequence[i
         delays = math.nan, math.nan
         if logged := labelled - sum(pane.defaulted for pane in inside):
             delays = sum(pane.total_delay for pane in inside) / logged, max(pane.max_delay for pane in inside)
-        start, end = window._spec.start_of(last - width + 1), window._spec.start_of(last + 1)
+        start, end = spec_of(window).start_of(last - width + 1), spec_of(window).start_of(last + 1)
         entries.append(Coverage(start, end, predictions, labelled, *delays))
     return entries

@@ -6,7 +6,7 @@ from typing import Any
 from ..compose.rolling import Rolling
 from ..compose.window import Duration
 from ..core.accumulator import Accumulator
-from ..inputs.settings import choice, real
+from ..inputs.settings import check_float, choice
 from .evidence import HORIZON
 from .health import Feed
 from .monitor import Monitor
@@ -42,7 +42,7 @@ class DriftAlert(Rule):
     ) -> None:
         super().__init__(min_rows, lag)
         choice("measure", measure, *MEASURES)
-        self._measure, self._above, self._reference = measure, real("above", above, 0), Reference(reference)
+        self._measure, self._above, self._reference = measure, check_float("above", above, 0), Reference(reference)
 
     def _timeline_of(self, feed: Feed) -> Timeline:
         return Scores(feed)

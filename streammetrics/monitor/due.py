@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from ..inputs.batch import Rows
-from .halves import form_of
+from .halves import schema_of
 from .join import labelled, pairs_of
 from .ledger import WAITING, Ledger
 from .pairs import Pairs, read
@@ -45,7 +45,7 @@ def due_now(ledger: Ledger, known: dict[int, Due]) -> dict[int, Due]:
 def _due(ledger: Ledger, version: tuple[int, Count], entries: list[Entry]) -> Due:
     def accept(matches: list[Pairs]) -> list[Rows]:
         rows = read(ledger.rules.window, matches, grouped=False)
-        form_of(rows, ledger.agreed.form)
+        schema_of(rows, ledger.agreed.form)
         return rows
 
     accepted, rows = sorted_out(accept, pairs_of(entries))

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..core.result import Result
 from ..inputs.arrays.column import Array
+from ..internal import with_state
 from ..stats import detectors
 from ..stats.intervals import normal_quantile
 from .parts import WHOLE, Parts, doubt_of, parts_of, result_of
@@ -33,7 +34,7 @@ class Steps(NamedTuple):
 
 def steps_by_group(template: Any, states: dict[int, Any], key: str, memos: Mapping[str, Memo]) -> dict[Any, Steps]:
     """A mean of bounded terms with equal weights goes pane by pane. Any other metric goes in blocks."""
-    parts: Callable[[int], Parts] = cache(lambda pane: parts_of(template._of(states[pane]), key))
+    parts: Callable[[int], Parts] = cache(lambda pane: parts_of(with_state(template, states[pane]), key))
     latest = parts(max(states))
     result = result_of(latest.members[WHOLE], latest.key)
     is_bounded = result.moments is not None and math.isfinite(result.limits[1] - result.limits[0])

@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..compose.group_spec import SHAPE, key_form, names_form
+from ..compose.group_spec import SHAPE, key_schema, names_schema
 from ..compose.window import Window
 from ..core.batches import loss_readings
-from ..core.conflicts import Conflict, agreed
+from ..core.conflicts import Conflict, merge_schemas
 from ..errors import InputError
 from ..inputs.arguments import ABSENT
 from ..inputs.arrays.column import Array, Column
 from ..inputs.arrays.convert import Ragged, to_column, to_lists
-from ..inputs.batch import Batch, Form, Rows, Sieve
+from ..inputs.batch import Batch, RowFilter, Rows, Schema
 from ..inputs.classes.classified import SCORE_COLUMNS
 from ..inputs.classes.labels import factorized
 from ..inputs.classes.portable import portable_column
@@ -24,12 +24,13 @@ from ..inputs.keys.groups import ByKey, combined
 from ..inputs.keys.times import DAY, microseconds
 from ..inputs.keys.units import ByUnit
 from ..inputs.roles import Role
-from ..inputs.settings import Reading, is_label, scalar
+from ..inputs.settings import InputOptions, is_label, scalar
+from ..internal import spec_of
 from .scores import scores_of
 from .store import LABELS, PREDICTIONS, Columns, Side
 from .values import Values, encoded, with_units
 
-_PLAIN_READING = Reading({})
+_PLAIN_READING = InputOptions({})
 
 
 class Cell(NamedTuple):
@@ -56,39 +57,38 @@ def group_key_of(group: str) -> Any:
     return key
 
 
-class Halves(NamedTuple):
+class LoggedRows(NamedTuple):
     """Predictions or labels that are checked, as they will be stored."""
 
     side: Side
     ids: Sequence[Any]
     columns: Columns  # those of the side. Predictions have their scores after them
     calls: Sequence["LogCall"]  # that they came from, to be checked again if the monitor's form is another by then
-    checked_against: Form | None
-    form: Form  # that one, with what they add to it
+    checked_against: Schema | None
+    schema: Schema  # that one, with what they add to it
     timed: bool = False  # whether the caller gave the times
     replace: bool = False
 
-    def part(self, start: int, stop: int) -> "Halves":
+    def part(self, start: int, stop: int) -> "LoggedRows":
         return self._replace(ids=self.ids[start:stop], columns=[column[start:stop] for column in self.columns])
 
 
-def batch_of(window: Window, sides: Mapping[str, Values], **more: Any) -> Batch:
+def batch_of_sides(window: Window, sides: Mapping[str, Values], **more: Any) -> Batch:
     columns = {name: side for name, side in sides.items() if isinstance(side, Column)}
     arrays = {name: column.values for name, column in columns.items()}
-    batch = Batch({**sides, **arrays, **more}, loss_readings(window._spec))
-    batch._columns |= columns
-    return batch
+    batch = Batch({**sides, **arrays, **more}, loss_readings(spec_of(window)))
+    return batch.with_columns(columns)
 
 
-def form_of(rows: Sequence[Rows], known: Form) -> Form:
-    return agreed(known, *(part.form for part in rows))
+def schema_of(rows: Sequence[Rows], known: Schema) -> Schema:
+    return merge_schemas(known, *(part.schema for part in rows))
 
 
 class LogCall:
     """The ids of one call and one side of their rows. `argument` is "y_true" or "y_pred"."""
 
     def __init__(self, window: Window, ids: Any, argument: str, given: Any) -> None:
-        self._window, self._leaves, self.argument = window, list(window._spec.leaves), argument
+        self._window, self._leaves, self.argument = window, list(spec_of(window).leaves), argument
         self._ranks = all(leaf.roles["y_true"] in (Role.GRADE, Role.IDS, Role.SEQUENCE) for leaf in self._leaves)
         self._ranks_ids = any(leaf.roles["y_true"] in (Role.IDS, Role.SEQUENCE) for leaf in self._leaves)
         ids = to_lists(ids)
@@ -99,8 +99,8 @@ class LogCall:
         _check_unicode(() if isinstance(self.values, list) else self.values.names or ())
         self.weights: Array | None = None
         self.rows: list[Rows] = []  # of the last check
-        self._group_form: Form = {}
-        self._sieve = Sieve(Batch({}), (self.size,), _PLAIN_READING)
+        self._group_schema: Schema = {}
+        self._sieve = RowFilter(Batch({}), (self.size,), _PLAIN_READING)
 
     def _values(self, given: Any, single: bool) -> Values:
         values: Values
@@ -129,24 +129,26 @@ class LogCall:
     def _per_row(self, given: Any, argument: str) -> Column:
         return self._sieve.per_row(to_column(given, argument), argument)
 
-    def predictions(self, sample_weight: Any, time: Any, by: Any, unit: Any, now: int, known: Form) -> Halves:
+    def predictions(self, sample_weight: Any, time: Any, by: Any, unit: Any, now: int, known: Schema) -> LoggedRows:
         weights: list[Any] = [1] * self.size
         if sample_weight is not None:
             self.weights = self._sieve.floats(self._per_row(sample_weight, "sample_weight"), "sample_weight")
             weights = np.where(np.isnan(self.weights), None, self.weights).tolist()  # type: ignore[call-overload]
         codes, keys = self._cells(time, by, now, known)
-        seeds, form = self._units(unit), self.check(known)
+        seeds, schema = self._units(unit), self.check(known)
         type_, preds = encoded(self.values)
         if seeds is not None:
             type_, preds = with_units(type_, preds, seeds)
         cells = np.array([str(Cell(pane, type_, group)) for pane, group in keys], object)[codes].tolist()
-        scores = scores_of(self.values, self.weights, self._leaves[0].reading, form)
-        return Halves(PREDICTIONS, self.ids, [cells, preds, weights, scores], [self], known, form, time is not None)
+        scores = scores_of(self.values, self.weights, self._leaves[0].reading, schema)
+        return LoggedRows(
+            PREDICTIONS, self.ids, [cells, preds, weights, scores], [self], known, schema, time is not None
+        )
 
-    def labels(self, known: Form, replace: bool) -> Halves:
+    def labels(self, known: Schema, replace: bool) -> LoggedRows:
         """The caller has checked them against `known`."""
         type_, labels = encoded(self.values)
-        return Halves(LABELS, self.ids, [[type_] * self.size, labels], [self], known, known, replace=replace)
+        return LoggedRows(LABELS, self.ids, [[type_] * self.size, labels], [self], known, known, replace=replace)
 
     def detach(self) -> None:
         """Share no memory with the caller, so that a later check is of the same values."""
@@ -154,7 +156,7 @@ class LogCall:
         self.weights = None if self.weights is None else self.weights.copy()
 
     def _units(self, given: Any) -> list[int] | None:
-        if "unit" not in self._window._spec.arguments:
+        if "unit" not in spec_of(self._window).arguments:
             if given is not None:
                 raise InputError("is given, but this monitor has no Jackknife. Leave it out.", "unit")
             return None
@@ -170,21 +172,21 @@ class LogCall:
         if (row := self._sieve.first(column.missing())) is not None:
             raise InputError("is missing. Give every row a time, or leave time= out for now.", "time", row)
         times = microseconds(column, self._sieve, "time")
-        if self._window._keep is not None:
+        if spec_of(self._window).keep is not None:
             problem = "which is over a day ahead of the clock. Correct the time."
             self._sieve.refuse(times > now + DAY, "time", column, problem)
         return times
 
-    def _cells(self, time: Any, by: Any, now: int, known: Form) -> tuple[Array, list[tuple[Any, ...]]]:
+    def _cells(self, time: Any, by: Any, now: int, known: Schema) -> tuple[Array, list[tuple[Any, ...]]]:
         """A code for each row, and for each code a pane and a group's key as JSON."""
         if time is None:
             codes, groups = self._groups(by, known)
-            return codes, [(now // self._window._step, group) for group in groups]
-        codes, panes = factorized(self._times(time, now) // self._window._step)
+            return codes, [(now // spec_of(self._window).step, group) for group in groups]
+        codes, panes = factorized(self._times(time, now) // spec_of(self._window).step)
         return combined([(codes, panes.tolist()), self._groups(by, known)])
 
-    def _groups(self, given: Any, known: Form) -> tuple[Array, list[str]]:
-        if "by" not in self._window._spec.arguments:
+    def _groups(self, given: Any, known: Schema) -> tuple[Array, list[str]]:
+        if "by" not in spec_of(self._window).arguments:
             if given is not ABSENT and given is not None:
                 raise InputError("is given, but this monitor has no GroupBy. Leave it out.", "by")
             return np.zeros(self.size, np.int64), [""]
@@ -194,7 +196,7 @@ class LogCall:
         (codes, keys), names = router.keys(self._sieve), router.dimensions
         if router.may_be_a_column and SHAPE not in known:
             raise router.column_or_key()
-        self._group_form = key_form(keys) | names_form(names)
+        self._group_schema = key_schema(keys) | names_schema(names)
         named = (dict(zip(names, key if len(names) > 1 else [key], strict=True)) for key in keys)
         return codes, [*map(json.dumps, named if names else keys)]
 
@@ -205,19 +207,19 @@ class LogCall:
             return set()
         return set(column.values.tolist()) if column.values.ndim == 1 and column.values.dtype.kind in "biu" else set()
 
-    def check(self, known: Form) -> Form:
+    def check(self, known: Schema) -> Schema:
         """Refuse values that no other half could complete. The result is `known`, and what they add to it."""
         errors: list[InputError] = []
         weights = np.ones(self.size) if self.weights is None else self.weights  # they show how many rows there must be
         for y_true, y_pred in self._with_stand_ins(known):
-            batch = batch_of(self._window, {"y_true": y_true, "y_pred": y_pred}, sample_weight=weights)
+            batch = batch_of_sides(self._window, {"y_true": y_true, "y_pred": y_pred}, sample_weight=weights)
             batch.is_checked = y_true is y_pred and self.argument == "y_pred"  # a truth has rules of its own
             try:
                 rows = [leaf.prepare(batch) for leaf in self._leaves]
                 if rows[0].size > self.size:
                     raise InputError("has several rows for each id. Give each row an id.", self.argument)
                 self.rows = rows
-                return form_of(rows, agreed(known, self._group_form))
+                return schema_of(rows, merge_schemas(known, self._group_schema))
             except InputError as error:
                 errors.append(error)
             except Conflict as conflict:
@@ -225,7 +227,7 @@ class LogCall:
         # An error about a stand-in would make no sense to the caller.
         raise min(errors, key=lambda error: error.argument not in (self.argument, "sample_weight"))
 
-    def _with_stand_ins(self, known: Form) -> Iterator[tuple[Values, Values]]:
+    def _with_stand_ins(self, known: Schema) -> Iterator[tuple[Values, Values]]:
         """The values beside a harmless other half, in each of the forms that it might take."""
         values, reading = self.values, self._leaves[0].reading
         if any(leaf.roles["y_true"] is Role.SEQUENCE for leaf in self._leaves):

@@ -6,7 +6,7 @@ from operator import itemgetter
 from typing import Any
 
 from .clock import SKEW
-from .halves import Cell, Halves, group_key_of
+from .halves import Cell, LoggedRows, group_key_of
 from .ledger import Ledger
 from .pairs import Pairs
 from .store import LABELS, PREDICTIONS, Columns, Entry, Side
@@ -23,7 +23,7 @@ class Join:
         self.withdrawn: list[Entry] = []  # as they were before a correction
         self.corrected: list[Entry] = []
 
-    def add(self, halves: Halves) -> Columns:
+    def add(self, halves: LoggedRows) -> Columns:
         """Gives the columns of those that are no repeats."""
         ledger, side, ids = self._ledger, halves.side, halves.ids
         offered, stored, firsts = ids, halves.columns[: len(side.columns)], None
@@ -52,7 +52,7 @@ class Join:
         ledger.count("halves", 0, len(columns[0]))
         return columns
 
-    def _add_singly(self, halves: Halves, places: list[int]) -> list[int]:
+    def _add_singly(self, halves: LoggedRows, places: list[int]) -> list[int]:
         """Halves whose ids have this side already, or are past the wait. Gives the places of those that are new."""
         ledger, side, new = self._ledger, halves.side, []
         found = {entry.id: entry for entry in self._transaction.entries([*{halves.ids[at] for at in places}])}

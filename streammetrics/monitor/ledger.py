@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..errors import FormatError, InputError
-from ..inputs.batch import Form
+from ..inputs.batch import Schema
 from ..metrics.confusion_matrix import MAX_LABELS
 from .clock import Clock
 from .rules import Rules
-from .store import LABELS, PREDICTIONS, Count, Shelf, Side, Transaction
+from .store import LABELS, PREDICTIONS, Count, Side, StateTable, Transaction
 
 # The names of the counts. These have the key 0, and run from the start:
 ALL_PREDICTIONS = "all predictions"  # with the time of the last as its peak
@@ -26,14 +26,14 @@ WAITING = {side.name: f"waiting {side.name}" for side in (PREDICTIONS, LABELS)}
 # By pane:
 PREDICTED, LABELLED, BY_DEFAULT = "predicted", "labelled", "labelled by default"
 DELAY = "delay"  # in seconds, with the longest as its peak
-ROWS: dict[Shelf, str] = {"pieces": "rows", "score_pieces": "scores"}  # that the template counts
-VERSIONS: dict[Shelf, str] = {"pieces": "version of rows", "score_pieces": "version of scores"}
-BY_PANE: dict[Shelf, tuple[str, ...]] = {
+ROWS: dict[StateTable, str] = {"pieces": "rows", "score_pieces": "scores"}  # that the template counts
+VERSIONS: dict[StateTable, str] = {"pieces": "version of rows", "score_pieces": "version of scores"}
+BY_PANE: dict[StateTable, tuple[str, ...]] = {
     "pieces": (PREDICTED, LABELLED, BY_DEFAULT, DELAY, ROWS["pieces"], VERSIONS["pieces"]),
     "score_pieces": (ROWS["score_pieces"], VERSIONS["score_pieces"]),
 }
 # The facts that hold what is left of evicted cells.
-EXPIRED: dict[Shelf, str] = {"pieces": "expired", "score_pieces": "expired scores"}
+EXPIRED: dict[StateTable, str] = {"pieces": "expired", "score_pieces": "expired scores"}
 
 MAX_MEMBERS = 100_000  # groups, and panes
 _LIMITS = {
@@ -56,7 +56,7 @@ class Agreed:
     """The fact "ledger". It seldom changes, so writers seldom wait for each other on its account."""
 
     marks: list[int]  # of the clock
-    form: Form = field(default_factory=dict)
+    form: Schema = field(default_factory=dict)
     has_rows: bool = False  # whether any joined row was ever counted, which fixes the form for good
     in_use: dict[str, int] = field(default_factory=dict)  # how many of each kind of name that has a limit
     revision: int = 0  # of those names
@@ -98,7 +98,7 @@ class Ledger:
     def count_waiting(self, side: Side, logged: int, halves: int) -> None:
         self.count(WAITING[side.name], logged // self.rules.tick, halves, logged)
 
-    def touch(self, shelf: Shelf, pane: int) -> None:
+    def touch(self, shelf: StateTable, pane: int) -> None:
         """Give a pane a new version. The step is random, so that a restored copy cannot repeat an old one."""
         if (VERSIONS[shelf], pane) not in self._counts:
             self.count(VERSIONS[shelf], pane, 1 + int.from_bytes(os.urandom(3)))

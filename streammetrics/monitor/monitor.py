@@ -13,9 +13,10 @@ from ..compose.window import Duration, Window
 from ..core.conflicts import common_description
 from ..errors import InputError, MergeError, warn
 from ..inputs.arguments import ABSENT
-from ..inputs.batch import Form
+from ..inputs.batch import Schema
 from ..inputs.keys.times import SECOND, duration, duration_text
 from ..inputs.settings import choice
+from ..internal import spec_of
 from .buffered import BufferedLog
 from .coverage import Coverage, by_window
 from .halves import LogCall
@@ -58,7 +59,7 @@ class Monitor:
     ) -> None:
         self._given: dict[str, Any] = {} if wait is None else {"wait": duration_text(duration("wait", wait))}
         if template is not None:
-            self._given["template"] = checked_template(template)._spec.description
+            self._given["template"] = spec_of(checked_template(template)).description
         if default_label is not None:
             self._given["default_label"] = jsonable(default_label)
             if template is not None:
@@ -66,7 +67,7 @@ class Monitor:
         self._store = _store_at(path, name, read_only)
         if_new = None if template is None else self._first_facts
         self._opened = self._open(self._store.open(if_new, defaults=default_label is not None))
-        self._sound_labels: tuple[Form, set[int]] = {}, set()
+        self._sound_labels: tuple[Schema, set[int]] = {}, set()
         if template is not None and (wait is not None or default_label is not None):
             _warn_of_short_keep(self._opened.rules)
 
@@ -131,8 +132,8 @@ class Monitor:
             if (call := LogCall(opened.rules.window, ids, "y_true", y_true)).size:
                 # Most calls bring the few integers of the call before, and those need no second check.
                 integers, (known, sound) = call.integers(), self._sound_labels
-                if not (integers and integers <= sound and known == opened.writer.form):
-                    known = _by_stored_form(opened, lambda form: (call.check(form), form))[1]
+                if not (integers and integers <= sound and known == opened.writer.schema):
+                    known = _by_stored_form(opened, lambda schema: (call.check(schema), schema))[1]
                     self._sound_labels = known, integers
                 opened.writer.write(call.labels(known, replace))
 
@@ -209,17 +210,17 @@ def _store_at(path: str | os.PathLike[str], name: str | None, read_only: bool) -
     return SqliteStore(path, read_only, _now)
 
 
-def _by_stored_form(opened: _Workings, check: Callable[[Form], Answer]) -> Answer:
+def _by_stored_form(opened: _Workings, check: Callable[[Schema], Answer]) -> Answer:
     """Check a call before its transaction begins, so that other writers need not wait for that."""
-    if (known := opened.writer.form) is not None:
+    if (known := opened.writer.schema) is not None:
         with suppress(InputError):  # the form seldom changes, but only the one in the store may refuse a call
             return check(known)
-    opened.writer.form = known = opened.reader.form()
+    opened.writer.schema = known = opened.reader.schema()
     return check(known)
 
 
 def _warn_of_short_keep(rules: Rules) -> None:
-    if (keep := rules.window._keep) is not None and keep < rules.wait:
+    if (keep := spec_of(rules.window).keep) is not None and keep < rules.wait:
         warn(
             f"keep={duration_text(keep)!r} is shorter than wait={duration_text(rules.wait)!r}, so a label can come "
             "after its pane has expired, and then no window counts it. Make keep= at least as long as wait=."

@@ -14,9 +14,10 @@ from ..core.conflicts import Conflict
 from ..errors import InputError
 from ..inputs.batch import Rows
 from ..inputs.keys.groups import ByKey
+from ..internal import spec_of
 from ..state.format import Reader, Writer
-from .halves import batch_of, group_key_of
-from .store import Answer, Piece
+from .halves import batch_of_sides, group_key_of
+from .store import Answer, StoredChunk
 from .values import decoded, is_constant, packed, unpacked, without_units
 
 
@@ -38,7 +39,7 @@ class Pairs(NamedTuple):
             Pairs(*self[:4], *(column[part] for column in self[4:])) for part in (slice(middle), slice(middle, None))
         ]
 
-    def piece(self, *, withdrawn: bool = False) -> Piece:
+    def piece(self, *, withdrawn: bool = False) -> StoredChunk:
         """Rows that are withdrawn, by a correction, are to be taken out of their cell."""
         out = Writer(version=1)
         weights = None if _all_ones(self.weights) else self.weights
@@ -47,7 +48,7 @@ class Pairs(NamedTuple):
         return self.pane, self.group, False, out.sealed()
 
     @staticmethod
-    def of_piece(piece: Piece) -> tuple["Pairs", bool]:
+    def of_piece(piece: StoredChunk) -> tuple["Pairs", bool]:
         """And whether they are withdrawn."""
         pane, group, _, data = piece
         pred_type, label_type, preds, labels, weights, *withdrawn = Reader(data).json()
@@ -65,11 +66,11 @@ def read(window: Window, many: list[Pairs], *, grouped: bool) -> list[Rows]:
     sizes = [*map(len, columns[0])]
     preds, labels, weights = (reduce(iadd, column, list[Any]()) for column in columns)
     pred_type, bare_preds, units = without_units(pred_types[0], preds)
-    if "y_true" in window._spec.arguments:
+    if "y_true" in spec_of(window).arguments:
         sides = {"y_true": decoded(label_types[0], labels), "y_pred": decoded(pred_type, bare_preds)}
     else:
         sides = {"values": decoded(pred_type, bare_preds)}
-    batch = batch_of(
+    batch = batch_of_sides(
         window,
         sides,
         sample_weight=None if _all_ones(weights) else np.array(weights, float),
@@ -79,7 +80,9 @@ def read(window: Window, many: list[Pairs], *, grouped: bool) -> list[Rows]:
     batch.is_checked = grouped  # these are stored rows
     # The times were checked when they were logged, and what the clock says now must not matter.
     batch = batch.routed(ByKey(np.repeat(panes, sizes)))
-    return window._spec.template.prepare(batch) if grouped else [leaf.prepare(batch) for leaf in window._spec.leaves]
+    return (
+        spec_of(window).template.prepare(batch) if grouped else [leaf.prepare(batch) for leaf in spec_of(window).leaves]
+    )
 
 
 def _by(groups: Sequence[str], sizes: list[int]) -> Any:

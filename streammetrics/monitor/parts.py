@@ -12,6 +12,7 @@ from ..compose.window import Window
 from ..core.accumulator import Accumulator
 from ..core.result import Result
 from ..errors import InputError
+from ..internal import member_with, members_by_prefix, members_of, result_for, results_of, spec_of, template_of
 from ..stats.intervals import UNKNOWN
 
 
@@ -39,14 +40,14 @@ def parts_of(accumulator: Any, key: str, rows_of: Callable[[Window], Any] = Wind
     accumulator, key = _narrowed(accumulator, key, rows_of)
     if not isinstance(accumulator, GroupBy):
         return Parts(key, {WHOLE: accumulator})
-    known = accumulator._template._all_results()
+    known = results_of(template_of(accumulator))
     if key not in known and (names := [name for name in known if key.endswith(f"/{name}")]):
-        groups = accumulator._prefixed()
+        groups = dict(members_by_prefix(accumulator))
         found = ((name, groups[key[: -len(name)]]) for name in names if key[: -len(name)] in groups)
-        key, member = next(found, (names[0], accumulator._template.empty()))
+        key, member = next(found, (names[0], template_of(accumulator).empty()))
         members = {WHOLE: member}
     else:
-        members = {WHOLE: accumulator.total(), **accumulator._members()}
+        members = {WHOLE: accumulator.total(), **members_of(accumulator)}
     narrowed = {group: _narrowed(member, key, rows_of) for group, member in members.items()}
     return Parts(narrowed[WHOLE][1], {group: member for group, (member, _) in narrowed.items()})
 
@@ -57,16 +58,15 @@ def part_of(accumulator: Any, key: str, group: Any) -> tuple[str, Any]:
     if group is WHOLE:
         key, members = parts_of(accumulator, key)
         return key, members[WHOLE]
-    state = accumulator._state()
-    return key, None if (at := state.keys.find(group)) is None else accumulator._cell(state.members, at)
+    return key, accumulator[group].copy() if group in accumulator else None
 
 
 def _narrowed(accumulator: Any, key: str, rows_of: Callable[[Window], Any]) -> tuple[Any, str]:
     """Down to the groups, or to the metrics if there are none, of the member that has the key."""
-    while accumulator._spec.arguments & {"by", "time"}:
+    while spec_of(accumulator).arguments & {"by", "time"}:
         if isinstance(accumulator, Window):
             accumulator = rows_of(accumulator)
-        elif isinstance(accumulator, Collection) and (owner := accumulator._member_with(key)):
+        elif isinstance(accumulator, Collection) and (owner := member_with(accumulator, key)):
             accumulator, key = owner
         else:
             break
@@ -82,12 +82,12 @@ def order_of(group: Any) -> list[tuple[bool, Any]]:
 def result_of(accumulator: Accumulator, key: str) -> Result:
     """The key of a class or a group that has no rows here is undefined. Any other wrong key is an error."""
     try:
-        return accumulator._result_for(key)
+        return result_for(accumulator, key)
     except InputError:
         metric, slash, last = key.rpartition("/")
-        known = accumulator._all_results()
+        known = results_of(accumulator)
         of_class = slash and any(name.startswith(metric) for name in known)
-        of_group = "by" in accumulator._spec.arguments and slash and any(name.endswith(last) for name in known)
+        of_group = "by" in spec_of(accumulator).arguments and slash and any(name.endswith(last) for name in known)
         if of_class or of_group:
             return Result(lambda: math.nan, "higher", interval=lambda _: UNKNOWN)
         raise

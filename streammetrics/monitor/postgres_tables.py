@@ -9,7 +9,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from .sql import SqlTransaction, finite, marks
-from .store import Columns, Count, Entry, Fact, Partners, Piece, Shelf, Side
+from .store import Columns, Count, Entry, Fact, Partners, Side, StateTable, StoredChunk
 
 LOCKS = int.from_bytes(b"SMON")  # the first key of our advisory locks. The second is a monitor's number, or 0
 
@@ -136,7 +136,7 @@ class PostgresTransaction(SqlTransaction):
         free = f"SELECT ctid FROM @counts WHERE {condition} FOR UPDATE SKIP LOCKED"
         self._run(f"DELETE FROM @counts WHERE ctid = ANY(ARRAY({free}))", parameters)
 
-    def take(self, shelf: Shelf, pane: int, group: str) -> list[Piece]:
+    def take(self, shelf: StateTable, pane: int, group: str) -> list[StoredChunk]:
         return list(self._run(f"DELETE FROM @{shelf} WHERE pane = ? AND slice = ? RETURNING *", (pane, group)))
 
     def claim_upkeep(self) -> bool:

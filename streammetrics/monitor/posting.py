@@ -8,37 +8,38 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
-from ..inputs.batch import Form, Rows
+from ..inputs.batch import Rows, Schema
 from ..inputs.classes.classified import SCORE_COLUMNS
 from ..inputs.classes.labels import LABEL_TYPE
 from ..inputs.keys.times import SECOND
+from ..internal import spec_of
 from . import ledger as names
-from .halves import Cell, Halves, form_of
+from .halves import Cell, LoggedRows, schema_of
 from .join import Join, pairs_of, picked, places_by
 from .ledger import MAX_MEMBERS, Ledger
 from .pairs import Pairs, in_batches, read
 from .scores import SCORE_TYPE
-from .store import PREDICTIONS, Columns, Piece, Shelf
+from .store import PREDICTIONS, Columns, StateTable, StoredChunk
 
 
-class Posting:
+class WriteBatch:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger, self._window, self._agreed = ledger, ledger.rules.window, ledger.agreed
-        self.pieces: dict[Shelf, list[Piece]] = {"pieces": [], "score_pieces": []}
+        self.pieces: dict[StateTable, list[StoredChunk]] = {"pieces": [], "score_pieces": []}
         self.defaults = 0  # that `add_defaults` found to be due
 
-    def add(self, halves: Halves, later_cells: Collection[str] = ()) -> None:
+    def add(self, halves: LoggedRows, later_cells: Collection[str] = ()) -> None:
         """`later_cells` are those of the call's other transactions, so that all of it is refused or none."""
-        form = halves.form
+        schema = halves.schema
         if halves.checked_against != self._agreed.form:
-            form = self._agreed.form
+            schema = self._agreed.form
             for call in halves.calls:
-                form = call.check(form)
+                schema = call.check(schema)
         join = Join(self._ledger)
         new = join.add(halves)
         if halves.side == PREDICTIONS:
             cells = {Cell.parse(text): places for text, places in places_by(new[0]).items()}
-            self._expect([*cells, *map(Cell.parse, later_cells)], form)
+            self._expect([*cells, *map(Cell.parse, later_cells)], schema)
             self._add_predictions(cells, new)
         self._add_pairs(join)
 
@@ -49,20 +50,20 @@ class Posting:
         self.defaults = len(join.defaulted)
         self._add_pairs(join)
 
-    def _expect(self, cells: Sequence[Cell], form: Form) -> None:
+    def _expect(self, cells: Sequence[Cell], schema: Schema) -> None:
         """Refuse predictions that the default label does not fit, or that are more than a Window can hold."""
         if not cells:
             return
         window, panes, default = self._window, {cell.pane for cell in cells}, self._ledger.rules.default_call
-        if form != self._agreed.form and default is not None:
+        if schema != self._agreed.form and default is not None:
             try:
-                default.check(form)
+                default.check(schema)
             except InputError as error:
                 raise InputError(f"These predictions do not fit the monitor's default_label: {error}") from None
-        self._agreed.form = form  # the model sets the form, so that a stray label cannot
-        if "by" in window._spec.arguments:
+        self._agreed.form = schema  # the model sets the form, so that a stray label cannot
+        if "by" in spec_of(window).arguments:
             self._ledger.admit("groups", {cell.group for cell in cells}, max(panes))
-        if window._keep is None or window._keep > MAX_MEMBERS * window._step:
+        if spec_of(window).keep is None or spec_of(window).keep > MAX_MEMBERS * spec_of(window).step:
             self._ledger.admit("panes", panes, max(panes))
 
     def _add_predictions(self, cells: dict[Cell, list[int]], columns: Columns) -> None:
@@ -87,7 +88,7 @@ class Posting:
         for pairs in defaulted:
             ledger.count(names.BY_DEFAULT, pairs.pane, len(pairs.preds))
             ledger.count("defaulted", 0, len(pairs.preds))
-        if (met or defaulted) and self._window._keep is not None:
+        if (met or defaulted) and spec_of(self._window).keep is not None:
             first = ledger.rules.first_pane(ledger.transaction.last_key(names.ROWS["pieces"], ledger.last_pane))
             late = sum(len(pairs.preds) for pairs in met + defaulted if pairs.pane < first)
             ledger.count(names.EXPIRED_UNSEEN, 0, late, ledger.now)
@@ -108,15 +109,15 @@ class Posting:
 
     def _accept(self, withdrawn: bool, matches: list[Pairs]) -> list[Rows]:
         rows = read(self._window, matches, grouped=False)
-        form, kept = form_of(rows, self._agreed.form), [part for part in rows if part.size]
-        discovering = [part for part in kept if LABEL_TYPE in part.form and SCORE_COLUMNS not in part.form]
+        schema, kept = schema_of(rows, self._agreed.form), [part for part in rows if part.size]
+        discovering = [part for part in kept if LABEL_TYPE in part.schema and SCORE_COLUMNS not in part.schema]
         if labels := {label for part in discovering for label in _labels(part)}:
             self._ledger.admit("labels", labels, max(pairs.pane for pairs in matches), only_ask=withdrawn)
-        self._agreed.form = form
+        self._agreed.form = schema
         self._agreed.has_rows |= bool(kept)
         return rows
 
-    def _shelve(self, shelf: Shelf, pairs: Pairs, withdrawn: bool = False) -> None:
+    def _shelve(self, shelf: StateTable, pairs: Pairs, withdrawn: bool = False) -> None:
         self.pieces[shelf].append(pairs.piece(withdrawn=withdrawn))
         self._ledger.touch(shelf, pairs.pane)
 

@@ -8,14 +8,15 @@ from typing import Any, NamedTuple
 
 from ..compose.window import Window
 from ..errors import FormatError, MergeError
-from ..inputs.batch import Form
+from ..inputs.batch import Schema
+from ..internal import spec_of, with_state
 from . import ledger as names
 from .due import Due, due_now, runs
 from .ledger import Ledger
 from .pairs import Pairs
 from .rules import Rules
-from .states import remains_of, state_of
-from .store import LABELS, PREDICTIONS, Answer, Count, Piece, Shelf, Store
+from .states import pane_state, remains_of
+from .store import LABELS, PREDICTIONS, Answer, Count, StateTable, Store, StoredChunk
 from .view import LoadedPane, PaneCounts, View
 
 Counts = Mapping[str, Mapping[int, Count]]  # by name and key
@@ -37,7 +38,7 @@ class _Fetched(NamedTuple):
 
     survey: _Survey
     loaded: dict[int, LoadedPane]
-    pieces: dict[int, list[Piece]]  # of the others
+    pieces: dict[int, list[StoredChunk]]  # of the others
 
 
 class MonitorReader:
@@ -45,20 +46,20 @@ class MonitorReader:
 
     def __init__(self, store: Store, rules: Rules) -> None:
         self._store, self._rules = store, rules
-        self._loaded: dict[Shelf, dict[int, LoadedPane]] = {shelf: {} for shelf in rules.windows}
+        self._loaded: dict[StateTable, dict[int, LoadedPane]] = {shelf: {} for shelf in rules.windows}
         self._due: dict[int, Due] = {}
 
     def read(self, work: Callable[[Ledger], Answer]) -> Answer:
         return self._store.read(lambda transaction: work(Ledger(transaction, self._rules)))
 
-    def form(self) -> Form:
+    def schema(self) -> Schema:
         return self.read(lambda ledger: ledger.agreed.form)
 
     def _due_now(self, ledger: Ledger) -> list[Due]:
         self._due = due = due_now(ledger, self._due)
         return [*due.values()]
 
-    def _survey(self, ledger: Ledger, shelf: Shelf, counts: Counts, due: list[Due]) -> _Survey:
+    def _survey(self, ledger: Ledger, shelf: StateTable, counts: Counts, due: list[Due]) -> _Survey:
         rows = Counter({pane: int(count) for pane, (count, _) in counts[names.ROWS[shelf]].items()})
         versions: dict[int, Any] = dict(counts[names.VERSIONS[shelf]])
         pairs, ticks = defaultdict[int, list[Pairs]](list), defaultdict(list)
@@ -74,41 +75,41 @@ class MonitorReader:
         versions = {pane: versions[pane] for pane in sorted(versions) if first <= pane <= last}
         return _Survey(first, newest, rows, versions, pairs)
 
-    def _forget_others(self, shelf: Shelf, kept: _Survey) -> None:
+    def _forget_others(self, shelf: StateTable, kept: _Survey) -> None:
         loaded = self._loaded[shelf]
         for pane in set(loaded) - kept.versions.keys():
             loaded.pop(pane, None)
 
-    def _fetch(self, ledger: Ledger, shelf: Shelf, first: float, last: float) -> _Fetched:
+    def _fetch(self, ledger: Ledger, shelf: StateTable, first: float, last: float) -> _Fetched:
         counts = ledger.transaction.counts([names.ROWS[shelf], names.VERSIONS[shelf]], first, last)
         survey = self._survey(ledger, shelf, counts, self._due_now(ledger) if shelf == "pieces" else [])
         wanted = {pane: version for pane, version in survey.versions.items() if first <= pane <= last}
         loaded = self.unchanged(shelf, wanted)
-        pieces: dict[int, list[Piece]] = {pane: [] for pane in wanted if pane not in loaded}
+        pieces: dict[int, list[StoredChunk]] = {pane: [] for pane in wanted if pane not in loaded}
         for start, end in runs([*wanted], loaded):
             for piece in ledger.transaction.pieces(shelf, start, end):
                 pieces.get(piece[0], []).append(piece)
         return _Fetched(survey, loaded, pieces)
 
-    def unchanged(self, shelf: Shelf, versions: Mapping[int, Any]) -> dict[int, LoadedPane]:
+    def unchanged(self, shelf: StateTable, versions: Mapping[int, Any]) -> dict[int, LoadedPane]:
         """Those of some panes that are loaded at these versions."""
         known = self._loaded[shelf].get
         return {pane: held for pane, version in versions.items() if (held := known(pane)) and held.version == version}
 
-    def _parse(self, shelf: Shelf, fetched: _Fetched) -> dict[int, LoadedPane]:
+    def _parse(self, shelf: StateTable, fetched: _Fetched) -> dict[int, LoadedPane]:
         survey, loaded, pieces = fetched
         while pieces:
             pane, own = pieces.popitem()
-            state = state_of(self._rules.windows[shelf], own, survey.due.get(pane, ()))
+            state = pane_state(self._rules.windows[shelf], own, survey.due.get(pane, ()))
             loaded[pane] = self._loaded[shelf][pane] = LoadedPane(survey.versions[pane], state, {})
         return loaded
 
-    def load(self, shelf: Shelf, first: float, last: float) -> dict[int, LoadedPane]:
+    def load(self, shelf: StateTable, first: float, last: float) -> dict[int, LoadedPane]:
         with blaming(self._store):
             return self._parse(shelf, self.read(lambda ledger: self._fetch(ledger, shelf, first, last)))
 
-    def whole(self, shelf: Shelf) -> Window:
-        def fetch(ledger: Ledger) -> tuple[_Fetched, list[Piece], Any]:
+    def whole(self, shelf: StateTable) -> Window:
+        def fetch(ledger: Ledger) -> tuple[_Fetched, list[StoredChunk], Any]:
             fetched = self._fetch(ledger, shelf, -math.inf, math.inf)
             # Whatever lies before the first pane that is kept waits to be evicted.
             kept = min(fetched.survey.versions, default=ledger.last_pane + 1)
@@ -119,7 +120,7 @@ class MonitorReader:
         self._forget_others(shelf, fetched.survey)
         late = [pairs for pane, own in fetched.survey.due.items() if pane < fetched.survey.first for pairs in own]
         states = [pane.state for pane in self._parse(shelf, fetched).values()]
-        return window._of(window._spec.add([remains_of(window, old, evicted, late), *states]))
+        return with_state(window, spec_of(window).add([remains_of(window, old, evicted, late), *states]))
 
     def stats(self) -> dict[str, int]:
         return self.read(lambda ledger: self._stats(ledger, _totals(ledger), self._due_now(ledger)))

@@ -12,7 +12,7 @@ from ..compose.window import Duration, Window
 from ..core.accumulator import Accumulator
 from ..errors import InputError
 from ..inputs.keys.times import duration
-from ..inputs.settings import whole
+from ..inputs.settings import check_int
 from ..threads import cached
 from .health import Feed
 from .monitor import Monitor
@@ -25,7 +25,7 @@ class Rule(ABC):
     _lag: int | None = None  # older pickles lack it
 
     def __init__(self, min_rows: int, lag: Duration | None) -> None:
-        self._min_rows = whole("min_rows", min_rows, 0, 2**62)
+        self._min_rows = check_int("min_rows", min_rows, 0, 2**62)
         self._lag = None if lag is None else duration("lag", lag)
 
     @cached

@@ -7,10 +7,11 @@ from ..compose.window import Window
 from ..core.accumulator import rebuilt
 from ..errors import InputError
 from ..inputs.keys.times import SECOND, duration
+from ..internal import spec_of, template_of
 from .clock import SKEW
 from .halves import LogCall
 from .scores import scores_template
-from .store import Fact, Shelf
+from .store import Fact, StateTable
 from .values import encoded
 
 
@@ -20,10 +21,10 @@ class Rules:
     def __init__(self, text: Fact) -> None:
         self.text, self.settings = text, json.loads(text)
         self.window = window = checked_template(rebuilt(self.settings["template"]))
-        self.windows: dict[Shelf, Window] = {"pieces": window, "score_pieces": scores_template(window)}
+        self.windows: dict[StateTable, Window] = {"pieces": window, "score_pieces": scores_template(window)}
         self.wait = duration("wait", self.settings["wait"])
         self.tick = tick_of(self.wait)
-        self.spacing = max(min(self.wait // 10, (window._keep or self.wait) // 10, 3600 * SECOND), 1)
+        self.spacing = max(min(self.wait // 10, (spec_of(window).keep or self.wait) // 10, 3600 * SECOND), 1)
         self.default_call = self.default = None
         if "default_label" in self.settings:
             self.default_call = default_call(window, self.settings["default_label"])
@@ -36,11 +37,11 @@ class Rules:
 
     def last_pane(self, now: int) -> int:
         """Later panes are ahead of the clock."""
-        return (now + min(SKEW, self.window._size // 2)) // self.window._step
+        return (now + min(SKEW, spec_of(self.window).size // 2)) // spec_of(self.window).step
 
     def first_pane(self, newest: int | None) -> float:
         """Earlier panes are past `keep`."""
-        return -float("inf") if newest is None else self.window._spec.oldest_kept(newest)
+        return -float("inf") if newest is None else spec_of(self.window).oldest_kept(newest)
 
 
 def tick_of(wait: int) -> int:
@@ -58,9 +59,9 @@ def default_call(window: Window, label: Any) -> LogCall:
 
 
 def checked_template(template: Any) -> Window:
-    if not isinstance(template, Window) or "time" in template._template._spec.arguments:
+    if not isinstance(template, Window) or "time" in spec_of(template_of(template)).arguments:
         raise InputError('A Monitor needs one Window, outermost, as in Window(GroupBy(metrics), "1h").')
-    if not all({"y_true", "y_pred"} <= leaf.roles.keys() for leaf in template._spec.leaves):
+    if not all({"y_true", "y_pred"} <= leaf.roles.keys() for leaf in spec_of(template).leaves):
         raise InputError(
             "A Monitor joins y_pred to y_true, so it cannot hold a Mean or a Distribution. Leave that out."
         )

@@ -7,10 +7,11 @@ import numpy as np
 from ..compose.group_by import GroupBy
 from ..compose.window import Window
 from ..inputs.arrays.column import Array
-from ..inputs.batch import Form
+from ..inputs.batch import Schema
 from ..inputs.classes.classified import SCORE_COLUMNS
 from ..inputs.keys.times import duration_text
-from ..inputs.settings import Reading
+from ..inputs.settings import InputOptions
+from ..internal import spec_of
 from ..metrics.distribution import Distribution
 from .values import Values
 
@@ -18,19 +19,19 @@ SCORE_TYPE = "f8"
 
 
 def scores_template(window: Window) -> Window:
-    inner = GroupBy(Distribution()) if "by" in window._spec.arguments else Distribution()
-    keep = None if window._keep is None else duration_text(window._keep)
-    return Window(inner, duration_text(window._size), step=duration_text(window._step), keep=keep)
+    inner = GroupBy(Distribution()) if "by" in spec_of(window).arguments else Distribution()
+    keep = None if spec_of(window).keep is None else duration_text(spec_of(window).keep)
+    return Window(inner, duration_text(spec_of(window).size), step=duration_text(spec_of(window).step), keep=keep)
 
 
-def scores_of(values: Values, weights: Array | None, reading: Reading, form: Form) -> list[Any]:
+def scores_of(values: Values, weights: Array | None, reading: InputOptions, schema: Schema) -> list[Any]:
     """For each row the bits of its score, or None if it has none that a Distribution would count."""
     if isinstance(values, list):
         return [None] * len(values)
     rows = values.floats().astype(np.float64).reshape(len(values.values), -1)
     if rows.shape[1] == 1:
         scores = rows[:, 0].copy()
-    elif form.get(SCORE_COLUMNS) == rows.shape[1]:
+    elif schema.get(SCORE_COLUMNS) == rows.shape[1]:
         with np.errstate(all="ignore"):
             scores = _of_class_scores(rows, reading)
     else:
@@ -40,7 +41,7 @@ def scores_of(values: Values, weights: Array | None, reading: Reading, form: For
     return [*(bits if counted.all() else np.where(counted, bits, None)).tolist()]  # type: ignore[call-overload]
 
 
-def _of_class_scores(rows: Array, reading: Reading) -> Array:
+def _of_class_scores(rows: Array, reading: InputOptions) -> Array:
     if rows.shape[1] == 2:  # as if the positive class's score had come alone
         positive = 0 if reading.pos_label is not None and reading.place(reading.pos_label, 2) == 0 else 1
         if reading.pos_label is None and list(reading.labels(2)) == [1, 0]:

@@ -11,30 +11,28 @@ from typing import Any
 import numpy as np
 
 from ..compose.window import Window
+from ..fast.copies import NeedsFullCheck
 from ..inputs.arguments import ABSENT
-from ..inputs.batch import Form
+from ..inputs.batch import Schema
 from ..inputs.keys.times import seconds_of
 from ..inputs.roles import SAFE_WEIGHTS, Safe
-from .halves import Halves, LogCall
+from ..internal import spec_of
+from .halves import LogCall, LoggedRows
 from .store import LABELS, PREDICTIONS
 
-Copy = Callable[[Any], Any]  # gives a value that the caller cannot change any more, or raises Unsure
+Copy = Callable[[Any], Any]  # gives a value that the caller cannot change any more, or raises NeedsFullCheck
 Row = tuple[Any, ...]  # the arguments of a log call, in their order
 
 
-class Unsure(Exception):
-    """Only the general check can tell."""
-
-
 class RowKind:
-    """Rows whose arguments have the types of those of `row`, which `checked` has accepted. It may raise Unsure."""
+    """Rows whose arguments have the types of those of `row`, which `checked` has accepted. It may decline."""
 
     def __init__(self, window: Window, checked: LogCall, row: Row, replace: bool = False) -> None:
         copy_id = _copy_of_id(row[0])
         if not all(part.size for part in checked.rows):
-            raise Unsure
+            raise NeedsFullCheck
         uses = defaultdict[str, list[Any]](list, sample_weight=[SAFE_WEIGHTS])
-        for argument, safe in window._spec.safe(checked.rows):
+        for argument, safe in spec_of(window).safe(checked.rows):
             uses[argument].append(safe)
         self.side, self.replace = LABELS if checked.argument == "y_true" else PREDICTIONS, replace
         arguments = ["y_true"] if self.side == LABELS else ["y_pred", "sample_weight", "time", "by", "unit"]
@@ -46,7 +44,7 @@ class RowKind:
     def copy(self, row: Row) -> Row:
         return tuple(map(call, self._copies, row))
 
-    def halves(self, rows: Sequence[Row], moments: Sequence[int], known: Form) -> Halves:
+    def halves(self, rows: Sequence[Row], moments: Sequence[int], known: Schema) -> LoggedRows:
         """Copied rows as one call, which takes the general check. `moments` are when they were logged."""
         ids, values, *more = zip(*rows, strict=True)
         joined = LogCall(self._window, ids, next(iter(self._example)), _column(values))
@@ -72,14 +70,14 @@ def _copy_of_id(example: Any) -> Copy:
         return _if(str.isprintable)  # so it is sound Unicode
     if type(example) in (int, uuid.UUID) or isinstance(example, np.integer):
         return _itself
-    raise Unsure
+    raise NeedsFullCheck
 
 
 def _copy_of(argument: str, example: Any, uses: list[Any]) -> Copy:
     if example is ABSENT or (example is None and argument not in ("y_true", "y_pred")):
         return _itself
     if None in uses:
-        raise Unsure
+        raise NeedsFullCheck
     safe: Safe = reduce(and_, uses)
     if type(example) in (tuple, dict) and argument == "by":
         return _copy_of_keys(example, safe)
@@ -97,17 +95,17 @@ def _copy_of_scalar(example: Any, safe: Safe) -> Copy:
         return _if(lambda number: safe.holds_number(number.item()))
     if type(example) is dt.datetime and safe.times:
         return _if(lambda moment: safe.holds_number(seconds_of(moment)))
-    raise Unsure
+    raise NeedsFullCheck
 
 
 def _copy_of_vector(example: Any, safe: Safe) -> Copy:
     shape, dtype = example.shape, example.dtype
     if len(shape) != 1 or shape[0] < 2 or dtype.kind != "f":
-        raise Unsure
+        raise NeedsFullCheck
 
     def copy(scores: Any) -> Any:
         if scores.shape != shape or scores.dtype != dtype or not safe.holds_array(scores):
-            raise Unsure
+            raise NeedsFullCheck
         return scores.copy()
 
     return copy
@@ -122,7 +120,7 @@ def _copy_of_keys(example: Any, safe: Safe) -> Copy:
     def copy(keys: Any) -> Any:
         given = keys.values() if names else keys
         if (names and [*keys] != names) or [*map(type, given)] != types:
-            raise Unsure
+            raise NeedsFullCheck
         return tuple(map(call, copies, given))
 
     return copy
@@ -135,7 +133,7 @@ def _itself(value: Any) -> Any:
 def _if(holds: Callable[[Any], bool]) -> Copy:
     def copy(value: Any) -> Any:
         if not holds(value):
-            raise Unsure
+            raise NeedsFullCheck
         return value
 
     return copy

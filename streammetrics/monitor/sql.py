@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any, ClassVar
 
-from .store import Count, Fact, Piece, Shelf, Transaction
+from .store import Count, Fact, StateTable, StoredChunk, Transaction
 
 _MOST_PARAMETERS = 900  # older SQLites take 999
 _FURTHEST_KEY = 2**62
@@ -96,23 +96,23 @@ class SqlTransaction(Transaction):
     def drop_unused(self, kind: str, before: int) -> None:
         self._run("DELETE FROM @seen WHERE kind = ? AND pane < ?", (kind, before))
 
-    def append(self, shelf: Shelf, pieces: Sequence[Piece]) -> None:
+    def append(self, shelf: StateTable, pieces: Sequence[StoredChunk]) -> None:
         self._insert(shelf, pieces)
 
-    def pieces(self, shelf: Shelf, first: float, last: float) -> list[Piece]:
+    def pieces(self, shelf: StateTable, first: float, last: float) -> list[StoredChunk]:
         query = f"SELECT * FROM @{shelf} WHERE pane BETWEEN ? AND ?"
         return list(self._run(query, (finite(first), finite(last))).fetchall())
 
-    def cell(self, shelf: Shelf, pane: int, group: str) -> list[Piece]:
+    def cell(self, shelf: StateTable, pane: int, group: str) -> list[StoredChunk]:
         return list(self._run(f"SELECT * FROM @{shelf} WHERE pane = ? AND slice = ?", (pane, group)).fetchall())
 
-    def sizes(self, shelf: Shelf, pane: int, group: str) -> tuple[int, int, int]:
+    def sizes(self, shelf: StateTable, pane: int, group: str) -> tuple[int, int, int]:
         query = f"SELECT is_state, length(data) FROM @{shelf} WHERE pane = ? AND slice = ?"
         pieces = self._run(query, (pane, group)).fetchall()
         of_states = sum(size for is_state, size in pieces if is_state)
         return len(pieces), sum(size for _, size in pieces) - of_states, of_states
 
-    def cells_before(self, shelf: Shelf, pane: int, most: int) -> list[tuple[int, str]]:
+    def cells_before(self, shelf: StateTable, pane: int, most: int) -> list[tuple[int, str]]:
         query = f"SELECT DISTINCT pane, slice FROM @{shelf} WHERE pane < ? ORDER BY pane, slice LIMIT ?"
         return list(self._run(query, (pane, most)).fetchall())
 

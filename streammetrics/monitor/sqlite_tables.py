@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from .sql import SqlTransaction, finite, marks
-from .store import LABELS, Columns, Count, Entry, Partners, Piece, Shelf, Side
+from .store import LABELS, Columns, Count, Entry, Partners, Side, StateTable, StoredChunk
 from .values import is_constant
 
 # A column with no type keeps 1 and "1" apart.
@@ -116,7 +116,7 @@ class SqliteTransaction(SqlTransaction):
         self.set_fact("hand", stop)
         return gone
 
-    def take(self, shelf: Shelf, pane: int, group: str) -> list[Piece]:
+    def take(self, shelf: StateTable, pane: int, group: str) -> list[StoredChunk]:
         pieces = self.cell(shelf, pane, group)
         self._run(f"DELETE FROM {shelf} WHERE pane = ? AND slice = ?", (pane, group))
         return pieces

@@ -22,8 +22,8 @@ Answer = TypeVar("Answer")
 Columns = Sequence[Sequence[Any]]  # of integers, floats, strings and None
 Fact = str | bytes
 Count = tuple[float, float]  # a sum, and the greatest of some other numbers
-Shelf = Literal["pieces", "score_pieces"]  # of joined rows, and of the scores of all predictions
-Piece = tuple[int, str, bool, bytes]  # pane, group, whether it is a state or rows, and the bytes
+StateTable = Literal["pieces", "score_pieces"]  # of joined rows, and of the scores of all predictions
+StoredChunk = tuple[int, str, bool, bytes]  # pane, group, whether it is a state or rows, and the bytes
 
 
 class Side(NamedTuple):
@@ -133,25 +133,25 @@ class Transaction(ABC):
     def drop_unused(self, kind: str, before: int) -> None: ...
 
     @abstractmethod
-    def append(self, shelf: Shelf, pieces: Sequence[Piece]) -> None: ...
+    def append(self, shelf: StateTable, pieces: Sequence[StoredChunk]) -> None: ...
 
     @abstractmethod
-    def pieces(self, shelf: Shelf, first: float, last: float) -> list[Piece]:
+    def pieces(self, shelf: StateTable, first: float, last: float) -> list[StoredChunk]:
         """Of the panes from `first` to `last`."""
 
     @abstractmethod
-    def cell(self, shelf: Shelf, pane: int, group: str) -> list[Piece]: ...
+    def cell(self, shelf: StateTable, pane: int, group: str) -> list[StoredChunk]: ...
 
     @abstractmethod
-    def take(self, shelf: Shelf, pane: int, group: str) -> list[Piece]:
+    def take(self, shelf: StateTable, pane: int, group: str) -> list[StoredChunk]:
         """Delete a cell, and give its pieces."""
 
     @abstractmethod
-    def sizes(self, shelf: Shelf, pane: int, group: str) -> tuple[int, int, int]:
+    def sizes(self, shelf: StateTable, pane: int, group: str) -> tuple[int, int, int]:
         """Of a cell: the number of its pieces, the bytes of its rows, and the bytes of its states."""
 
     @abstractmethod
-    def cells_before(self, shelf: Shelf, pane: int, most: int) -> list[tuple[int, str]]: ...
+    def cells_before(self, shelf: StateTable, pane: int, most: int) -> list[tuple[int, str]]: ...
 
     @abstractmethod
     def claim_upkeep(self) -> bool:

@@ -49,7 +49,7 @@ def _pruned(spec: Any, state: Any) -> Any:
         return spec.take(state, np.arange(len(state.counts)))
     state = replace(state, members=_pruned(spec.template, state.members))
     state = spec.only(state, np.flatnonzero(_has_rows(state.members)))
-    return state if len(state.keys) else replace(state, form={})
+    return state if len(state.keys) else replace(state, schema={})
 
 
 def _has_rows(state: Any) -> Array:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from ..compose.window import Window
 from ..inputs.keys.times import SECOND
+from ..internal import spec_of, state_of, template_of, with_state
 from .verdict import Period
 
 Task = TypeVar("Task", bound=Hashable)
@@ -47,7 +48,7 @@ class Timeline:
     """Of a Window, which knows no labels and no clock: its newest pane is the present."""
 
     def __init__(self, window: Window) -> None:
-        self._window, self.template, self.spec = window.copy(), window._template, window._spec
+        self._window, self.template, self.spec = window.copy(), template_of(window), spec_of(window)
         self._windows: dict[int, Any] = {}  # by last pane: all alerts of a page judge the same one
 
     def now(self) -> int:
@@ -55,12 +56,12 @@ class Timeline:
 
     def rows(self) -> dict[int, int]:
         """For each pane with rows, oldest first."""
-        state = self._window._state()
+        state = state_of(self._window)
         return {pane: rows for pane, rows in zip(state.keys, state.members.counts.tolist(), strict=True) if rows}
 
     def states(self, first: int, last: int) -> dict[int, Any]:
         """The template's, for the panes with rows from `first` to `last`, oldest first."""
-        state = self._window._state()
+        state = state_of(self._window)
         places = self.spec.places(state, first, last + 1).tolist()
         return {state.keys[at]: self.spec.template.cell(state.members, at) for at in places}
 
@@ -73,7 +74,7 @@ class Timeline:
 
     def total_of(self, states: Sequence[Any]) -> Any:
         """Return a new accumulator like the template, with the rows of some panes."""
-        return self.template._of(self.spec.template.add([self.spec.template.empty, *states]))
+        return with_state(self.template, self.spec.template.add([self.spec.template.empty, *states]))
 
     def period(self, first: int, last: int) -> Period:
         return self.spec.start_of(first), self.spec.start_of(last + 1)
@@ -92,7 +93,7 @@ class Timeline:
         """For an alert that adds up panes."""
         if lag is not None:
             return Choice(self.pane_before(lag))
-        return Choice(self.spec.newest(self._window._state()), may_be_filling=True)
+        return Choice(self.spec.newest(state_of(self._window)), may_be_filling=True)
 
     def _newest_with(self, min_rows: int, rows: dict[int, int], lasts: list[int]) -> Choice:
         """Of the windows that end with `lasts`, the newest with enough rows. Failing that, the newest."""

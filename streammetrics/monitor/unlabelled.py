@@ -13,6 +13,7 @@ from ..compose.rolling import Rolling
 from ..compose.window import Window
 from ..core.accumulator import Accumulator
 from ..errors import InputError
+from ..internal import members_by_prefix, members_of, spec_of
 from ..metrics.curves import Curves
 from ..metrics.distribution import Distribution
 from .health import Feed
@@ -74,7 +75,7 @@ class Reference:
 
 def threshold_of(template: Accumulator) -> float:
     """That of the first metric that has one."""
-    given = (leaf.settings.get("threshold") for leaf in template._spec.leaves)
+    given = (leaf.settings.get("threshold") for leaf in spec_of(template).leaves)
     return next((threshold for threshold in given if threshold is not None), 0.5)
 
 
@@ -84,17 +85,19 @@ def distributions_of(accumulator: Accumulator) -> dict[Any, Distribution]:
 
 
 def _by_group(given: Any, kinds: tuple[type, ...], rows_of: Callable[[Window], Any], argument: str) -> dict[Any, Any]:
-    if (found := sum(issubclass(leaf.kind, kinds) for leaf in given._spec.leaves)) != 1:
+    if (found := sum(issubclass(leaf.kind, kinds) for leaf in spec_of(given).leaves)) != 1:
         wanted = " or ".join(kind.__name__ for kind in kinds)
         raise InputError(f"must be or hold one {wanted}, but this {type(given).__name__} has {found}.", argument)
 
     def inside(held: Any) -> dict[Any, Any]:
         if isinstance(held, GroupBy):
-            members = {WHOLE: held.total(), **held._members()}
+            members = {WHOLE: held.total(), **members_of(held)}
             return {group: inside(member)[WHOLE] for group, member in members.items()}
         if isinstance(held, Collection):
             owners = (
-                one for _, one in held._prefixed() if any(issubclass(leaf.kind, kinds) for leaf in one._spec.leaves)
+                one
+                for _, one in members_by_prefix(held)
+                if any(issubclass(leaf.kind, kinds) for leaf in spec_of(one).leaves)
             )
             return inside(next(owners))
         if isinstance(held, Window | Jackknife):

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, Protocol
 from ..compose.keyed import KeyedState
 from ..compose.window import Window
 from ..compose.window_spec import WindowSpec
-from .store import Shelf
+from ..internal import spec_of, with_state
+from .store import StateTable
 
 _MOST_ANSWERS = 64  # that are remembered for one pane
 
@@ -31,9 +32,9 @@ class LoadedPane(NamedTuple):
 
 
 class PaneSource(Protocol):
-    def unchanged(self, shelf: Shelf, versions: Mapping[int, Any]) -> dict[int, LoadedPane]: ...
+    def unchanged(self, shelf: StateTable, versions: Mapping[int, Any]) -> dict[int, LoadedPane]: ...
 
-    def load(self, shelf: Shelf, first: float, last: float) -> dict[int, LoadedPane]: ...
+    def load(self, shelf: StateTable, first: float, last: float) -> dict[int, LoadedPane]: ...
 
 
 @dataclass(frozen=True)
@@ -58,13 +59,13 @@ class View:
     expired_unseen: int  # rows whose pane was past `keep` by the time that they were joined
     last_expired_unseen: int | None  # when that last happened
     stats: Mapping[str, int]  # as `Monitor.stats()`, which may have `defaulted` and `corrected` too
-    _versions: Mapping[Shelf, Mapping[int, Any]]
+    _versions: Mapping[StateTable, Mapping[int, Any]]
     _source: PaneSource
-    _held: dict[tuple[Shelf, int], LoadedPane | None] = field(default_factory=dict)  # so that reads agree
+    _held: dict[tuple[StateTable, int], LoadedPane | None] = field(default_factory=dict)  # so that reads agree
 
     @property
     def spec(self) -> WindowSpec:
-        return self.template._spec
+        return spec_of(self.template)
 
     @property
     def newest_prediction(self) -> int | None:
@@ -107,11 +108,11 @@ class View:
                     answers[pane] = known[name] = work(state.members)
         return answers
 
-    def _window(self, template: Window, shelf: Shelf, first: float, last: float) -> Window:
+    def _window(self, template: Window, shelf: StateTable, first: float, last: float) -> Window:
         states = [pane.state for pane in self._panes(shelf, first, last).values()]
-        return template._of(template._spec.add([template._spec.empty, *states]))
+        return with_state(template, spec_of(template).add([spec_of(template).empty, *states]))
 
-    def _panes(self, shelf: Shelf, first: float, last: float) -> dict[int, LoadedPane]:
+    def _panes(self, shelf: StateTable, first: float, last: float) -> dict[int, LoadedPane]:
         versions, held = self._versions[shelf], self._held
         is_short = last - first < len(versions)
         among: Any = range(math.ceil(first), math.floor(last) + 1) if is_short and first <= last else versions

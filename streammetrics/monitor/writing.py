@@ -9,15 +9,16 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 
-from ..inputs.batch import Form
+from ..inputs.batch import Schema
+from ..internal import spec_of
 from . import ledger as names
-from .halves import Halves
+from .halves import LoggedRows
 from .join import forget
 from .ledger import Ledger, Overtaken
-from .posting import Posting
+from .posting import WriteBatch
 from .rules import Rules
 from .states import folded, remains_of, state_bytes
-from .store import PREDICTIONS, Answer, Piece, Shelf, Store, Transaction
+from .store import PREDICTIONS, Answer, StateTable, Store, StoredChunk, Transaction
 
 WHOLE_CALL = 5000  # a call of up to so many rows is one transaction
 _ROWS_A_TURN = 2000  # of a longer call
@@ -31,11 +32,11 @@ _CHANCE = random.SystemRandom()  # the same in no two forked processes
 class MonitorWriter:
     def __init__(self, store: Store, rules: Rules) -> None:
         self._store, self._rules = store, rules
-        self.form: Form | None = None  # as it last was: a guess, which each transaction confirms
+        self.schema: Schema | None = None  # as it last was: a guess, which each transaction confirms
         self._credit = 0  # rows that upkeep has been done for in advance, since a process may end at any time
         self._new_pieces = 0  # since the last round
 
-    def write(self, halves: Halves) -> None:
+    def write(self, halves: LoggedRows) -> None:
         size = len(halves.ids)
         turn = size if size <= WHOLE_CALL else _ROWS_A_TURN
         later_cells = set(halves.columns[0][turn:]) if halves.side == PREDICTIONS else set()
@@ -43,7 +44,7 @@ class MonitorWriter:
             if start:
                 self._store.give_way()
             part = halves.part(start, start + turn) if turn < size else halves
-            posting = self._post(partial(Posting.add, halves=part, later_cells=later_cells))
+            posting = self._post(partial(WriteBatch.add, halves=part, later_cells=later_cells))
             if turn < size:  # the first turn has confirmed the check of them all
                 halves, later_cells = halves._replace(calls=(), checked_against=None), set()
             self._credit -= len(part.ids)
@@ -55,19 +56,19 @@ class MonitorWriter:
             with suppress(Overtaken), self._store.writing() as transaction:
                 return work(Ledger(transaction, self._rules))
 
-    def _post(self, work: Callable[[Posting], None]) -> Posting:
-        def post(ledger: Ledger) -> Posting:
-            self.form, posting = ledger.agreed.form, Posting(ledger)
+    def _post(self, work: Callable[[WriteBatch], None]) -> WriteBatch:
+        def post(ledger: Ledger) -> WriteBatch:
+            self.schema, posting = ledger.agreed.form, WriteBatch(ledger)
             if ledger.clock.marks != ledger.agreed.marks:  # time has passed, however few the rows
                 self._credit = min(self._credit, 0)
             work(posting)
             posting.save()
-            self.form = ledger.agreed.form
+            self.schema = ledger.agreed.form
             return posting
 
         return self._transact(post)
 
-    def _keep_up(self, posting: Posting) -> None:
+    def _keep_up(self, posting: WriteBatch) -> None:
         self._fold_full_cells(posting)
         if self._credit >= 0:
             return
@@ -82,12 +83,12 @@ class MonitorWriter:
     def _store_defaults(self) -> None:
         for _ in range(0, 2 * _ROWS_BETWEEN_UPKEEP, _ROWS_A_TURN):
             self._store.give_way()
-            posting = self._post(partial(Posting.add_defaults, most=_ROWS_A_TURN))
+            posting = self._post(partial(WriteBatch.add_defaults, most=_ROWS_A_TURN))
             self._fold_full_cells(posting)
             if posting.defaults < _ROWS_A_TURN:
                 return
 
-    def _sweep(self, ledger: Ledger) -> dict[Shelf, list[tuple[int, str]]] | None:
+    def _sweep(self, ledger: Ledger) -> dict[StateTable, list[tuple[int, str]]] | None:
         """Delete what is old by the settled clock, and give some cells that are. None if another writer is at it."""
         transaction, rules, settled = ledger.transaction, self._rules, ledger.clock.settled
         if not transaction.claim_upkeep():
@@ -95,8 +96,8 @@ class MonitorWriter:
         visits, cells = 2 * _ROWS_BETWEEN_UPKEEP, 2 * self._new_pieces + _CELLS_A_TURN
         for gone in transaction.sweep(rules.cutoff(settled), visits, spare_unlabelled=rules.default is not None):
             forget(ledger, *gone)
-        firsts: dict[Shelf, int] = {}
-        for shelf in rules.windows if rules.window._keep is not None else ():
+        firsts: dict[StateTable, int] = {}
+        for shelf in rules.windows if spec_of(rules.window).keep is not None else ():
             if (newest := transaction.last_key(names.ROWS[shelf], rules.last_pane(settled))) is not None:
                 firsts[shelf] = int(rules.first_pane(newest))
         if "pieces" in firsts:
@@ -109,11 +110,11 @@ class MonitorWriter:
 
     # States are worked out between transactions, so that other writers need not wait for them.
 
-    def _evict(self, shelf: Shelf, cells: Sequence[tuple[int, str]]) -> None:
+    def _evict(self, shelf: StateTable, cells: Sequence[tuple[int, str]]) -> None:
         """Of cells past `keep`, leave only what a Window remembers."""
         window, fact = self._rules.windows[shelf], names.EXPIRED[shelf]
         pieces, (earlier,) = self._store.read(
-            lambda transaction: (_of(transaction, shelf, cells), transaction.facts(fact))
+            lambda transaction: (_with_state(transaction, shelf, cells), transaction.facts(fact))
         )
         remains = state_bytes(window, remains_of(window, pieces, earlier))
         with suppress(Overtaken), self._store.writing() as transaction:
@@ -122,7 +123,7 @@ class MonitorWriter:
                 raise Overtaken
             transaction.set_fact(fact, remains)
 
-    def _fold_full_cells(self, posting: Posting) -> None:
+    def _fold_full_cells(self, posting: WriteBatch) -> None:
         """A cell is looked at by chance, about twice for each `_ROOM` that it gains. So no count of it is needed."""
         for shelf, pieces in posting.pieces.items():
             self._new_pieces += len(pieces)
@@ -130,8 +131,8 @@ class MonitorWriter:
                 if _CHANCE.random() * _ROOM < 2 * (len(data) + _PIECE_OVERHEAD):
                     self._fold(shelf, pane, group)
 
-    def _fold(self, shelf: Shelf, pane: int, group: str) -> None:
-        def if_full(transaction: Transaction) -> list[Piece]:
+    def _fold(self, shelf: StateTable, pane: int, group: str) -> None:
+        def if_full(transaction: Transaction) -> list[StoredChunk]:
             count, of_rows, of_states = transaction.sizes(shelf, pane, group)
             is_full = of_rows + count * _PIECE_OVERHEAD > max(_ROOM, of_states)
             return transaction.cell(shelf, pane, group) if is_full else []
@@ -144,11 +145,13 @@ class MonitorWriter:
                 transaction.append(shelf, [(pane, group, True, data)])
 
 
-def _of(transaction: Transaction, shelf: Shelf, cells: Sequence[tuple[int, str]]) -> list[Piece]:
+def _with_state(transaction: Transaction, shelf: StateTable, cells: Sequence[tuple[int, str]]) -> list[StoredChunk]:
     return [piece for cell in cells for piece in transaction.cell(shelf, *cell)]
 
 
-def _take_out(transaction: Transaction, shelf: Shelf, cells: Sequence[tuple[int, str]], pieces: list[Piece]) -> None:
+def _take_out(
+    transaction: Transaction, shelf: StateTable, cells: Sequence[tuple[int, str]], pieces: list[StoredChunk]
+) -> None:
     """Delete pieces that were read from some cells earlier, and leave those that have come since."""
     if not transaction.claim_upkeep():
         raise Overtaken

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..errors import InputError
-from .columns import shown
+from .columns import quoted
 
 Where = Callable[[int], str]
 """From a row of a batch to its place in the source, such as "day.csv line 17"."""
@@ -94,7 +94,7 @@ class Field:
             raise self.error(row, problem)
 
     def error(self, row: int, problem: str) -> InputError:
-        return InputError(f"is {shown(self.array[row].as_py())}, {problem}", self.place(row))
+        return InputError(f"is {quoted(self.array[row].as_py())}, {problem}", self.place(row))
 
 
 def first(mask: Any) -> int | None:

@@ -13,6 +13,7 @@ from ..core.spec import Leaf
 from ..errors import InputError
 from ..inputs.names import two_spellings
 from ..inputs.roles import Role
+from ..internal import spec_of
 from . import lists
 from .chunk import Chunk, Field, is_nested, is_text
 from .columns import KEY_ROLES, Columns
@@ -38,7 +39,7 @@ class ColumnTypes:
 
     @classmethod
     def to_suit(cls, template: Any, columns: Columns) -> Self:
-        leaves = list(template._spec.leaves)
+        leaves = list(spec_of(template).leaves)
         true_kinds, pred_kinds = zip(*(_kinds(leaf, columns) for leaf in leaves), strict=True)
         classes = setting(template, "classes")
         text = not isinstance(classes, int | None) and isinstance(classes[0], str)
@@ -131,12 +132,12 @@ def _keeps_type(batch: Chunk) -> bool:
 
 def setting(template: Any, name: str) -> Any:
     """A setting of the first accumulator in `template` that has it."""
-    values = (leaf.settings.get(name) for leaf in template._spec.leaves)
+    values = (leaf.settings.get(name) for leaf in spec_of(template).leaves)
     return next((value for value in values if value is not None), None)
 
 
 def reads_ids(template: Any) -> bool:
-    return any(Role.IDS in leaf.roles.values() for leaf in template._spec.leaves)
+    return any(Role.IDS in leaf.roles.values() for leaf in spec_of(template).leaves)
 
 
 def _kinds(leaf: Leaf, columns: Columns) -> tuple[str, str]:

@@ -55,7 +55,7 @@ def _names(role: str, given: Any) -> tuple[str, ...]:
     if not all(isinstance(name, str | int) for name in names) or len(set(names)) < len(names):
         raise InputError("takes the names of columns, each once, and not their values.", role)
     if len(names) > 1 and role in ("sample_weight", "time", "unit", "query"):
-        raise InputError(f"takes one column, but got {listed(names)}.", role)
+        raise InputError(f"takes one column, but got {quoted_names(names)}.", role)
     return names
 
 
@@ -75,7 +75,7 @@ def find(names: Sequence[str], header: Sequence[Any], source: str) -> list[int]:
     for name in names:
         matches = exact.get(name) or folded.get(fold(name), [])
         if not matches:
-            raise MissingColumn(f"{source} has no column {name!r}. Its columns are {listed(header)}.")
+            raise MissingColumn(f"{source} has no column {name!r}. Its columns are {quoted_names(header)}.")
         if len(matches) > 1:
             raise InputError(f"{source} has {len(matches)} columns named {name!r}. Rename all but one.")
         positions.append(matches[0])
@@ -89,14 +89,14 @@ def find_paths(names: Sequence[str], paths: list[tuple[Any, ...]], source: str) 
     return [paths[position] for position in find(names, [".".join(map(str, path)) for path in paths], source)]
 
 
-def shown(value: Any) -> str:
+def quoted(value: Any) -> str:
     """A value for a message: short, and with its control characters escaped."""
     text = repr(value)
     return text if len(text) <= 60 else text[:57] + "..."
 
 
-def listed(values: Sequence[Any]) -> str:
-    return ", ".join(map(shown, values[:30])) + (f" and {len(values) - 30:,} more" if len(values) > 30 else "")
+def quoted_names(values: Sequence[Any]) -> str:
+    return ", ".join(map(quoted, values[:30])) + (f" and {len(values) - 30:,} more" if len(values) > 30 else "")
 
 
 def counted(number: int, noun: str, plural: str | None = None) -> str:

@@ -13,7 +13,7 @@ import pyarrow.csv
 
 from ..errors import InputError
 from .chunk import Chunk, first, numbered
-from .columns import counted, find, fold, shown
+from .columns import counted, find, fold, quoted
 from .text import LONGEST_ROW, File, line_count
 
 _DELIMITERS = "\t,;|"
@@ -164,5 +164,5 @@ class _Layout:
         width = len(self.header)
         if "".join(row[width:] + self.titles[len(row) :]).strip() or len(row) <= max(self.positions):
             fix = f"Put a value that has a {self.delimiter!r} in quotes." if len(row) > width else "Mend or remove it."
-            problem = f"has {counted(len(row), 'field')}, but the header has {width}: {shown(text.strip())}. {fix}"
+            problem = f"has {counted(len(row), 'field')}, but the header has {width}: {quoted(text.strip())}. {fix}"
             raise InputError(problem, f"{self.place} {line}")

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
-from ..errors import require, warn
-from .columns import A, Columns, listed
+from ..errors import InputError, require
+from .columns import A, Columns, quoted_names
 
 _ENGINES = {"dask": "dask", "dask_expr": "dask", "pyspark": "spark"}
 
@@ -42,7 +42,7 @@ def evaluate(
     )
     feeding.check_fit(template, columns)
     if columns.y_true == columns.y_pred:
-        warn(f"y_true and y_pred both name {listed(columns.y_true)}, so it is compared with itself. Name two columns.")
+        raise InputError(f"y_true and y_pred both name {quoted_names(columns.y_true)}. Name two columns.")
     if engine := _ENGINES.get(type(source).__module__.partition(".")[0]):
         filled: A = import_module(f"streammetrics.integrations.{engine}").evaluate(source, template, columns)
         return filled

@@ -9,10 +9,11 @@ import pyarrow as pa
 
 from ..errors import InputError
 from ..inputs.arrays.convert import to_lists
+from ..internal import spec_of
 from . import queries
 from .chunk import Chunk, in_source, is_nested
 from .column_types import reads_ids
-from .columns import ROLES, A, Columns, listed
+from .columns import ROLES, A, Columns, quoted_names
 
 _TAKERS = {
     "by": ("by", "GroupBy"),
@@ -26,14 +27,14 @@ def check_fit(template: Any, columns: Columns) -> None:
     """Refuse columns that do not suit the template, before anything is read."""
     if isinstance(template, type) or not hasattr(template, "merge"):
         raise InputError(f"must be an accumulator, such as ConfusionMatrix(), but is {template!r}.", "template")
-    if {"values", "y_true"} <= template._spec.arguments:
+    if {"values", "y_true"} <= spec_of(template).arguments:
         raise InputError("The template has a Mean beside metrics that compare two columns. Evaluate the Mean apart.")
     if not columns.y_true:
         raise InputError("must name a column.", "y_true")
-    if bool(columns.y_pred) != ("y_pred" in template._spec.arguments):
+    if bool(columns.y_pred) != ("y_pred" in spec_of(template).arguments):
         raise InputError("is not taken: the values are y_true." if columns.y_pred else "must name a column.", "y_pred")
     for role, (keyword, taker) in _TAKERS.items():
-        given, taken = getattr(columns, role), keyword in template._spec.arguments
+        given, taken = getattr(columns, role), keyword in spec_of(template).arguments
         if given and not taken:
             raise InputError(f"{role}= needs a {taker} in the template.")
         if taken and not given and role != "query":
@@ -50,7 +51,7 @@ def add(accumulator: A, batches: Iterable[Chunk], columns: Columns) -> A:
         for batch, sizes in queries.gather(batches, columns):
             _add_batch(accumulator, batch, columns, sizes)
     else:
-        ranks_one_column = "group_sizes" in accumulator._spec.arguments and len(columns.y_pred) == 1
+        ranks_one_column = "group_sizes" in spec_of(accumulator).arguments and len(columns.y_pred) == 1
         for batch in batches:
             # As they are, the rows of each batch would pass for the documents of one query.
             if ranks_one_column and not is_nested(batch.arrays[len(columns.y_true)]):
@@ -81,7 +82,9 @@ def _add_batch(accumulator: Any, batch: Chunk, columns: Columns, sizes: Any = No
         row = bisect_left(
             rows, True, key=lambda n: bool(_refusal(accumulator.empty(), batch.take(rows[: n + 1]), columns))
         )
-    raise InputError(error.problem, f"{batch.where(row % len(batch))}, column{'s' * (len(names) > 1)} {listed(names)}")
+    raise InputError(
+        error.problem, f"{batch.where(row % len(batch))}, column{'s' * (len(names) > 1)} {quoted_names(names)}"
+    )
 
 
 def _refusal(accumulator: Any, batch: Chunk, columns: Columns, sizes: Any = None) -> InputError | None:

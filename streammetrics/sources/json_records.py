@@ -12,7 +12,7 @@ import pyarrow.json
 from ..errors import InputError
 from . import text
 from .chunk import Chunk, Where, numbered
-from .columns import find_paths, fold, shown
+from .columns import find_paths, fold, quoted
 from .text import File, line_count
 
 MOST_BYTES = 256 << 20  # of an array, which is parsed whole
@@ -52,7 +52,7 @@ def read_array(file: File, names: Sequence[str]) -> Iterator[Chunk]:
     where = numbered(f"{file.name} record", range(1, len(records) + 1))
     for row, record in enumerate(records):
         if not isinstance(record, dict):
-            raise InputError(f"is {shown(record)}, but must be an object that names its values.", where(row))
+            raise InputError(f"is {quoted(record)}, but must be an object that names its values.", where(row))
     if records:
         yield _chunk(records, [path for path, _ in _first_values(records, names, file)], where)
 
@@ -107,7 +107,7 @@ def _records(file: File, block: bytes, start: int) -> Iterator[tuple[int, dict[s
         except (ValueError, RecursionError) as error:
             found = f"{error.msg} at character {error.colno}" if isinstance(error, json.JSONDecodeError) else error
             cause = f"is not JSON ({found})"
-        problem = f"{cause}: {shown(spelt)}. JSON Lines has one whole object on each line, and nothing else."
+        problem = f"{cause}: {quoted(spelt)}. JSON Lines has one whole object on each line, and nothing else."
         raise InputError(problem, f"{file.name} line {line}")
 
 
@@ -135,7 +135,7 @@ def _column(values: list[Any], path: Keys, where: Where) -> Any:
         return pa.array([word and word.encode(errors="backslashreplace") for word in spelt], pa.string())
     row = next((row for row, value in enumerate(values) if _of_one_type([value, values[0]]) is None), 0)
     name, value = ".".join(map(str, path)), values[row]
-    problem = f"is {shown(value)}, but a column holds either plain values or lists of one type."
+    problem = f"is {quoted(value)}, but a column holds either plain values or lists of one type."
     advice = (
         f" Name a field within it, as in {f'{name}.{next(iter(value))}'!r}." if value and type(value) is dict else ""
     )

@@ -13,7 +13,7 @@ import pyarrow as pa
 from ..errors import InputError
 from . import frames
 from .chunk import Chunk, numbered
-from .columns import find, listed
+from .columns import find, quoted_names
 from .text import File
 
 MOST_BYTES = 4 << 30  # of the named arrays of an .npz, which cannot be mapped into memory as an .npy is
@@ -36,7 +36,9 @@ def read(file: File, names: Sequence[str]) -> Iterator[Chunk]:
                 f"{file.name}: {name!r} has {found}. Give a number, a label or a list of them for each row."
             )
     if len({len(array) for array in arrays}) > 1:
-        raise InputError(f"{file.name}: {listed(names)} have {listed(list(map(len, arrays)))} rows. Give each as many.")
+        raise InputError(
+            f"{file.name}: {quoted_names(names)} have {quoted_names(list(map(len, arrays)))} rows. Give each as many."
+        )
     rows, step = len(arrays[0]), frames.rows_per_batch(sum(array[:1].nbytes for array in arrays))
     for start in range(0, rows, step):
         where = numbered(f"{file.name} row", range(start, rows))

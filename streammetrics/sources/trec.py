@@ -8,9 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..errors import InputError
+from ..internal import spec_of
 from . import formats, text
 from .chunk import Chunk, Field, Where, end_to_end, first, numbered
-from .columns import A, MissingColumn, counted, shown
+from .columns import A, MissingColumn, counted, quoted
 from .files import log
 from .labels import tidied
 from .numbers import NUMBER, Numbers, matches
@@ -34,7 +35,7 @@ def evaluate(qrels: File, run: File, template: A) -> A:
         own = pc.unique(table["query"])
         shared = own.filter(pc.is_in(own, pc.unique(other["query"])))
         if not len(shared):
-            examples = f"{shown(judged['query'][0].as_py())} and {shown(retrieved['query'][0].as_py())}"
+            examples = f"{quoted(judged['query'][0].as_py())} and {quoted(retrieved['query'][0].as_py())}"
             raise InputError(f"{qrels.name} and {run.name} have no query in common. They start with {examples}.")
         if alone := len(own) - len(shared):
             file.notes.append(f"left out {counted(alone, 'query', 'queries')} that the other file lacks.")
@@ -52,7 +53,7 @@ def evaluate(qrels: File, run: File, template: A) -> A:
     filled = template.empty()
     for rows, part in runs(sizes):
         firsts = rows.start + np.cumsum(part) - part
-        units = {"unit": both["query"].take(firsts)} if "unit" in filled._spec.arguments else {}
+        units = {"unit": both["query"].take(firsts)} if "unit" in spec_of(filled).arguments else {}
         filled.update(grades[rows], scores[rows], group_sizes=part, **units)
     return filled
 
@@ -99,7 +100,7 @@ def _refuse_repeats(table: Any, key: str, where: Where) -> None:
     query, other = table["query"].take(order), table[key].take(order)
     if (at := first(pc.and_(pc.equal(query[1:], query[:-1]), pc.equal(other[1:], other[:-1])))) is not None:
         earlier, later = map(where, order[at : at + 2].to_pylist())
-        problem = f"repeats {key} {shown(other[at].as_py())} of query {shown(query[at].as_py())}"
+        problem = f"repeats {key} {quoted(other[at].as_py())} of query {quoted(query[at].as_py())}"
         raise InputError(f"{problem} from {' '.join(earlier.split()[-2:])}. Keep one.", later)
 
 
@@ -137,7 +138,7 @@ def _split(file: File, fields: tuple[str, ...]) -> Iterator[tuple[str, Chunk]]:
             rows = pc.if_else(misshapen, pc.split_pattern(lines, "\t"), rows)
             misshapen = pc.not_equal(pc.list_value_length(rows), 3)
         if (row := first(misshapen)) is not None:
-            problem = f"has {counted(len(rows[row]), 'field')}: {shown(lines[row].as_py())}."
+            problem = f"has {counted(len(rows[row]), 'field')}: {quoted(lines[row].as_py())}."
             raise InputError(f"{problem} {_FORM}", where(row))
         value = "score" if fields is _RUN else fields[-1]
         yield value, Chunk([pc.list_element(rows, fields.index(name)) for name in ("query", "document", value)], where)

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from ..errors import InputError
 from . import formats, numpy_files
 from .chunk import Chunk, Field, Where, concatenated, end_to_end, is_nested
-from .columns import Columns, MissingColumn, counted, shown
+from .columns import Columns, MissingColumn, counted, quoted
 from .extensions import ordinary
 from .files import log
 from .labels import as_ids
@@ -34,14 +34,14 @@ class _Held:
 
     def example(self, marked: Any) -> str:
         row = int(np.argmax(marked))
-        return f"such as {shown((self.ids[row].as_py() or '').replace(chr(0), ', '))} at {self.where(row)}"
+        return f"such as {quoted((self.ids[row].as_py() or '').replace(chr(0), ', '))} at {self.where(row)}"
 
     def refuse_disagreement(self, rows: Any, firsts: Any) -> None:
         for name, column in self.columns.items():
             values, earlier = column.take(rows).to_pylist(), column.take(firsts).to_pylist()
             for row, first, value, other in zip(rows, firsts, values, earlier, strict=True):
                 if value != other and repr(value) != repr(other):  # NaN differs from itself
-                    problem = f"is {shown(value)}, but {self.where(first)} has {shown(other)} for its id. Keep one."
+                    problem = f"is {quoted(value)}, but {self.where(first)} has {quoted(other)} for its id. Keep one."
                     raise InputError(problem, f"{self.where(row)}, column {name!r}")
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from ..errors import InputError, require
 from . import delimited
 from .chunk import Chunk
-from .columns import MissingColumn, listed
+from .columns import MissingColumn, quoted_names
 from .text import File
 
 MOST_BYTES = 512 << 20  # unpacked, since a whole sheet is held in memory
@@ -24,7 +24,7 @@ def read(file: File, names: Sequence[str]) -> Iterator[Chunk]:
         fitting = {title: sheet for title, sheet in sheets.items() if _has_columns(file, sheet, names)}
         if len(fitting) > 1:
             raise InputError(
-                f"{file.name} has these columns in the sheets {listed(list(fitting))}. Name one in sheet=."
+                f"{file.name} has these columns in the sheets {quoted_names(list(fitting))}. Name one in sheet=."
             )
         sheets = fitting or sheets
     file.notes.clear()
@@ -42,7 +42,9 @@ def _sheets(file: File) -> dict[str, Any]:
         with file.path.open("rb") as stream:
             book = calamine.CalamineWorkbook.from_filelike(stream)
         if file.sheet not in (None, *book.sheet_names):
-            raise InputError(f"{file.name} has no sheet {file.sheet!r}. Its sheets are {listed(book.sheet_names)}.")
+            raise InputError(
+                f"{file.name} has no sheet {file.sheet!r}. Its sheets are {quoted_names(book.sheet_names)}."
+            )
         sheets = {title: book.get_sheet_by_name(title) for title in book.sheet_names if file.sheet in (None, title)}
     except (calamine.CalamineError, zipfile.BadZipFile) as error:
         problem = f"cannot be read as an Excel workbook ({error}). Remove its password, if it has one"

@@ -80,7 +80,7 @@ def moments_of_columns(
 
 
 def moments_by_key(
-    keys: Array, span: int, columns: Sequence[Array], weights: Array | None, cells: Array | None, size: int
+    keys: Array, span: int, columns: Sequence[Array] | Array, weights: Array | None, cells: Array | None, size: int
 ) -> MomentSums:
     """Sum column i of each row under `key * len(columns) + i`, where the row's key is in `range(span)`."""
     ranks, used = compacted(keys if cells is None else cells * span + keys, span * size)

@@ -34,7 +34,7 @@ def rows_per_thread(max_bins: int, weighted: bool) -> int:
     return max((16 if weighted else 64) * max_bins, SORTED_ROWS)
 
 
-class Scores(NamedTuple):
+class ScoredRows(NamedTuple):
     """Rows to be binned. The first two have a column for each curve."""
 
     scores: Array
@@ -82,7 +82,7 @@ class Sketches:
     table: Table = field(default_factory=lambda: NO_SCORES.table)
 
     @classmethod
-    def of(cls, rows: Scores, max_bins: int, cells: Array | None = None, size: int = 1) -> "Sketches":
+    def of(cls, rows: ScoredRows, max_bins: int, cells: Array | None = None, size: int = 1) -> "Sketches":
         if cells is None:
             return cls.of_columns(rows.binned(max_bins), max_bins)
         table = rows.exact_bins(cells, size)
@@ -164,7 +164,7 @@ class Sketches:
             return self
         if source.version == 1:
             read = NO_SCORES.table.read
-            columns = [Sketch(*source.integers(1), read(source), *source.integers(1)) for _ in range(width)]  # type: ignore[call-arg]
+            columns = [Sketch(source.integers(1)[0], read(source), source.integers(1)[0]) for _ in range(width)]
             found = self.of_columns(columns, max_bins)
         else:
             levels, formats = source.array("<u1", 2, size * width).astype(np.int64)

@@ -36,7 +36,7 @@ def curve_of(sketches: Sketches, at: int) -> Curve:
     """Return a curve for reads that hand out none of its arrays. Several keys read the same one in turn."""
     if (last := sketches.known_reads.get("curve")) is None or last[0] != at:
         last = sketches.known_reads["curve"] = at, Curve(sketches.curve(at), False)
-    return last[1]  # type: ignore[no-any-return]
+    return last[1]
 
 
 def _areas(sketches: Sketches, shares: Array, curves: Array, area: Callable[[Curve], float]) -> Array:

@@ -86,7 +86,7 @@ def _margin(moments: Moments, level: float) -> float:
     rows = moments.effective_rows()
     if not moments.is_finite or rows <= 1:
         return math.inf if moments.is_finite else math.nan
-    return _multiplier(level, rows) * moments.standard_error()
+    return _multiplier(level, rows) * float(moments.standard_error())
 
 
 def of_mean(moments: Moments, level: float) -> Interval:

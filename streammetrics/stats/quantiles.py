@@ -41,7 +41,7 @@ class Quantiles:
         is_short = self._counts < np.ceil(self._rows * q)[self._cells]
         if by_shares or not self._are_counts.all():
             is_short = np.where(self._are_counts[self._cells] & (not by_shares), is_short, self._shares < q)
-        return np.minimum(self._edges[:-1] + sums_within(is_short, self._edges), self._edges[1:] - 1)
+        return np.asarray(np.minimum(self._edges[:-1] + sums_within(is_short, self._edges), self._edges[1:] - 1))
 
     def _upper_edges(self, keys: Array) -> Any:
         edges = upper_edges(keys, self._sketches.levels, self._sketches.formats)

@@ -87,7 +87,7 @@ def test_rows_go_to_the_bucket_of_their_hash(buckets):
     assert list(state.keys) == sorted(set(hashes % buckets)) and state.extra.item() == sum(hashes) % 2**32
     for at, number in enumerate(state.keys):
         own = jackknife._spec.template.cell(state.members, at)
-        assert sm.Mean()._of(own) == sm.Mean().update(values[hashes % buckets == number])
+        assert sm.Mean()._with_state(own) == sm.Mean().update(values[hashes % buckets == number])
 
 
 def test_no_hash_of_an_id_is_saved():

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 import streammetrics as sm
 from streammetrics.compose import keyed
-from streammetrics.core import shared_state as holder
+from streammetrics.core import shared_state
 from streammetrics.core.metric_spec import MetricSpec
 
 from .subjects import SUBJECTS, changed, draw, empty, take
@@ -188,7 +188,7 @@ def test_a_time_is_judged_by_the_clock_of_its_call(monkeypatch):
 
 
 def test_memory_follows_what_waits_and_is_bounded(monkeypatch):
-    monkeypatch.setattr(holder, "PATIENCE", 1 << 18)  # a fifteenth of all the batches
+    monkeypatch.setattr(shared_state, "MAX_PENDING_BYTES", 1 << 18)  # a fifteenth of all the batches
     truth, scores = np.zeros(8, int), np.ones((8, 3))
     sm.TopK(1).update(truth, scores).update(truth, scores).compute()
     tracemalloc.start()
@@ -198,7 +198,7 @@ def test_memory_follows_what_waits_and_is_bounded(monkeypatch):
         tracemalloc.clear_traces()
         for _ in range(15_000):
             kept[0].update(truth, scores)
-        assert tracemalloc.get_traced_memory()[1] < 4 * holder.PATIENCE
+        assert tracemalloc.get_traced_memory()[1] < 4 * shared_state.MAX_PENDING_BYTES
     finally:
         tracemalloc.stop()
 

@@ -173,7 +173,7 @@ def test_many_columns_at_once_give_the_sketches_of_each_alone(max_bins, dtype, w
     batch = truth, scores.astype(dtype), rng.exponential(size=300) if weighted else None
     template = sm.Curves(max_bins=max_bins, multilabel=True, ignore=-1)
     with monkeypatch.context() as patch:
-        patch.setattr("streammetrics.state.sketches.Scores._column", None)
+        patch.setattr("streammetrics.state.sketches.ScoredRows._column", None)
         together = template.empty().update(*batch).to_bytes()
     monkeypatch.setattr("streammetrics.state.sketches.SORTED_ROWS", 0)
     monkeypatch.setattr("streammetrics.state.sketches.sketches_of", None)

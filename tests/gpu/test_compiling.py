@@ -21,7 +21,7 @@ def test_the_kernels_compile_for_ampere_and_hopper(tmp_path):
     run = subprocess.run(command, cwd=Path(__file__).parents[2], env=environment, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
     built = Counter(tuple(line.split()[:2]) for line in run.stdout.splitlines())
-    variants = {"scan": 4, "count": 2, "count_labels": 3, "describe_heads": 2}
+    variants = {"scan": 4, "count": 2, "count_labels": 3, "describe_top_documents": 2}
     assert built == {(name, card): times for name, times in variants.items() for card in ("sm_80", "sm_90")}
 
 

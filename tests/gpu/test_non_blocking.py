@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import streammetrics as sm
-from streammetrics.core import shared_state as holder
+from streammetrics.core import shared_state
 from streammetrics.gpu import device
 
 torch = pytest.importorskip("torch")
@@ -119,12 +119,12 @@ def test_a_later_update_raises_before_it_takes_its_batch_and_little_ever_waits(q
 
 
 def test_a_device_that_is_behind_is_not_waited_for_until_memory_is_at_stake(quick_gpu, monkeypatch):
-    monkeypatch.setattr(device.Parcel, "has_arrived", lambda parcel: False)
+    monkeypatch.setattr(device.Transfer, "has_arrived", lambda parcel: False)
     metrics, given = classifier(), quick_gpu(batch())
     for _ in range(100):
         metrics.update(*given, non_blocking=True)
     assert not quick_gpu.transfers
-    monkeypatch.setattr(holder, "_MOST_BYTES_UNDER_WAY", 1000)
+    monkeypatch.setattr(shared_state, "_MOST_BYTES_UNDER_WAY", 1000)
     metrics.update(*given, non_blocking=True)
     assert len(quick_gpu.transfers) == 100 - 1000 // quick_gpu.transfers[0]
     assert metrics.count == 606

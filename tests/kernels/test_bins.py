@@ -9,7 +9,7 @@ import streammetrics as sm
 from streammetrics import kernels, threads
 from streammetrics.state import sketch
 from streammetrics.state.sketch import Sketch, coarser, exact_keys, formats_holding
-from streammetrics.state.sketches import Scores, Sketches
+from streammetrics.state.sketches import ScoredRows, Sketches
 from streammetrics.stats.areas import AREAS, areas_of
 from streammetrics.stats.curve import Curve
 
@@ -117,7 +117,7 @@ def test_threads_share_out_columns_and_leave_nothing_to_add(monkeypatch):
         sm.set_num_threads(3)
         started, start = [], threads._start
         monkeypatch.setattr(threads, "_start", lambda *given: started.append(1) or start(*given))
-        rows = Scores(batch[1], batch[0][:, None] == np.arange(5), None, None)
+        rows = ScoredRows(batch[1], batch[0][:, None] == np.arange(5), None, None)
         assert [*map(contents, rows.binned(2**15))] == [*map(contents, map(alone._parts()[0].curve, range(5)))]
         assert len(started) == 2
     finally:

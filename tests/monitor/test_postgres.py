@@ -60,7 +60,7 @@ def test_time_comes_from_the_server(url, monkeypatch):
 
 
 def test_a_writer_that_stalls_holds_up_no_other(url, monkeypatch):
-    slow, quick, save = Monitor(url, plain()), Monitor(url), posting.Posting.save
+    slow, quick, save = Monitor(url, plain()), Monitor(url), posting.WriteBatch.save
     quick.log_predictions(0, 1, time=START)
 
     def save_late(self):
@@ -70,15 +70,15 @@ def test_a_writer_that_stalls_holds_up_no_other(url, monkeypatch):
         assert counts(quick) == {"pending_predictions": 2}
         save(self)
 
-    monkeypatch.setattr(posting.Posting, "save", save_late)
+    monkeypatch.setattr(posting.WriteBatch, "save", save_late)
     slow.log_predictions(1, 1, time=START)
     assert counts(quick) == {"pending_predictions": 3}
 
 
 def test_a_lost_connection_is_a_clear_error_and_the_monitor_reconnects(server, url, monkeypatch):
-    monitor, idle, save = Monitor(url, plain()), Monitor(url), posting.Posting.save
+    monitor, idle, save = Monitor(url, plain()), Monitor(url), posting.WriteBatch.save
     monitor.log_labels(0, 1)
-    monkeypatch.setattr(posting.Posting, "save", lambda self: (monkeypatch.undo(), server.kill(), save(self)))
+    monkeypatch.setattr(posting.WriteBatch, "save", lambda self: (monkeypatch.undo(), server.kill(), save(self)))
     try:
         for _ in ("in the middle of a call", "while the server is down"):
             with pytest.raises(ConnectionError, match=r"No connection to PostgreSQL.*can be made again") as caught:

@@ -92,8 +92,8 @@ def test_a_view_parses_only_the_panes_that_have_changed(place, monkeypatch):
     writer, rows, first = Monitor(place, template()), stream(600), START // 1800
     predict(writer, rows)
     label(writer, rows, slice(599))
-    parsed, worked, state_of, reader = [], [], reading.state_of, Monitor(place, read_only=True)
-    monkeypatch.setattr(reading, "state_of", lambda *given: parsed.append(1) or state_of(*given))
+    parsed, worked, pane_state, reader = [], [], reading.pane_state, Monitor(place, read_only=True)
+    monkeypatch.setattr(reading, "pane_state", lambda *given: parsed.append(1) or pane_state(*given))
     view = reader._view()
     inside = (rows.time >= START + 1800) & (rows.time < START + 5400)
     assert not parsed and view.window(first + 1, first + 2) == one_pass(template(), rows, inside) and len(parsed) == 2

@@ -31,8 +31,9 @@ def test_no_files_import_each_other_in_a_circle():
     assert len(list(TopologicalSorter(graph).static_order())) == len(TREES)
 
 
-def test_each_file_in_metrics_is_one_accumulator():
-    for module in (name for name in TREES if name.startswith("streammetrics.metrics.") and "__" not in name):
+def test_each_metric_has_a_file_or_a_package_of_its_own():
+    modules = {name.removesuffix(".__init__") for name in TREES if name.startswith("streammetrics.metrics.")}
+    for module in (name for name in modules if name.count(".") == 2 and not name.endswith("class_reads")):
         own = [kind for kind in vars(import_module(module)).values() if getattr(kind, "__module__", "") == module]
         assert sum(isinstance(kind, type) and issubclass(kind, sm.Accumulator) for kind in own) == 1, module
 

@@ -2,6 +2,6 @@
 
 from .class_scores import count, scan
 from .labels import count_labels
-from .queries import describe_heads
+from .queries import describe_top_documents
 
-__all__ = ["count", "count_labels", "describe_heads", "scan"]
+__all__ = ["count", "count_labels", "describe_top_documents", "scan"]

@@ -16,7 +16,11 @@ _MISSING, _IMPROBABLE = tl.constexpr(limits.MISSING), tl.constexpr(limits.IMPROB
 _BAD_SUM = tl.constexpr(records.BAD_SUM)
 _SLACK, _SUM_SLACK = tl.constexpr(limits.SLACK), tl.constexpr(limits.SUM_SLACK)
 _EPSILON = tl.constexpr(limits.EPSILON)
-_OMITTED, _WITNESS, _PAIRS = tl.constexpr(records.OMITTED), tl.constexpr(records.WITNESS), tl.constexpr(records.PAIRS)
+_OMITTED, _WITNESS, _PAIRS = (
+    tl.constexpr(records.OMITTED),
+    tl.constexpr(records.FIRST_BAD_ROW),
+    tl.constexpr(records.PAIRS),
+)
 _LOSS_SUMS, _HALF_BITS = tl.constexpr(records.LOSS_SUMS), tl.constexpr(records.HALF_BITS)
 _HALF_MASK = tl.constexpr(2**records.HALF_BITS - 1)
 _GRID = tl.constexpr(2.0**40)
@@ -134,10 +138,10 @@ def scan(
     tl.store(order + row, tl.where(live, tl.where(missing, _MISSING, top), 0), inside)
     tl.store(order + row + rows, tl.sum(ahead, 1), inside)
     if STANDING:
-        standing = order + row + rows + rows
-        tl.store(standing, tl.sum(above, 1), inside)
-        tl.store(standing + rows, tl.where(own > -_INF, tl.sum(tied, 1), 0), inside)
-        tl.store(standing + rows + rows, tl.sum(retrieved, 1), inside)
+        rank_counts = order + row + rows + rows
+        tl.store(rank_counts, tl.sum(above, 1), inside)
+        tl.store(rank_counts + rows, tl.where(own > -_INF, tl.sum(tied, 1), 0), inside)
+        tl.store(rank_counts + rows + rows, tl.sum(retrieved, 1), inside)
 
 
 @triton.jit

@@ -35,7 +35,7 @@ def _gain(grade, EXPONENTIAL: tl.constexpr):
 
 
 @triton.jit(do_not_specialize=["depth", "least_bits", "steps_bits"])
-def describe_heads(
+def describe_top_documents(
     grades, scores, places, out, documents, depth, grade_stride, grade_step, score_stride, score_step,
     least_bits, steps_bits, LOGITS: tl.constexpr, EXPONENTIAL: tl.constexpr, DEPTH: tl.constexpr, LANES: tl.constexpr,
 ):  # fmt: skip

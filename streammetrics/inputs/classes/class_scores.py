@@ -10,7 +10,7 @@ from ...errors import InputError
 from ...kernels.limits import CHUNK, IMPROBABLE, MISSING, ORDER_ONLY, SLACK
 from ...threads import in_parts
 from ..arrays.column import NOT_A_NUMBER, Array, Column
-from ..batch import Sieve
+from ..batch import RowFilter
 
 _MOST_ACROSS = 512  # classes. A tile of more would not stay in the cache
 _PER_THREAD = 1 << 17  # scores; fewer do not repay waking a thread
@@ -130,9 +130,9 @@ class ClassScores:
             2,
         )
 
-    def standing(self, truth: Array) -> Array:
+    def rank_counts(self, truth: Array) -> Array:
         """For each row, how many scores are above the truth's, equal to it, and above -inf. -inf equals nothing."""
-        return self._mapped(lambda scores, rows, out: kernels.softmax.standing(scores, truth[rows], out), 3)
+        return self._mapped(lambda scores, rows, out: kernels.softmax.rank_counts(scores, truth[rows], out), 3)
 
     def against_rest(self, logits: bool) -> Array:
         if not logits:
@@ -141,11 +141,11 @@ class ClassScores:
             lambda scores, _, out: kernels.softmax.log_odds(scores, np.empty(self.classes), out), self.classes
         )
 
-    def drop_missing(self, scan: Scan, sieve: Sieve, logits: bool) -> None:
+    def drop_missing(self, scan: Scan, sieve: RowFilter, logits: bool) -> None:
         if self.size and scan.top.min() < 0:
             sieve.drop_missing(scan.top == MISSING, self.argument, missing_score(logits))
 
-    def refuse_improbable(self, scan: Scan, sieve: Sieve, fix: str) -> None:
+    def refuse_improbable(self, scan: Scan, sieve: RowFilter, fix: str) -> None:
         if self.size and scan.top.min() < 0 and (row := sieve.first(scan.top == IMPROBABLE)) is not None:
             scores = self.block(row, row + 1)[0]
             outside = scores[(scores < -SLACK) | (scores > 1 + SLACK)]

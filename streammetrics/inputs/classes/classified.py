@@ -13,10 +13,10 @@ from ...state.segments import extremes
 from ...threads import cached
 from ..arrays.column import Array, rounded_to
 from ..arrays.convert import ByName, Ragged
-from ..batch import Batch, Form, Rows, Sieve
+from ..batch import Batch, RowFilter, Rows, Schema
 from ..names import in_named_order, order_by_name
 from ..sequences.ragged import classified_end_to_end
-from ..settings import Reading, listed
+from ..settings import InputOptions, listed
 from .class_scores import ClassScores, Scan, missing_score
 from .labels import LABEL_TYPE, SOFT_LABELS, discovered, places
 from .layout import Layout, check_columns, classes_last, layout_of
@@ -32,16 +32,16 @@ def logit(probability: Any) -> Any:
         return np.log(np.divide(probability, np.subtract(1.0, probability)))
 
 
-def above(scores: Array, dtype: np.dtype[Any], threshold: Any, reading: Reading) -> Array:
+def above(scores: Array, dtype: np.dtype[Any], threshold: Any, reading: InputOptions) -> Array:
     """`scores > threshold`, as that compares in the dtype that the scores came in."""
     return np.asarray(scores > cut_for(dtype, threshold, reading))
 
 
-def cut_for(dtype: np.dtype[Any], threshold: Any, reading: Reading) -> Any:
+def cut_for(dtype: np.dtype[Any], threshold: Any, reading: InputOptions) -> Any:
     return rounded_to(dtype, logit(threshold) if reading.from_logits else threshold)
 
 
-def _laid_out(batch: Batch, reading: Reading, elementwise: bool) -> tuple[Batch, Layout | None]:
+def _laid_out(batch: Batch, reading: InputOptions, elementwise: bool) -> tuple[Batch, Layout | None]:
     try:
         truth, pred = batch.column("y_true"), batch.column("y_pred")
     except ByName:
@@ -62,7 +62,7 @@ def _laid_out(batch: Batch, reading: Reading, elementwise: bool) -> tuple[Batch,
     return batch, layout_of(truth.values.shape, pred.values.shape, reading, elementwise)
 
 
-def _has_strings(batch: Batch, reading: Reading) -> bool:
+def _has_strings(batch: Batch, reading: InputOptions) -> bool:
     """Strings are never one-hot."""
     return any(batch.column(argument).holds_strings(reading.ignore) for argument in ("y_true", "y_pred"))
 
@@ -70,16 +70,16 @@ def _has_strings(batch: Batch, reading: Reading) -> bool:
 class Classified(ABC):
     """Each method gives one value for every row, dropped or not. `rows` then takes the kept ones."""
 
-    reading: Reading
-    sieve: Sieve
+    reading: InputOptions
+    sieve: RowFilter
     columns: int  # of scores
 
     @staticmethod
-    def of(batch: Batch, reading: Reading, elementwise: bool = False) -> "Classified | None":
+    def of(batch: Batch, reading: InputOptions, elementwise: bool = False) -> "Classified | None":
         """None for an empty batch, which has no shape to go by."""
         batch, layout = _laid_out(batch, reading, elementwise)
         if layout is None:
-            Sieve(batch, batch.empty_shape("y_true"), reading).rows()
+            RowFilter(batch, batch.empty_shape("y_true"), reading).rows()
             return None
         kind = OneValue if layout.kind == "one value" else ManyScores
         return batch.shared((kind, reading.key, reading.key in batch.need_loss), lambda: kind(batch, reading, layout))
@@ -89,12 +89,12 @@ class Classified(ABC):
 
     def _label_rows(self, true: Array, predicted: Array) -> Rows:
         """From places among the classes. Where none were declared, the places are the labels."""
-        form: Form = {SCORE_COLUMNS: self.columns}
+        schema: Schema = {SCORE_COLUMNS: self.columns}
         if self.reading.classes is None:
-            form[LABEL_TYPE] = "integers"
+            schema[LABEL_TYPE] = "integers"
         if (ignored := self.reading.place(self.reading.ignore, max(self.columns, 2))) >= 0:
             predicted = np.where(predicted == ignored, -1, predicted)
-        return self.sieve.rows(form, (), true=true, predicted=predicted)
+        return self.sieve.rows(schema, (), true=true, predicted=predicted)
 
     @abstractmethod
     def labels(self, threshold: float | None) -> Rows:
@@ -121,13 +121,13 @@ class OneValue(Classified):
 
     columns = 1
 
-    def __init__(self, batch: Batch, reading: Reading, layout: Layout) -> None:
+    def __init__(self, batch: Batch, reading: InputOptions, layout: Layout) -> None:
         self.reading, self.truth, self.pred = (
             reading,
             batch.column("y_true").flat(),
             batch.column("y_pred").flat(),
         )
-        self.sieve = Sieve(batch, layout.rows, reading, self.truth.equal_to(reading.ignore), values_are_rows=True)
+        self.sieve = RowFilter(batch, layout.rows, reading, self.truth.equal_to(reading.ignore), values_are_rows=True)
         self.sieve.drop_missing(self.truth.missing(), "y_true")
         self.sieve.drop_missing(self.pred.missing(), "y_pred")
         if reading.from_logits:
@@ -197,7 +197,7 @@ class OneValue(Classified):
 class ManyScores(Classified):
     """A score per class, against a label or a one-hot row."""
 
-    def __init__(self, batch: Batch, reading: Reading, layout: Layout) -> None:
+    def __init__(self, batch: Batch, reading: InputOptions, layout: Layout) -> None:
         self.reading, self.columns = reading, layout.pred[layout.axis]
         self._dtype = batch.column("y_pred").values.dtype
         self.scores = self._matrix(batch, "y_pred", layout.pred, layout.axis)
@@ -270,7 +270,7 @@ class ManyScores(Classified):
 
     def _read_labels(self, batch: Batch, layout: Layout, mode: int) -> None:
         truth = batch.column("y_true").flat()
-        self.sieve = Sieve(batch, layout.rows, self.reading, truth.equal_to(self.reading.ignore))
+        self.sieve = RowFilter(batch, layout.rows, self.reading, truth.equal_to(self.reading.ignore))
         self.sieve.drop_missing(truth.missing(), "y_true")
         if self.sieve.omit:
             # A row that its scores will drop must not be refused for its label, so they may have to go first.
@@ -289,7 +289,7 @@ class ManyScores(Classified):
         # Ignored are rows that are all padding, and rows whose label is the ignored one.
         padding, place = self.target.all_equal(reading.ignore), reading.place(reading.ignore, self.columns)
         ignored = (target.top == place) & (place >= 0)
-        self.sieve = Sieve(batch, layout.rows, reading, ignored if padding is None else ignored | padding)
+        self.sieve = RowFilter(batch, layout.rows, reading, ignored if padding is None else ignored | padding)
         self.target.drop_missing(target, self.sieve, False)
         self.truth = np.maximum(target.top, 0).astype(np.int64)
         self._scan_scores(self.truth, mode)

@@ -9,7 +9,7 @@ import numpy as np
 from ...errors import InputError
 from ..arrays.column import Array, Column
 from ..arrays.convert import sparse_parts, to_column, to_lists
-from ..settings import Reading, listed, scalar
+from ..settings import InputOptions, listed, scalar
 
 
 class Entries(NamedTuple):
@@ -37,7 +37,7 @@ def sparse_entries(value: Any, argument: str) -> Entries | None:
     return Entries(shape, rows * shape[1] + columns, to_column(values, argument).values)
 
 
-def listed_entries(value: Any, argument: str, reading: Reading) -> Entries | None:
+def listed_entries(value: Any, argument: str, reading: InputOptions) -> Entries | None:
     """Of rows that are sets, or lists of strings, or all empty. None for anything else."""
     given = to_lists(value)
     if not isinstance(given, list | tuple | Set) or hasattr(value, "columns"):

@@ -10,9 +10,9 @@ import numpy as np
 from ...errors import InputError
 from ..arrays.column import NOT_A_NUMBER, Array, Column
 from ..arrays.convert import ByName, Ragged
-from ..batch import Batch, Rows, Sieve
+from ..batch import Batch, RowFilter, Rows
 from ..names import in_named_order
-from ..settings import Reading
+from ..settings import InputOptions
 from .class_scores import missing_score
 from .classified import above
 from .entries import Entries, listed_entries, sparse_entries
@@ -30,11 +30,11 @@ _GAPS = (
 )
 
 
-def masks_entries(reading: Reading) -> bool:
+def masks_entries(reading: InputOptions) -> bool:
     return reading.ignore not in (None, 0, 1)
 
 
-def read_multilabel(batch: Batch, reading: Reading, threshold: Threshold, *, raw: bool = False) -> Rows:
+def read_multilabel(batch: Batch, reading: InputOptions, threshold: Threshold, *, raw: bool = False) -> Rows:
     """Rows of `positive`, `score` and, if any entry is masked, `known`, all (rows, labels).
 
     Unless `raw`, a score is a yes or no too. Sparse input then gives rows of `entries` instead: for each, the bytes
@@ -42,11 +42,11 @@ def read_multilabel(batch: Batch, reading: Reading, threshold: Threshold, *, raw
     """
     (truth, _), (pred, are_labels) = (read_side(batch, argument, reading) for argument in ("y_true", "y_pred"))
     if _shape(truth) == (0,) == _shape(pred):
-        return Sieve(batch, (0,), reading).rows()
+        return RowFilter(batch, (0,), reading).rows()
     truth, pred = _beside(truth, pred), _beside(pred, truth)
     shape, threshold = _shape(truth), None if are_labels else threshold
     if math.prod(shape) == 0 == math.prod(_shape(pred)):
-        return Sieve(batch, (0,), reading).rows()
+        return RowFilter(batch, (0,), reading).rows()
     if shape != _shape(pred) or not shape:
         fix = "Both need a column for each label. To list each row's labels instead, give sets."
         raise shapes_differ(shape, _shape(pred), fix)
@@ -74,7 +74,7 @@ def read_multilabel(batch: Batch, reading: Reading, threshold: Threshold, *, raw
     return cells.sieve.rows({LABEL_COLUMNS: labels}, None, positive=positive, score=score, **known)
 
 
-def read_side(batch: Batch, argument: str, reading: Reading) -> tuple[Column | Entries, bool]:
+def read_side(batch: Batch, argument: str, reading: InputOptions) -> tuple[Column | Entries, bool]:
     """One argument, and whether it lists labels."""
     value = batch.arguments[argument]
     if (entries := sparse_entries(value, argument)) is not None:
@@ -95,7 +95,7 @@ def read_side(batch: Batch, argument: str, reading: Reading) -> tuple[Column | E
     return in_named_order(column, value, argument, reading), False
 
 
-def _on_class_axis(entries: Entries, reading: Reading) -> Column | Entries:
+def _on_class_axis(entries: Entries, reading: InputOptions) -> Column | Entries:
     return entries.dense().changed(np.transpose) if reading.class_axis in (0, -2) else entries
 
 
@@ -113,7 +113,7 @@ def _beside(side: Column | Entries, other: Column | Entries) -> Column | Entries
     return side
 
 
-def _sparse_rows(batch: Batch, reading: Reading, truth: Entries, pred: Entries, threshold: Threshold) -> Rows:
+def _sparse_rows(batch: Batch, reading: InputOptions, truth: Entries, pred: Entries, threshold: Threshold) -> Rows:
     places = np.sort(np.concatenate([truth.places, pred.places]), kind="stable")
     places = places[np.diff(places, prepend=-1) > 0]
     labels, row_shape = truth.shape[-1], truth.shape[:-1]
@@ -131,12 +131,12 @@ class Indicators:
     """Checks the entries of a batch, of which row r has the flat positions `edges[r]:edges[r + 1]`."""
 
     def __init__(
-        self, batch: Batch, reading: Reading, truth: Column, rows: tuple[int, ...], edges: Array, labels: int
+        self, batch: Batch, reading: InputOptions, truth: Column, rows: tuple[int, ...], edges: Array, labels: int
     ) -> None:
         self._reading, self._truth, self._edges = reading, truth, edges
         ignored = truth.equal_to(reading.ignore)
         self.masked = ignored if ignored is not None and masks_entries(reading) and ignored.any() else None
-        self.sieve = Sieve(batch, rows, reading, None if ignored is None else self._count(ignored) == labels)
+        self.sieve = RowFilter(batch, rows, reading, None if ignored is None else self._count(ignored) == labels)
 
     def _count(self, mask: Array) -> Array:
         return np.diff(np.flatnonzero(mask).searchsorted(self._edges))

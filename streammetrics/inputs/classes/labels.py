@@ -7,8 +7,8 @@ import numpy as np
 from ...errors import InputError
 from ...state.segments import extremes
 from ..arrays.column import Array, Column, widened
-from ..batch import Rows, Sieve
-from ..settings import Reading, is_label, listed
+from ..batch import RowFilter, Rows
+from ..settings import InputOptions, is_label, listed
 
 LABEL_TYPE = "type of labels"
 PADDING = -100  # the label that torch's losses skip
@@ -33,7 +33,7 @@ def factorized(values: Array) -> tuple[Array, Array]:
     return codes, distinct
 
 
-def _integers(column: Column, sieve: Sieve, argument: str, spared: Array | None) -> Array:
+def _integers(column: Column, sieve: RowFilter, argument: str, spared: Array | None) -> Array:
     """Numeric labels as int64. What stands in dropped and `spared` rows does not matter."""
     values = widened(column.values)
     if values.dtype.kind in "bi" or (values.dtype.kind == "u" and values.itemsize < 8):
@@ -53,14 +53,14 @@ def _not_a_label(argument: str) -> str:
     return f"which is not a label. Labels are strings or 64-bit integers. {hint}"
 
 
-def _refuse_padding(column: Column, sieve: Sieve, argument: str, reading: Reading) -> None:
+def _refuse_padding(column: Column, sieve: RowFilter, argument: str, reading: InputOptions) -> None:
     can_be_negative = column.names is not None or column.values.dtype.kind in "ifV"
     if can_be_negative and reading.ignore != PADDING and not sieve.is_checked:
         problem = f"which marks padding. Pass ignore={PADDING} to drop such rows, or classes= if it is a class."
         sieve.refuse(column.equal_to(PADDING), argument, column, problem)
 
 
-def places(column: Column, sieve: Sieve, argument: str, reading: Reading, columns: int = 0) -> Array:
+def places(column: Column, sieve: RowFilter, argument: str, reading: InputOptions, columns: int = 0) -> Array:
     """Each label's place among the classes, or among so many score columns. A predicted `ignore` gets -1."""
     labels = reading.labels(columns)
     spared = column.equal_to(reading.ignore) if argument == "y_pred" else None
@@ -89,7 +89,7 @@ def places(column: Column, sieve: Sieve, argument: str, reading: Reading, column
     return found if spared is None else np.where(spared, -1, found)
 
 
-def discovered(truth: Column, pred: Column, sieve: Sieve, reading: Reading) -> Rows:
+def discovered(truth: Column, pred: Column, sieve: RowFilter, reading: InputOptions) -> Rows:
     """Rows of `true` and `predicted`: integer labels as they are, or else places in the rows' `names`."""
     _refuse_padding(truth, sieve, "y_true", reading)
     _refuse_padding(pred, sieve, "y_pred", reading)
@@ -125,7 +125,7 @@ def discovered(truth: Column, pred: Column, sieve: Sieve, reading: Reading) -> R
     return sieve.rows({LABEL_TYPE: "strings" if kind is str else "integers"}, labels, true=true, predicted=predicted)
 
 
-def _named(column: Column, sieve: Sieve, argument: str, spared: Array | None) -> tuple[Array, list[Any]]:
+def _named(column: Column, sieve: RowFilter, argument: str, spared: Array | None) -> tuple[Array, list[Any]]:
     """Codes and names. `spared` rows get the code after the last name's."""
     if column.names is None:
         codes, distinct = factorized(_integers(column, sieve, argument, spared))

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...errors import InputError
 from ..arrays.column import Column
-from ..settings import Reading
+from ..settings import InputOptions
 
 Shape = tuple[int, ...]
 
@@ -26,7 +26,7 @@ def _without(shape: Shape, axis: int) -> Shape:
     return shape[:axis] + shape[axis + 1 :]
 
 
-def _class_axis(reading: Reading, shape: Shape) -> int:
+def _class_axis(reading: InputOptions, shape: Shape) -> int:
     if len(shape) == 1:  # a single row, whatever the axis is in a batch
         return 0
     if not -len(shape) <= reading.class_axis < len(shape):
@@ -34,7 +34,7 @@ def _class_axis(reading: Reading, shape: Shape) -> int:
     return reading.class_axis % len(shape)
 
 
-def layout_of(truth: Shape, pred: Shape, reading: Reading, elementwise: bool) -> Layout:
+def layout_of(truth: Shape, pred: Shape, reading: InputOptions, elementwise: bool) -> Layout:
     """The contract's four rules for one label a row. A threshold, or strings, make equal shapes `elementwise`."""
     given, fix = (truth, pred), "Give a label, a score or a row of class scores for each true label."
     while True:
@@ -75,6 +75,6 @@ def classes_last(column: Column, shape: Shape, axis: int) -> Column:
     return column.changed(lambda values: np.moveaxis(values.reshape(shape), axis, -1))
 
 
-def check_columns(count: int, reading: Reading, argument: str) -> None:
+def check_columns(count: int, reading: InputOptions, argument: str) -> None:
     if len(labels := reading.labels(count)) != count:
         raise InputError(f"has {count:,} columns, but there are {len(labels):,} classes. Give one for each.", argument)

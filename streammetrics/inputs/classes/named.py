@@ -11,10 +11,10 @@ from ...errors import InputError
 from ..arrays.column import Column
 from ..arrays.convert import ByName, joined, to_column, to_lists
 from ..batch import Batch
-from ..settings import Reading, listed, scalar
+from ..settings import InputOptions, listed, scalar
 
 
-def with_class_order(batch: Batch, reading: Reading) -> Batch:
+def with_class_order(batch: Batch, reading: InputOptions) -> Batch:
     """The batch, in which any of y_true and y_pred that is made of dicts has a column for each class."""
     columns = {}
     for argument in ("y_true", "y_pred"):
@@ -27,7 +27,7 @@ def with_class_order(batch: Batch, reading: Reading) -> Batch:
     return batch.with_columns(columns) if columns else batch
 
 
-def in_class_order(value: Any, argument: str, reading: Reading) -> Column:
+def in_class_order(value: Any, argument: str, reading: InputOptions) -> Column:
     """From one dict of scores or of columns, a dict for each row, or an Arrow struct."""
     if fields := getattr(getattr(value, "type", None), "names", None):
         value = dict(zip(fields, value.flatten(), strict=True))
@@ -50,7 +50,7 @@ def in_class_order(value: Any, argument: str, reading: Reading) -> Column:
     return column
 
 
-def _keys(scores: Mapping[Any, Any], argument: str, row: int | None, reading: Reading) -> Sequence[Any]:
+def _keys(scores: Mapping[Any, Any], argument: str, row: int | None, reading: InputOptions) -> Sequence[Any]:
     by_text = {str(scalar(key)): key for key in scores}  # JSON makes strings of integer keys
     labels = reading.labels(max(len(scores), 2))
     if len(scores) == len(labels) > 1 and all(str(label) in by_text for label in labels):

@@ -8,13 +8,13 @@ from ..arrays.column import Column
 from ..arrays.convert import ByName, to_column
 from ..batch import Batch
 from ..names import in_named_order
-from ..settings import Reading
+from ..settings import InputOptions
 from .entries import Entries
 from .indicators import read_side
 from .named import in_class_order
 
 
-def portable_column(value: Any, argument: str, readings: Sequence[Reading], *, indicators: bool) -> Column:
+def portable_column(value: Any, argument: str, readings: Sequence[InputOptions], *, indicators: bool) -> Column:
     """Dicts of scores, and for `indicators` lists of labels, get a column for each class, in the readings' order."""
     reading = readings[0]
     if any(other.classes != reading.classes for other in readings):  # no one order would suit them all

@@ -11,7 +11,7 @@ from ..arrays.column import Array
 ROWS_PER_THREAD = 1 << 16
 
 
-class Dealer:
+class CountingSort:
     """`counts[code, i]` is the number of rows in `parts[i]` that have the code."""
 
     def __init__(self, codes: Array, parts: Sequence[slice], counts: Array) -> None:
@@ -21,10 +21,10 @@ class Dealer:
         starts, stops = self._slots[0, used], self._slots[0, used] + totals[used]
         self.spans = dict(zip(used.tolist(), map(slice, starts.tolist(), stops.tolist()), strict=True))
 
-    def dealt(self, column: Array) -> Array:
+    def in_order(self, column: Array) -> Array:
         """The column with its rows in the order of `spans`."""
         if (width := column.nbytes // len(column)) not in (1, 2, 4, 8) or column.dtype.hasobject:
-            return column.take(self.dealt(np.arange(len(column))), 0)
+            return column.take(self.in_order(np.arange(len(column))), 0)
         out = np.empty(column.shape, column.dtype)
         source, target = (array.reshape(-1).view(f"u{width}") for array in (np.ascontiguousarray(column), out))
 
@@ -36,7 +36,7 @@ class Dealer:
         return out
 
 
-def dealer_for(codes: Array, span: int) -> Dealer:
+def counting_sort(codes: Array, span: int) -> CountingSort:
     """For codes in `range(span)`."""
     codes = np.ascontiguousarray(codes, np.int64)
     narrow = np.empty(len(codes), np.uint16 if span <= 1 << 16 else np.uint32)
@@ -47,4 +47,4 @@ def dealer_for(codes: Array, span: int) -> Dealer:
         return slice(start, stop), counts
 
     parts, counts = zip(*in_parts(count, len(codes), max(ROWS_PER_THREAD, span)), strict=True)
-    return Dealer(narrow, parts, np.array(counts).T)
+    return CountingSort(narrow, parts, np.array(counts).T)

@@ -11,7 +11,7 @@ from ...state.keys import Keys, united
 from ...state.segments import compacted, distinct
 from ..arrays.column import Array, Column, is_number, widened
 from ..arrays.convert import to_row_column
-from ..batch import Sieve
+from ..batch import RowFilter
 from ..classes.labels import factorized
 from ..settings import listed, scalar
 
@@ -75,10 +75,10 @@ class ByKey:
         self._columns = [to_row_column(column, "by") for column in columns]
         self.may_be_a_column = False
 
-    def drop_missing(self, sieve: Sieve) -> None:
+    def drop_missing(self, sieve: RowFilter) -> None:
         pass
 
-    def keys(self, sieve: Sieve) -> tuple[Array, Keys]:
+    def keys(self, sieve: RowFilter) -> tuple[Array, Keys]:
         coded = [self._coded(sieve.per_row(column, "by"), sieve) for column in self._columns]
         if not self._is_tuple:
             return coded[0]
@@ -98,7 +98,7 @@ class ByKey:
         )
 
     @staticmethod
-    def _coded(column: Column, sieve: Sieve) -> tuple[Array, Keys]:
+    def _coded(column: Column, sieve: RowFilter) -> tuple[Array, Keys]:
         codes, names = sieve.kept(column.values), column.names
         if names is None and column.masked is None and np.can_cast(codes.dtype, np.int64):
             codes, used = distinct(codes.astype(np.int64, copy=False))

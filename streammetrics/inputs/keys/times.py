@@ -11,7 +11,7 @@ from ...errors import InputError
 from ...state.keys import Keys
 from ...state.segments import distinct, extremes
 from ..arrays.column import Array, Column, is_number
-from ..batch import Sieve
+from ..batch import RowFilter
 from ..settings import refuse, scalar
 
 SECOND = 10**6  # times are whole microseconds since 1970, in UTC
@@ -43,7 +43,7 @@ def duration_text(length: int) -> str:
     return f"{length // _UNITS.get(unit, 1)}{unit}"
 
 
-def microseconds(column: Column, sieve: Sieve, argument: str) -> Array:
+def microseconds(column: Column, sieve: RowFilter, argument: str) -> Array:
     """The kept rows' times, checked. What stands in dropped rows does not matter."""
     values = column.values
     if column.names is not None:
@@ -116,11 +116,11 @@ class ByPane:
     def __init__(self, times: Column, step: int, lead: int | None) -> None:
         self._times, self._step, self._lead, self.may_be_dates = times, step, lead, False
 
-    def drop_missing(self, sieve: Sieve) -> None:
+    def drop_missing(self, sieve: RowFilter) -> None:
         if self._times.missing() is not None:
             sieve.drop_missing(sieve.per_row(self._times, "time").missing(), "time")
 
-    def keys(self, sieve: Sieve) -> tuple[Array, Keys]:
+    def keys(self, sieve: RowFilter) -> tuple[Array, Keys]:
         column = sieve.per_row(self._times, "time")
         times = microseconds(column, sieve, "time")
         if self._lead is not None:

@@ -11,7 +11,7 @@ from ... import kernels
 from ...errors import InputError
 from ...state.keys import Keys
 from ..arrays.column import Array, Column, widened
-from ..batch import Batch, Sieve
+from ..batch import Batch, RowFilter
 from .groups import group_key
 
 HASH_MODULUS = 2**32  # half of a hash's bits, so that the sum of one row does not give its id away
@@ -66,11 +66,11 @@ class ByUnit:
         self._has_missing = self._ids.missing() is not None
         self._has_odd = self._ids.where(_is_odd) is not None
 
-    def drop_missing(self, sieve: Sieve) -> None:
+    def drop_missing(self, sieve: RowFilter) -> None:
         if self._has_missing:
             sieve.drop_missing(sieve.per_row(self._ids, "unit").missing(), "unit")
 
-    def keys(self, sieve: Sieve) -> tuple[Array, Keys]:
+    def keys(self, sieve: RowFilter) -> tuple[Array, Keys]:
         if self._has_odd:
             ids = sieve.per_row(self._ids, "unit")
             sieve.refuse(ids.where(_is_odd), "unit", ids, "which is not an id. Give strings, numbers or dates.")

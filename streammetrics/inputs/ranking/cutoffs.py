@@ -6,7 +6,7 @@ from typing import Any
 from ...errors import InputError
 from ..arguments import ABSENT
 from ..arrays.convert import to_lists
-from ..settings import refuse, whole
+from ..settings import check_int, refuse
 
 
 def cutoffs(k: Any, *, whole_list: bool) -> list[Any]:
@@ -15,7 +15,7 @@ def cutoffs(k: Any, *, whole_list: bool) -> list[Any]:
     given = list(k) if isinstance(k, Sequence) and not isinstance(k, str) else [k]
     if not given:
         raise refuse("k", k, "a number, or a tuple of at least one")
-    numbers = sorted({whole("k", one, 1) for one in given if one is not None or not whole_list})
+    numbers = sorted({check_int("k", one, 1) for one in given if one is not None or not whole_list})
     return [*numbers, None] if None in given else numbers
 
 

@@ -9,8 +9,8 @@ from ... import kernels
 from ...threads import in_parts
 from ..arrays.column import Array
 from ..arrays.convert import sparse_parts, unwrapped
-from ..batch import Batch, Sieve
-from ..settings import Reading
+from ..batch import Batch, RowFilter
+from ..settings import InputOptions
 from .queries import Queries
 
 _FEWEST = 64  # queries; fewer do not repay loading a kernel
@@ -28,7 +28,7 @@ class IdArrays(NamedTuple):
     padding: int | None
     may_repeat: bool  # whether a query may have a true id twice
 
-    def queries(self, batch: Batch, reading: Reading) -> Queries:
+    def queries(self, batch: Batch, reading: InputOptions) -> Queries:
         ranks, retrieved = np.empty(len(self.truth), np.int64), np.empty(len(self.pred), np.int64)
         given, least = (
             (self.truth, self.edges, self.pred, self.padding, self.may_repeat),
@@ -42,13 +42,13 @@ class IdArrays(NamedTuple):
         grades = 1.0 if self.grades is None else self.grades[counts]
         return Queries(self._sieve(batch, reading), *_documents(retrieved, query, ranks[counts], grades))
 
-    def _sieve(self, batch: Batch, reading: Reading) -> Sieve:
+    def _sieve(self, batch: Batch, reading: InputOptions) -> RowFilter:
         """It drops the queries whose true ids are all padding."""
         ignored = None if self.padding is None else self.truth == self.padding
         if ignored is not None and self.edges is not None:
             padded = np.diff(np.concatenate(([0], ignored.cumsum()))[self.edges])
             ignored = (padded > 0) & (padded == np.diff(self.edges))
-        return Sieve(batch, (len(self.pred),), reading, ignored)
+        return RowFilter(batch, (len(self.pred),), reading, ignored)
 
 
 def _documents(retrieved: Array, query: Array, ranks: Array, grade: Array | float) -> tuple[Array, Array, Array]:
@@ -70,7 +70,7 @@ def _as_ids(array: Array | None, axes: tuple[int, ...]) -> Array | None:
     return np.ascontiguousarray(array, dtype) if np.can_cast(array.dtype, dtype) else None
 
 
-def read_id_arrays(batch: Batch, reading: Reading) -> IdArrays | None:
+def read_id_arrays(batch: Batch, reading: InputOptions) -> IdArrays | None:
     """None for input of any other form, which `read_ids` takes."""
     given, pred = batch.arguments["y_true"], _as_ids(unwrapped(batch.arguments["y_pred"]), (2,))
     if pred is None or len(pred) < _FEWEST:

@@ -10,8 +10,8 @@ import numpy as np
 from ...errors import InputError
 from ..arrays.column import is_float, is_number
 from ..arrays.convert import to_lists
-from ..batch import Batch, Sieve
-from ..settings import Reading, is_label, listed, scalar
+from ..batch import Batch, RowFilter
+from ..settings import InputOptions, is_label, listed, scalar
 from .queries import Queries, as_list, check_lengths, per_query
 
 Scored = list[tuple[Any, Any]]  # ids with their scores
@@ -20,7 +20,7 @@ Scored = list[tuple[Any, Any]]  # ids with their scores
 _TEXT_PADDING = frozenset({"", "<pad>", "[PAD]"})
 
 
-def read_ids(batch: Batch, reading: Reading, skip_unanswered: bool = False) -> Queries:
+def read_ids(batch: Batch, reading: InputOptions, skip_unanswered: bool = False) -> Queries:
     """A list of ids gets falling scores, and the judged ids that were not retrieved get -inf."""
     judgements, runs = to_lists(batch.arguments["y_true"]), to_lists(batch.arguments["y_pred"])
     unanswered, single = None, False
@@ -36,7 +36,7 @@ def read_ids(batch: Batch, reading: Reading, skip_unanswered: bool = False) -> Q
         ignored = np.array([judged.keys() == {padding} for judged in truth], bool)
         truth = [{name: grade for name, grade in judged.items() if name != padding} for judged in truth]
         pred = [[pair for pair in scored if pair[0] != padding] for scored in pred]
-    sieve = Sieve(batch, () if single else (len(truth),), reading, ignored)
+    sieve = RowFilter(batch, () if single else (len(truth),), reading, ignored)
     sieve.drop(unanswered if skip_unanswered else None)
     sieve.drop_missing(np.array([None in judged or None in judged.values() for judged in truth], bool), "y_true")
     sieve.drop_missing(np.array([None in chain.from_iterable(scored) for scored in pred], bool), "y_pred")

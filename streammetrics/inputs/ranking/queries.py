@@ -10,20 +10,20 @@ import numpy as np
 from ...errors import InputError
 from ..arrays.column import NOT_A_NUMBER, Array, Column
 from ..arrays.convert import Ragged, to_column, to_lists
-from ..batch import Batch, Sieve
+from ..batch import Batch, RowFilter
 from ..classes.layout import shapes_differ
-from ..settings import Reading, scalar
+from ..settings import InputOptions, scalar
 
 
 class Queries(NamedTuple):
     """Query q has the documents `edges[q]:edges[q + 1]`. Their values are not checked yet."""
 
-    sieve: Sieve
+    sieve: RowFilter
     grades: Array
     scores: Array
     edges: Array
 
-    def checked(self, reading: Reading) -> "Queries":
+    def checked(self, reading: InputOptions) -> "Queries":
         """With missing values dropped or refused, and zeros in the place of every dropped query."""
         sieve, grades, scores, edges = self
         query = np.repeat(np.arange(sieve.size), np.diff(edges))
@@ -55,7 +55,7 @@ def _has_groups(batch: Batch) -> bool:
     return batch.arguments.get("group_sizes") is not None
 
 
-def read_graded(batch: Batch, reading: Reading) -> Queries:
+def read_graded(batch: Batch, reading: InputOptions) -> Queries:
     try:
         truth, pred = batch.column("y_true"), batch.column("y_pred")
     except Ragged:
@@ -79,7 +79,7 @@ def read_graded(batch: Batch, reading: Reading) -> Queries:
         np.ascontiguousarray(truth.values if whole else truth.floats()),
         np.ascontiguousarray(pred.floats()),
     )
-    queries = Queries(Sieve(batch, shape, reading, sizes == 0), grades, scores, edges)
+    queries = Queries(RowFilter(batch, shape, reading, sizes == 0), grades, scores, edges)
     if not shape:
         batch.flat_readings.add("one query")
     if pred.names is None and pred.values.dtype.kind in "biu" and not batch.is_checked:

@@ -8,26 +8,26 @@ import numpy as np
 from ...errors import InputError
 from ..arrays.column import Array
 from ..arrays.convert import to_column, to_lists
-from ..batch import Batch, Rows, Sieve
+from ..batch import Batch, RowFilter, Rows
 from ..classes.classified import Classified
 from ..classes.indicators import Indicators, masks_entries
-from ..settings import Reading, scalar
+from ..settings import InputOptions, scalar
 
 
 class Elements(NamedTuple):
-    sieve: Sieve  # of the whole rows
+    sieve: RowFilter  # of the whole rows
     labels: Rows  # as `Classified.labels` gives them, for the elements that are not ignored
     owners: Array  # the row of each of those
 
 
-def read_elements(batch: Batch, reading: Reading, threshold: float | None, elementwise: bool) -> Elements:
+def read_elements(batch: Batch, reading: InputOptions, threshold: float | None, elementwise: bool) -> Elements:
     """The first axis holds the rows, unless it is the only one. A missing element makes its whole row missing."""
     inner, shape, lengths = _flattened(batch, reading, elementwise)
     if not lengths.any() and not inner.column("y_pred").values.size:
-        return Elements(Sieve(batch, shape, reading, lengths == 0), Rows(), lengths[:0])
+        return Elements(RowFilter(batch, shape, reading, lengths == 0), Rows(), lengths[:0])
     ends, padding = lengths.cumsum(), inner.column("y_true").equal_to(reading.ignore)
     unpadded = lengths if padding is None else _sums(~padding.ravel(), ends)
-    sieve = Sieve(batch, shape, reading, unpadded == 0)
+    sieve = RowFilter(batch, shape, reading, unpadded == 0)
     if sieve.keep is not None:  # elements of dropped rows must not be checked
         is_flat = inner.column("y_true").values.ndim == 1
         inner.arguments["sample_weight"] = (
@@ -52,8 +52,8 @@ def read_elements(batch: Batch, reading: Reading, threshold: float | None, eleme
 
 
 def read_channels(
-    batch: Batch, reading: Reading, threshold: float | None, axis: int
-) -> tuple[Sieve, Array, Array, Array]:
+    batch: Batch, reading: InputOptions, threshold: float | None, axis: int
+) -> tuple[RowFilter, Array, Array, Array]:
     """Read images with a mask for each class. Returns their sieve, and by image and class three numbers of elements:
     the true ones, the predicted ones, and those that are both."""
     truth, pred = (
@@ -63,7 +63,7 @@ def read_channels(
     (images, width), classes = truth.values.shape, len(reading.labels())
     # 0 and 1 are the values of a mask, so as `ignore` they name a class, whose channel is left out.
     as_masks = reading.settings | {"ignore": reading.ignore if masks_entries(reading) else None}
-    cells = Indicators(batch, Reading(as_masks), truth, (images,), np.arange(images + 1) * width, width)
+    cells = Indicators(batch, InputOptions(as_masks), truth, (images,), np.arange(images + 1) * width, width)
     true, predicted = cells.checked(pred, threshold)
     if cells.masked is not None:
         true, predicted = true & ~cells.masked, predicted & ~cells.masked
@@ -87,7 +87,7 @@ def _sums(mask: Array, ends: Array) -> Array:
     return np.diff(np.concatenate(([0], mask.cumsum()))[ends], prepend=0)
 
 
-def _flattened(batch: Batch, reading: Reading, elementwise: bool) -> tuple[Batch, tuple[int, ...], Array]:
+def _flattened(batch: Batch, reading: InputOptions, elementwise: bool) -> tuple[Batch, tuple[int, ...], Array]:
     """A batch of the elements alone, the shape of the rows, and each row's number of true values."""
     given = {name: batch.arguments[name] for name in ("y_true", "y_pred")}
     if not any(len(getattr(side, "shape", ())) > 1 for side in given.values()):
@@ -113,7 +113,7 @@ def _flattened(batch: Batch, reading: Reading, elementwise: bool) -> tuple[Batch
     return inner, shape, np.full(count, values.size // max(count, 1))
 
 
-def _unequal_images(truth: Any, pred: Any, reading: Reading) -> tuple[dict[str, Any], Array]:
+def _unequal_images(truth: Any, pred: Any, reading: InputOptions) -> tuple[dict[str, Any], Array]:
     """Their elements end to end, and how many each has."""
     if not isinstance(pred, list | tuple) or len(pred) != len(truth) or reading.one_hot:
         raise InputError("Images of different sizes need two lists of the same length, and y_true as label maps.")

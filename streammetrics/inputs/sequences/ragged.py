@@ -15,10 +15,10 @@ from ..arrays.column import Array, Column
 from ..arrays.convert import Ragged, joined, to_column, to_lists
 from ..batch import Batch
 from ..classes.layout import Layout, Shape, classes_last, layout_of
-from ..settings import Reading, scalar
+from ..settings import InputOptions, scalar
 
 
-def classified_end_to_end(batch: Batch, reading: Reading) -> tuple[Batch, Layout | None]:
+def classified_end_to_end(batch: Batch, reading: InputOptions) -> tuple[Batch, Layout | None]:
     """Each pair of sequences is read as a batch of one would be. The layout is None where there are no rows."""
 
     @cache

@@ -18,7 +18,7 @@ from ...inputs.classes.classified import Classified
 from ...inputs.classes.labels import LABEL_TYPE, kind_of
 from ...inputs.names import two_spellings
 from ...inputs.roles import Inputs, Role
-from ...inputs.settings import Classes, Label, ReadingSettings, checked_threshold, choice, is_label, listed, whole
+from ...inputs.settings import Classes, Label, ReadingSettings, check_int, checked_threshold, choice, is_label, listed
 from ...present import Block, Note, Picture
 from ...present.class_views import confusion_details, confusion_picture
 from ...state.confusion import ConfusionCounts
@@ -91,14 +91,14 @@ class ConfusionMatrix(PerClassReads, Metric):
         y_true, y_pred, weights = (batch.arguments[name] for name in ("y_true", "y_pred", "sample_weight"))
         if (counted := counted_at_once(y_true, y_pred, weights, self._reading)) is None:
             return None
-        count, form, confusion = counted
-        return Sums.of_one((confusion,), count, 0, form)
+        count, schema, confusion = counted
+        return Sums.of_one((confusion,), count, 0, schema)
 
     def _prepare(self, batch: Batch) -> Rows:
         seen = Classified.of(batch, self._reading, elementwise=self._threshold is not None)
         rows, positive = Rows() if seen is None else seen.labels(self._threshold), self._reading.pos_label
-        if positive is not None and rows.form.get(LABEL_TYPE, kind_of(positive)) != kind_of(positive):
-            raise InputError(f"is {positive!r}, but the labels are {rows.form[LABEL_TYPE]}. Convert it.", "pos_label")
+        if positive is not None and rows.schema.get(LABEL_TYPE, kind_of(positive)) != kind_of(positive):
+            raise InputError(f"is {positive!r}, but the labels are {rows.schema[LABEL_TYPE]}. Convert it.", "pos_label")
         return rows
 
     def _tally(self, rows: Rows) -> Parts:
@@ -112,15 +112,15 @@ class ConfusionMatrix(PerClassReads, Metric):
 
     def _without_each(self, buckets: Sums, total: Sums) -> Sums:
         """Every key is read from the classes' counts, which are far fewer than the pairs of classes."""
-        counts = self._of(buckets)._class_counts().without_each(self._of(total)._class_counts())
-        return Sums((counts,), total.counts - buckets.counts, buckets.omitted_counts, total.form)
+        counts = self._with_state(buckets)._class_counts().without_each(self._with_state(total)._class_counts())
+        return Sums((counts,), total.counts - buckets.counts, buckets.omitted_counts, total.schema)
 
     def _is_consistent(self, state: Sums) -> bool:
         labels, declared = state.parts[0].labels, self._reading.labels()
         if self._reading.ignore is None and state.parts[0].places()[1].min() < 0:
             return False
         if not declared:
-            return bool(state.form.get(LABEL_TYPE) == kind_of(labels[0]))
+            return bool(state.schema.get(LABEL_TYPE) == kind_of(labels[0]))
         return bool(labels.dtype != object and 0 <= labels[0] <= labels[-1] < len(declared))
 
     def _confusion(self) -> tuple[ConfusionCounts, list[Label]]:
@@ -146,7 +146,7 @@ class ConfusionMatrix(PerClassReads, Metric):
         if self._reading.classes is not None:
             return self._reading.place(label) >= 0 and label != self._reading.ignore
         kind = kind_of(label)
-        return is_label(label) and label != self._reading.ignore and self._state().form.get(LABEL_TYPE, kind) == kind
+        return is_label(label) and label != self._reading.ignore and self._state().schema.get(LABEL_TYPE, kind) == kind
 
     def _axis(self, margins: Margins) -> tuple[Sequence[Any], Array]:
         """The labels of the matrix's rows and columns, and where in them each of the margins' places is."""
@@ -220,7 +220,7 @@ class ConfusionMatrix(PerClassReads, Metric):
         margins = self._margins()
         labels, table = [*margins.labels, self._reading.ignore], margins.table
         wrong = np.flatnonzero(margins.true != margins.predicted)
-        cells = wrong[np.lexsort([wrong, *-table.digits[wrong, 0].T.astype(np.int64)])[: whole("n", n, 0)]]
+        cells = wrong[np.lexsort([wrong, *-table.digits[wrong, 0].T.astype(np.int64)])[: check_int("n", n, 0)]]
         counts = amounts(Table(table.keys[cells], table.digits[cells], table.low).integers()[:, 0], table.unit)
         pairs = zip(margins.true[cells], margins.predicted[cells], counts.tolist(), strict=True)
         return [Confusion(labels[true], labels[predicted], count) for true, predicted, count in pairs]
@@ -266,7 +266,7 @@ class ConfusionMatrix(PerClassReads, Metric):
 
     def _details(self, level: float | None) -> list[Block]:
         blocks = confusion_details(self._margins(), self.labels, self.matrix, self.most_confused)
-        if self._state().form.get(LABEL_TYPE) == "strings" and (pair := two_spellings(self._margins().labels)):
+        if self._state().schema.get(LABEL_TYPE) == "strings" and (pair := two_spellings(self._parts()[0].labels)):
             remark = f"The labels {pair[0]!r} and {pair[1]!r} differ only in spelling, and count as different classes."
             blocks.append(Note(remark, warning=True))
         return blocks

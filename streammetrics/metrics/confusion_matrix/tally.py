@@ -6,9 +6,9 @@ import numpy as np
 
 from ... import kernels
 from ...inputs.arrays.convert import unwrapped
-from ...inputs.batch import Form, Rows
+from ...inputs.batch import Rows, Schema
 from ...inputs.classes.labels import LABEL_TYPE
-from ...inputs.settings import Reading
+from ...inputs.settings import InputOptions
 from ...state.confusion import ConfusionCounts
 from ...state.segments import extremes
 from ...state.table import Table, weight_digits
@@ -54,8 +54,8 @@ def confusion_of(rows: Rows) -> ConfusionCounts:
 
 
 def counted_at_once(
-    y_true: Any, y_pred: Any, weights: Any, reading: Reading
-) -> tuple[int, Form, ConfusionCounts] | None:
+    y_true: Any, y_pred: Any, weights: Any, reading: InputOptions
+) -> tuple[int, Schema, ConfusionCounts] | None:
     """The count, form and cells of a large batch of small integer labels, checked and counted in one pass.
 
     None for any other batch, and at any doubt. The general path then takes it, and words the error.
@@ -110,5 +110,5 @@ def counted_at_once(
     true, predicted = np.divmod(sums.keys, span)
     if skip:
         predicted[predicted == ignore] = -1
-    form: Form = {} if reading.classes else {LABEL_TYPE: "integers"}
-    return rows, form, ConfusionCounts.of(np.arange(span), true, predicted, sums)
+    schema: Schema = {} if reading.classes else {LABEL_TYPE: "integers"}
+    return rows, schema, ConfusionCounts.of(np.arange(span), true, predicted, sums)

@@ -19,7 +19,7 @@ from ...inputs.batch import Batch, Rows
 from ...inputs.classes.indicators import LABEL_COLUMNS, masks_entries, read_multilabel
 from ...inputs.names import index_names, order_by_name
 from ...inputs.roles import Inputs, Role
-from ...inputs.settings import DEFAULTS, Classes, Label, NanPolicy, Reading, checked_threshold, refuse
+from ...inputs.settings import DEFAULTS, Classes, InputOptions, Label, NanPolicy, checked_threshold, refuse
 from ...present import Block, Picture
 from ...present.class_views import per_class, per_class_picture
 from ...state.exact import per_cell, quotient, unbounded, where
@@ -84,7 +84,7 @@ class Multilabel(PerClassReads, Metric):
         class_axis: int = -1,
     ) -> None:
         given, names = to_lists(threshold), index_names(threshold)
-        if names and (order := order_by_name(names, Reading({"classes": classes}).labels(len(names)))):
+        if names and (order := order_by_name(names, InputOptions({"classes": classes}).labels(len(names)))):
             given = [given[at] for at in order]
         if isinstance(given, list | tuple):
             given = [checked_threshold(one, from_logits) for one in given]
@@ -120,14 +120,14 @@ class Multilabel(PerClassReads, Metric):
         return _parts_of(Outcomes(counts.cells, counts.tp, counts.fp, counts.fn, counts.known), None)
 
     def _is_consistent(self, state: Sums) -> bool:
-        columns, cells = int(state.form[LABEL_COLUMNS]), state.parts[0]
+        columns, cells = int(state.schema[LABEL_COLUMNS]), state.parts[0]
         most = MAX_LABELS if masks_entries(self._reading) else len(cells.keys)
         fits = len(self._reading.labels(columns)) == columns <= most
         return bool(fits and cells.within(0, 4 * columns) and cells.never_negative())
 
     def _class_counts(self) -> ClassCounts:
         state = self._state()
-        labels, table = self._reading.labels(state.form.get(LABEL_COLUMNS, 0)), state.parts[0]
+        labels, table = self._reading.labels(state.schema.get(LABEL_COLUMNS, 0)), state.parts[0]
         width = 4 * len(labels)
         outcomes = table.exact_by(table.cells() * width + table.keys, table.size * width).reshape(-1, 4)
         tn, fp, fn, tp = outcomes.T
@@ -142,7 +142,7 @@ class Multilabel(PerClassReads, Metric):
         return seen.labels
 
     def _can_be_label(self, label: Any) -> bool:
-        return self._reading.place(label, int(self._state().form.get(LABEL_COLUMNS, 2**63))) >= 0
+        return self._reading.place(label, int(self._state().schema.get(LABEL_COLUMNS, 2**63))) >= 0
 
     def _row_mean(self, key: str) -> Moments:
         return (
@@ -178,7 +178,7 @@ class Multilabel(PerClassReads, Metric):
     def _has_masked_entries(self) -> Any:
         if not masks_entries(self._reading) or not self.count:
             return False
-        table, labels = self._parts()[0], self._state().form[LABEL_COLUMNS]
+        table, labels = self._parts()[0], self._state().schema[LABEL_COLUMNS]
         return per_cell(unbounded(sums_within(table.exact(), table.edges))) * table.unit != labels * self._moments().w
 
     def _results(self) -> Results:

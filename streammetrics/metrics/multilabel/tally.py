@@ -10,7 +10,7 @@ from ...inputs.arrays.convert import unwrapped
 from ...inputs.batch import Rows
 from ...inputs.classes.classified import cut_for
 from ...inputs.classes.indicators import LABEL_COLUMNS, MASKED, Threshold
-from ...inputs.settings import Reading
+from ...inputs.settings import InputOptions
 from ...state.table import Table
 from ...threads import in_parts
 
@@ -30,7 +30,7 @@ def _cells(tp: Array, positives: Array, called: Array, rows: Array | int) -> Tab
     return Table.of_counts(None, counts)
 
 
-def count_at_once(y_true: Any, y_pred: Any, threshold: Threshold, reading: Reading) -> Outcomes | None:
+def count_at_once(y_true: Any, y_pred: Any, threshold: Threshold, reading: InputOptions) -> Outcomes | None:
     """A large matrix of scores with no weights, checked and counted in one pass. None at any doubt."""
     truth, scores = unwrapped(y_true), unwrapped(y_pred)
     if truth is None or scores is None or threshold is None or truth.size < _LARGE or reading.ignore in (0, 1):
@@ -86,7 +86,7 @@ def _per_row(flags: Array) -> Array:
 
 def count_sparse(rows: Rows) -> Outcomes:
     """A label's true negatives are all the rows, less those that have an entry for it."""
-    labels, entries = int(rows.form[LABEL_COLUMNS]), rows["entries"].tolist()
+    labels, entries = int(rows.schema[LABEL_COLUMNS]), rows["entries"].tolist()
     label, outcome = np.divmod(np.frombuffer(b"".join(entries), np.int64), 8)
     row = np.repeat(np.arange(rows.size), np.array([*map(len, entries)]) // 8)
     _, fp, fn, tp, masked = np.bincount(5 * row + outcome, minlength=5 * rows.size).reshape(-1, 5).T
