@@ -14,10 +14,10 @@ import streammetrics as sm
 from streammetrics.cli.live_page import LivePage
 from streammetrics.cli.live_status import Place
 from streammetrics.monitor import Alert, Monitor
-from streammetrics.monitor.evidence import steps_by_group
-from streammetrics.monitor.health import Feed
-from streammetrics.monitor.parts import WHOLE, parts_of
-from streammetrics.monitor.timeline import Memo
+from streammetrics.monitor.alerts.evidence import steps_by_group
+from streammetrics.monitor.alerts.health import Feed
+from streammetrics.monitor.alerts.parts import WHOLE, parts_of
+from streammetrics.monitor.alerts.timeline import Memo
 from streammetrics.stats import detectors
 
 from .harness import Row

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 from ..core.showing import shown
 from ..inputs.keys.times import duration
-from ..monitor.parts import Parts, parts_of, result_of
-from ..monitor.rule import Rule
-from ..monitor.timeline import Answer, Memo, Timeline
-from ..monitor.verdict import Fault, Period
+from ..monitor.alerts.parts import Parts, parts_of, result_of
+from ..monitor.alerts.rule import Rule
+from ..monitor.alerts.timeline import Answer, Memo, Timeline
+from ..monitor.alerts.verdict import Fault, Period
 from ..present import Series
 from ..stats.intervals import UNKNOWN, Interval
 

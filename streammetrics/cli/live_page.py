@@ -11,11 +11,11 @@ from ..core.showing import interval_name, sections
 from ..inputs.keys.times import DAY, SECOND, duration, duration_text
 from ..internal import main_keys, overall_of
 from ..monitor import Alert, Coverage, DriftAlert
-from ..monitor.health import Feed, length_text, moment_text
-from ..monitor.parts import WHOLE, order_of, result_of
-from ..monitor.rule import Rule
-from ..monitor.unlabelled import Reference
-from ..monitor.verdict import Judgement
+from ..monitor.alerts.health import Feed, length_text, moment_text
+from ..monitor.alerts.parts import WHOLE, order_of, result_of
+from ..monitor.alerts.rule import Rule
+from ..monitor.alerts.unlabelled import Reference
+from ..monitor.alerts.verdict import Judgement
 from ..present import Block, Facts, Grid, Heading, Lines, Link, Mark, Menu, Note, Series
 from . import live_status
 from .live_history import LEVEL, TIME_AXIS, Histories, History, Point, Scale

@@ -8,9 +8,9 @@ from typing import Any
 from ..compose.slice_views import window_span
 from ..core.result import NOT_NEGATIVE, SHARE
 from ..monitor import DriftAlert
-from ..monitor.health import Feed, moment_text
-from ..monitor.unlabelled import LEAST_SCORES, MEASURES, Reference, Scores, distributions_of, threshold_of
-from ..monitor.verdict import Judgement
+from ..monitor.alerts.health import Feed, moment_text
+from ..monitor.alerts.unlabelled import LEAST_SCORES, MEASURES, Reference, Scores, distributions_of, threshold_of
+from ..monitor.alerts.verdict import Judgement
 from ..present import Block, Heading, Headline, Lines, Mark, Note, Series, number
 from .live_history import TIME_AXIS, Histories, History, Point, Scale
 

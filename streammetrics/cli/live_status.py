@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
 from ..inputs.keys.times import SECOND, duration
-from ..monitor.health import Feed, length_text, moment_text
-from ..monitor.parts import WHOLE
-from ..monitor.rule import Rule
-from ..monitor.verdict import Fault, Judgement
+from ..monitor.alerts.health import Feed, length_text, moment_text
+from ..monitor.alerts.parts import WHOLE
+from ..monitor.alerts.rule import Rule
+from ..monitor.alerts.verdict import Fault, Judgement
 from ..present import Banner, Block, Grid, Link, Note, label
 from .live_history import History
 

@@ -13,9 +13,9 @@ from ..errors import InputError, require
 from ..integrations.prometheus import Collector
 from ..internal import results_of
 from ..monitor import Alert, DriftAlert, Monitor
-from ..monitor.health import Feed, moment_text
-from ..monitor.rule import Rule
-from ..monitor.unlabelled import MEASURES, Reference
+from ..monitor.alerts.health import Feed, moment_text
+from ..monitor.alerts.rule import Rule
+from ..monitor.alerts.unlabelled import MEASURES, Reference
 from ..present import Block, Note
 from . import options
 from .gates import Gate

@@ -12,11 +12,11 @@ from ..errors import InputError, require
 from ..inputs.settings import check_int
 from ..internal import members_by_prefix, overall_of, results_of
 from ..monitor import Monitor
-from ..monitor.health import KINDS, Feed
-from ..monitor.parts import WHOLE, current
-from ..monitor.rule import Rule, named_rules
-from ..monitor.unlabelled import LEAST_SCORES, Reference, Scores, distributions_of, threshold_of
-from ..monitor.verdict import STATUSES
+from ..monitor.alerts.health import KINDS, Feed
+from ..monitor.alerts.parts import WHOLE, current
+from ..monitor.alerts.rule import Rule, named_rules
+from ..monitor.alerts.unlabelled import LEAST_SCORES, Reference, Scores, distributions_of, threshold_of
+from ..monitor.alerts.verdict import STATUSES
 
 __all__ = ["Collector"]
 

@@ -17,22 +17,22 @@ from ..inputs.batch import Schema
 from ..inputs.keys.times import SECOND, duration, duration_text
 from ..inputs.settings import choice
 from ..internal import spec_of
-from .buffered import BufferedLog
-from .coverage import Coverage, by_window
-from .halves import LogCall
-from .health import Problem, problems
-from .ledger import Agreed, Replaced
-from .reading import MonitorReader, blaming
-from .rules import Rules, checked_template, default_call
-from .sqlite import SqliteStore
-from .store import Answer, Fact, Store
-from .values import jsonable
-from .view import View
-from .writing import MonitorWriter
+from .alerts.health import Problem, problems
+from .reading.coverage import Coverage, by_window
+from .reading.reader import MonitorReader, blaming
+from .reading.view import View
+from .settings import Settings, checked_template, default_call
+from .storage.ledger import Agreed, Replaced
+from .storage.sqlite import SqliteStore
+from .storage.store import Answer, Fact, Store
+from .storage.values import jsonable
+from .writing.buffered import BufferedLog
+from .writing.logged_rows import LogCall
+from .writing.writer import MonitorWriter
 
 
 class _Workings(NamedTuple):
-    rules: Rules
+    rules: Settings
     writer: MonitorWriter
     reader: MonitorReader
 
@@ -76,7 +76,7 @@ class Monitor:
 
     def _open(self, settings: Fact) -> _Workings:
         try:
-            rules = Rules(settings)
+            rules = Settings(settings)
         except (InputError, json.JSONDecodeError, UnicodeError, LookupError, TypeError, AttributeError) as error:
             raise self._store.damaged(f"bad settings: {error}") from None
         try:
@@ -200,7 +200,7 @@ def _now() -> int:
 def _store_at(path: str | os.PathLike[str], name: str | None, read_only: bool) -> Store:
     text = os.fspath(path)
     if re.match(r"postgres(ql)?://", text):
-        from .postgres import PostgresStore  # it needs psycopg
+        from .storage.postgres import PostgresStore  # it needs psycopg
 
         return PostgresStore(text, name, read_only)
     if re.match(r"\s*([\w+]{2,}://|postgres(ql)?:/)", text):  # it may hold a password, so it is not shown
@@ -219,7 +219,7 @@ def _by_stored_form(opened: _Workings, check: Callable[[Schema], Answer]) -> Ans
     return check(known)
 
 
-def _warn_of_short_keep(rules: Rules) -> None:
+def _warn_of_short_keep(rules: Settings) -> None:
     if (keep := spec_of(rules.window).keep) is not None and keep < rules.wait:
         warn(
             f"keep={duration_text(keep)!r} is shorter than wait={duration_text(rules.wait)!r}, so a label can come "

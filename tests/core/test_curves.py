@@ -123,7 +123,7 @@ def test_no_threshold_beats_the_best(options, merit):
 
 @pytest.mark.parametrize("weighted", [False, True])
 def test_a_thousand_classes_stay_under_128_mb(weighted):
-    rng, curves = np.random.default_rng(5), sm.Curves()
+    rng, curves = np.random.default_rng(5), sm.Curves(one_vs_rest=True)
     batch = rng.integers(0, 1000, 3000), rng.random((3000, 1000)), rng.random(3000) if weighted else None
     curves.empty().update(*batch)  # the compiler's memory is not ours
     tracemalloc.start()

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from streammetrics.monitor.postgres import PostgresStore
+from streammetrics.monitor.storage.postgres import PostgresStore
 
 from .server import Server, programs
 

@@ -10,7 +10,9 @@ import numpy as np
 import pytest
 
 import streammetrics as sm
-from streammetrics.monitor import Monitor, buffered, ledger
+from streammetrics.monitor import Monitor
+from streammetrics.monitor.storage import ledger
+from streammetrics.monitor.writing import buffered
 
 from .streams import START, counts, eventually, finished, label, one_pass, plain, predict, started, stream, template
 from .test_join import KINDS

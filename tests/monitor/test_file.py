@@ -13,7 +13,8 @@ from pathlib import Path
 import pytest
 
 import streammetrics as sm
-from streammetrics.monitor import Monitor, values
+from streammetrics.monitor import Monitor
+from streammetrics.monitor.storage import values
 
 from .streams import FORK, counts, finished, label, one_pass, predict, started, stream, template
 
@@ -86,7 +87,7 @@ def test_read_only(path):
 
 
 def test_a_writer_that_gets_no_turn_times_out_and_can_try_again(path, monkeypatch):
-    monkeypatch.setattr("streammetrics.monitor.sqlite.PATIENCE", 0.05)
+    monkeypatch.setattr("streammetrics.monitor.storage.sqlite.PATIENCE", 0.05)
     monitor = Monitor(path, template())
     with closing(sqlite3.connect(path)) as other:
         other.execute("BEGIN IMMEDIATE")

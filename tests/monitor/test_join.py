@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 
 import streammetrics as sm
-from streammetrics.monitor import Monitor, ledger, writing
+from streammetrics.monitor import Monitor
+from streammetrics.monitor.storage import ledger
+from streammetrics.monitor.writing import writer as writing
 
 from .streams import START, counts, label, one_pass, plain, predict, stream, template
 
@@ -160,7 +162,7 @@ def test_a_cell_is_read_in_one_go(place, monkeypatch, by):
     monitor = Monitor(place, window)
     monitor.log_predictions(range(50), scores, time=START, by=by)
     monitor.log_labels(range(50), [1] * 50)
-    monkeypatch.delattr("streammetrics.monitor.pairs.Pairs.split")
+    monkeypatch.delattr("streammetrics.monitor.storage.pairs.Pairs.split")
     assert monitor.snapshot() == window.update([1] * 50, scores, time=START, by=by)
 
 

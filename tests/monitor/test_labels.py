@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import streammetrics as sm
-from streammetrics.monitor import Monitor, writing
+from streammetrics.monitor import Monitor
+from streammetrics.monitor.writing import writer as writing
 
 from .streams import START, counts, label, one_pass, plain, predict, stream, template
 from .test_join import KINDS

@@ -15,8 +15,8 @@ from streammetrics.cli.live_history import Histories, Scale
 from streammetrics.cli.live_status import Place
 from streammetrics.cli.served import Served
 from streammetrics.monitor import Monitor
-from streammetrics.monitor.health import Feed
-from streammetrics.monitor.parts import WHOLE
+from streammetrics.monitor.alerts.health import Feed
+from streammetrics.monitor.alerts.parts import WHOLE
 
 HOUR = 3600
 

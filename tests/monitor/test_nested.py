@@ -7,7 +7,7 @@ from streammetrics.cli.live_page import LivePage
 from streammetrics.cli.live_status import Place
 from streammetrics.integrations.prometheus import Collector
 from streammetrics.monitor import Alert, Monitor
-from streammetrics.monitor.health import Feed
+from streammetrics.monitor.alerts.health import Feed
 
 
 def test_groups_inside_a_collection_are_judged():

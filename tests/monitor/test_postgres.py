@@ -9,7 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import streammetrics as sm
-from streammetrics.monitor import Monitor, posting
+from streammetrics.monitor import Monitor
+from streammetrics.monitor.writing import write_batch as posting
 
 from .server import PASSWORD
 from .streams import START, counts, plain

@@ -7,7 +7,9 @@ import pandas as pd
 import pytest
 
 import streammetrics as sm
-from streammetrics.monitor import Monitor, reading, writing
+from streammetrics.monitor import Monitor
+from streammetrics.monitor.reading import reader as reading
+from streammetrics.monitor.writing import writer as writing
 
 from .streams import START, counts, label, one_pass, plain, predict, stream, template
 

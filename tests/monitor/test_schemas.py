@@ -12,7 +12,8 @@ import numpy as np
 import pytest
 
 import streammetrics as sm
-from streammetrics.monitor import Monitor, values
+from streammetrics.monitor import Monitor
+from streammetrics.monitor.storage import values
 
 from .streams import counts, finished, label, one_pass, predict, started, stream
 

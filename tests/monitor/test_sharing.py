@@ -9,7 +9,9 @@ import numpy as np
 import pytest
 
 import streammetrics as sm
-from streammetrics.monitor import Monitor, ledger, writing
+from streammetrics.monitor import Monitor
+from streammetrics.monitor.storage import ledger
+from streammetrics.monitor.writing import writer as writing
 
 from .streams import (
     FORK,

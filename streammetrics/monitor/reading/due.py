@@ -1,0 +1,64 @@
+"""Predictions whose wait has ended, but whose default label no writer has stored yet. Readers apply it themselves."""
+
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterator, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from ...inputs.batch import Rows
+from ..storage.ledger import WAITING, Ledger
+from ..storage.pairs import Pairs, read
+from ..storage.store import PREDICTIONS, Count, Entry
+from ..writing.join import labelled, pairs_of
+from ..writing.logged_rows import schema_of
+from ..writing.write_batch import sorted_out
+
+
+class Due(NamedTuple):
+    """Those that were logged in one tick."""
+
+    version: tuple[int, Count]
+    size: int
+    pairs: dict[int, list[Pairs]]  # by pane, those that are accepted
+    joined: Counter[int]  # by pane
+    rows: Counter[int]  # by pane, those that the template counts
+
+
+def due_now(ledger: Ledger, known: dict[int, Due]) -> dict[int, Due]:
+    """By tick. Only those that differ from the `known` are read."""
+    rules, name = ledger.rules, WAITING[PREDICTIONS.name]
+    if rules.default is None:
+        return {}
+    counts = ledger.transaction.counts([name], -float("inf"), ledger.cutoff // rules.tick - 1)[name]
+    versions = {tick: (tick, count) for tick, count in counts.items() if count[0] > 0}
+    found = {
+        tick: known[tick] for tick, version in versions.items() if tick in known and known[tick].version == version
+    }
+    for first, last in runs([*versions], found):
+        by_tick = defaultdict(list)
+        for entry in ledger.transaction.unlabelled(first * rules.tick, (last + 1) * rules.tick):
+            by_tick[entry.logged // rules.tick].append(labelled(entry, rules.default))
+        found |= {tick: _due(ledger, versions[tick], entries) for tick, entries in by_tick.items()}
+    return dict(sorted(found.items()))
+
+
+def _due(ledger: Ledger, version: tuple[int, Count], entries: list[Entry]) -> Due:
+    def accept(matches: list[Pairs]) -> list[Rows]:
+        rows = read(ledger.rules.window, matches, grouped=False)
+        schema_of(rows, ledger.agreed.form)
+        return rows
+
+    accepted, rows = sorted_out(accept, pairs_of(entries))
+    due = Due(version, len(entries), {}, Counter(), rows)
+    for pairs in accepted:
+        due.pairs.setdefault(pairs.pane, []).append(pairs)
+        due.joined[pairs.pane] += len(pairs.preds)
+    return due
+
+
+def runs(keys: Sequence[int], known: Container[int]) -> Iterator[tuple[int, int]]:
+    """The first and last of each stretch of the sorted `keys` that are not known."""
+    for is_known, stretch in groupby(keys, known.__contains__):
+        if not is_known:
+            first, *others = stretch
+            yield first, max(others, default=first)
