@@ -69,6 +69,7 @@ class Spec(ABC):
     leaves: tuple[Leaf, ...]  # one for each metric inside
     empty: Any
     usage_per_row: float  # the most that one row adds to a state's `usage`
+    ignore: Any = None  # that a Collection applies to all its members
     depth = 0  # of containers
     can_expire = False  # whether a sum of states may count fewer rows than they do
 

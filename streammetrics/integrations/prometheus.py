@@ -152,7 +152,7 @@ def _groups(groups: GroupBy) -> list[tuple[Accumulator, dict[str, str]]]:
             name = f"by_{name or len(names)}"
         names.append(name)
     labelled = []
-    for (prefix, member), key in zip(members_by_prefix(groups).items(), groups.keys(), strict=True):
+    for (prefix, member), key in zip(members_by_prefix(groups), groups.keys(), strict=True):
         parts = ("" if part is None else str(part) for part in (key if isinstance(key, tuple) else (key,)))
         labelled.append((member, {"group": prefix[:-1], **dict(zip(names, parts, strict=False))}))
     return labelled

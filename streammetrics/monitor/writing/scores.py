@@ -20,7 +20,7 @@ SCORE_TYPE = "f8"
 
 def scores_template(window: Window) -> Window:
     inner = GroupBy(Distribution()) if "by" in spec_of(window).arguments else Distribution()
-    keep = None if spec_of(window).keep is None else duration_text(spec_of(window).keep)
+    keep = None if (kept := spec_of(window).keep) is None else duration_text(kept)
     return Window(inner, duration_text(spec_of(window).size), step=duration_text(spec_of(window).step), keep=keep)
 
 

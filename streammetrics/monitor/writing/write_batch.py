@@ -63,7 +63,7 @@ class WriteBatch:
         self._agreed.form = schema  # the model sets the form, so that a stray label cannot
         if "by" in spec_of(window).arguments:
             self._ledger.admit("groups", {cell.group for cell in cells}, max(panes))
-        if spec_of(window).keep is None or spec_of(window).keep > MAX_MEMBERS * spec_of(window).step:
+        if (keep := spec_of(window).keep) is None or keep > MAX_MEMBERS * spec_of(window).step:
             self._ledger.admit("panes", panes, max(panes))
 
     def _add_predictions(self, cells: dict[Cell, list[int]], columns: Columns) -> None:
