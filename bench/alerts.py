@@ -11,8 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import streammetrics as sm
-from streammetrics.cli.live_page import LivePage
-from streammetrics.cli.live_status import Place
+from streammetrics.cli.live import LivePage, Place
 from streammetrics.monitor import Alert, Monitor
 from streammetrics.monitor.alerts.evidence import steps_by_group
 from streammetrics.monitor.alerts.health import Feed

@@ -19,8 +19,7 @@ from ..monitor.alerts.unlabelled import MEASURES, Reference
 from ..present import Block, Note
 from . import options
 from .gates import Gate
-from .live_page import LivePage
-from .live_status import Place
+from .live import LivePage, Place
 
 
 class _Opened(NamedTuple):

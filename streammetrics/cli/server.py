@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 from ..errors import FormatError, InputError, MergeError
-from .live_status import Place
+from .live import Place
 from .served import Served
 
 

@@ -3,7 +3,7 @@
 A page is a list of blocks. Any string in a block is shown as it is, so callers escape nothing:
 
     blocks = [Banner("firing", "recall < 0.8", "bad"), Grid("", ["group", "value"], [[Link("<b>", "?group=1"), 0.5]])]
-    html = page("Title", [*blocks, *sections(accumulator)], tab="Firing", refresh=10)  # core.showing.sections
+    html = page("Title", [*blocks, *sections(accumulator)], tab="Firing")  # core.showing.sections
 """
 
 from .blocks import (

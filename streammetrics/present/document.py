@@ -1,4 +1,4 @@
-"""A whole HTML page: its style sheet, and the script with which a live one keeps up."""
+"""A whole HTML page, with its style sheet."""
 
 import base64
 import hashlib
@@ -29,7 +29,6 @@ nav a[aria-current] { color: white; background: #14579e; border-color: #14579e }
 .bad { --tone: #c01c28; --pale: #fde3e3 }
 .doubtful { --tone: #9a5800; --pale: #ffefcf }
 .good { --tone: #23753a; --pale: #e9f5ec }
-#lost { position: fixed; inset: 0 0 auto; z-index: 1; border-radius: 0 }
 figure, .headlines > div { padding: 12px; background: white; border: 1px solid #dde1e7; border-radius: 6px }
 main > div > figure { flex: 0 1 auto; overflow-x: auto }
 main > div > .chart { flex: 1 1 470px }
@@ -76,68 +75,26 @@ _CARDS = """@media (max-width: SCREENpx) {
     white-space: normal; overflow-wrap: anywhere }
 }
 """
-# The browser's own reload loses the place, so the new page is fetched and swapped in under the reader.
-_SCRIPT = """
-const every = 1000 * document.currentScript.dataset.seconds;
-let title = document.title, shown = new Date();
-const parts = () => [...document.querySelectorAll("main > div > *")];
-const nameOf = part => part.tagName + (part.querySelector("figcaption, thead") ?? part).textContent;
-function keyed() {
-  const uses = {};
-  return new Map(parts().map(part => [(uses[nameOf(part)] = (uses[nameOf(part)] ?? 0) + 1) + nameOf(part), part]));
-}
-function swap(fresh) {
-  const before = [...keyed()].map(([key, part]) => [key, part.getBoundingClientRect(), part.scrollLeft]);
-  const offset = scrollY, focused = document.activeElement?.getAttribute("href");
-  document.querySelector("main").replaceWith(fresh.querySelector("main"));
-  const after = keyed(), kept = before.filter(([key]) => after.has(key));
-  for (const [key, , left] of kept) after.get(key).scrollLeft = left;
-  const anchor = offset > 0 && kept.find(([, box]) => box.bottom > 0);
-  scrollTo(scrollX, anchor ? scrollY + after.get(anchor[0]).getBoundingClientRect().top - anchor[1].top : offset);
-  [...document.links].find(link => link.getAttribute("href") === focused)?.focus({preventScroll: true});
-}
-async function refresh() {
-  const lost = document.getElementById("lost");
-  try {
-    const answer = await fetch(location.href, {cache: "no-store", signal: AbortSignal.timeout(every + 30000)});
-    const text = await answer.text(), fresh = new DOMParser().parseFromString(text, "text/html");
-    if (!answer.headers.get("Content-Type")?.startsWith("text/html") || !fresh.querySelector("main")) {
-      throw new Error(text.slice(0, 300));
-    }
-    swap(fresh);
-    [document.title, title, shown, lost.hidden] = [fresh.title, fresh.title, new Date(), true];
-  } catch (error) {
-    const cause = error.name === "Error" ? error.message : "The server does not answer.";
-    lost.textContent = `Out of date: this page is from ${shown.toISOString().slice(0, 19)} UTC. ${cause}`;
-    [document.title, lost.hidden] = [`OUT OF DATE: ${title}`, false];
-  }
-  setTimeout(refresh, every);
-}
-setTimeout(refresh, every);
-"""
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
-def page(title: str, blocks: Iterable[Block], *, tab: str | None = None, refresh: int | None = None) -> str:
-    """A whole document, with nothing to fetch. `tab` is its title in the browser, where that differs.
+def page(title: str, blocks: Iterable[Block], *, tab: str | None = None, head: str = "", script: str = "") -> str:
+    """Return a whole document, with nothing to fetch. `tab` is its title in the browser, where that differs.
 
-    With `refresh`, it asks its own address for news every so many seconds, and says so when it gets none. Otherwise
-    it has no script.
+    `head` is more HTML for its head, and is not escaped. `script` is the only one that may run in it.
     """
-    policy, live = _POLICY, ""
-    if refresh is not None:
-        seconds, digest = max(round(refresh), 1), base64.b64encode(hashlib.sha256(_SCRIPT.encode()).digest()).decode()
+    policy = _POLICY
+    if script:
+        digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
         policy += f"; script-src 'sha256-{digest}'; connect-src 'self'"
-        live = f'<noscript><meta http-equiv="refresh" content="{seconds}"></noscript>'
-        live += f'<script data-seconds="{seconds}">{_SCRIPT}</script>'
-    lost = '<div id="lost" class="banner bad" role="alert" hidden></div>' if live else ""
+        head += f"<script>{script}</script>"
     return f"""<!doctype html>
 <html lang="en"><head><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="{policy}">
 <link rel="icon" href="data:,"><title>{escaped(title if tab is None else tab)}</title>
-<style>{_STYLE}{"".join(map(_cards, TABLE_WIDTHS))}</style>{live}</head>
-<body>{lost}<main><h1>{escaped(title)}</h1>
+<style>{_STYLE}{"".join(map(_cards, TABLE_WIDTHS))}</style>{head}</head>
+<body><main><h1>{escaped(title)}</h1>
 {fragment(blocks)}
 </main></body></html>
 """

@@ -11,8 +11,8 @@ import pytest
 
 import streammetrics as sm
 from streammetrics.cli.gates import parse_gate
-from streammetrics.cli.live_history import Histories, Scale
-from streammetrics.cli.live_status import Place
+from streammetrics.cli.live import Place
+from streammetrics.cli.live.history import Histories, Scale
 from streammetrics.cli.served import Served
 from streammetrics.monitor import Monitor
 from streammetrics.monitor.alerts.health import Feed

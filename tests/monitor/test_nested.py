@@ -3,8 +3,7 @@
 from prometheus_client import CollectorRegistry
 
 import streammetrics as sm
-from streammetrics.cli.live_page import LivePage
-from streammetrics.cli.live_status import Place
+from streammetrics.cli.live import LivePage, Place
 from streammetrics.integrations.prometheus import Collector
 from streammetrics.monitor import Alert, Monitor
 from streammetrics.monitor.alerts.health import Feed

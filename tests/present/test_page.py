@@ -6,8 +6,6 @@ import re
 import shutil
 import subprocess
 import sys
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
@@ -15,7 +13,7 @@ import pytest
 import streammetrics as sm
 from streammetrics import present
 from streammetrics.core.showing import sections
-from streammetrics.present import Banner, Dots, Grid, Heading, Lines, Link, Mark, Menu, Note, Series
+from streammetrics.present import Banner, Dots, Grid, Heading, Lines, Link, Mark, Menu, Series
 from streammetrics.present.axes import number_axis, time_axis
 
 from .conftest import AS_SHOWN, ODD_LABELS
@@ -70,38 +68,6 @@ def test_nothing_is_cut_or_tiny_at_any_width(browser, odd):
         assert min(page.evaluate("[...document.querySelectorAll('.dots svg')].map(one => one.clientHeight)")) > 0
 
 
-def test_a_refresh_keeps_the_place_and_says_when_it_fails(browser):
-    tables = [Grid(f"table {at}", ["n"], [[at]] * 9) for at in range(20)]
-    answer = [200, "text/html", present.page("First", tables, refresh=1)]
-
-    # In one step, since a refresh may replace the element between two.
-    where = "document.querySelectorAll('figcaption')[9].getBoundingClientRect().top"
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            self.send_response_only(answer[0])
-            self.send_header("Content-Type", answer[1])
-            self.end_headers()
-            self.wfile.write(answer[2].encode())
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        page = browser.new_page(viewport={"width": 390, "height": 600})
-        try:
-            page.goto(f"http://127.0.0.1:{server.server_port}/")
-            page.evaluate("scrollTo(0, 2000)")
-            place = page.evaluate(where)
-            answer[2] = present.page("Second", [Note("news " * 200), *tables], refresh=1)
-            page.get_by_text("Second").wait_for()
-            assert page.title() == "Second" and abs(page.evaluate(where) - place) <= 1
-            answer[:] = 500, "text/plain", "<b>gone"
-            page.get_by_text("<b>gone").wait_for()
-            assert page.title() == "OUT OF DATE: Second" and page.get_by_text("table 9").count()
-        finally:
-            page.close()
-            server.shutdown()
-
-
 def test_undefined_values_are_gaps_and_never_nan():
     window = sm.Window(sm.Collection(sm.ConfusionMatrix(threshold=0.5), sm.Curves()), "1m")
     window.update([1, 1, 0, 1, 1, 0], [0.9, 0.9, 0.1, 0.9, 0.9, 0.1], time=range(0, 360, 60))
@@ -143,11 +109,6 @@ def test_notebooks_get_escaped_tables(odd):
     html = odd._repr_html_()
     assert "<table>" in html and "&lt;b&gt;x&lt;/b&gt;" in html
     assert "<script" not in html and "<style" not in html
-
-
-def test_a_page_reloads_only_when_asked():
-    assert '<meta http-equiv="refresh" content="5">' in present.page("", [], refresh=5)
-    assert "refresh" not in present.page("", [])
 
 
 def test_without_matplotlib_the_page_has_charts_and_plot_names_the_extra():

@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from ..compose.slice_views import window_span
-from ..core.result import NOT_NEGATIVE, SHARE
-from ..monitor import DriftAlert
-from ..monitor.alerts.health import Feed, moment_text
-from ..monitor.alerts.unlabelled import LEAST_SCORES, MEASURES, Reference, Scores, distributions_of, threshold_of
-from ..monitor.alerts.verdict import Judgement
-from ..present import Block, Heading, Headline, Lines, Mark, Note, Series, number
-from .live_history import TIME_AXIS, Histories, History, Point, Scale
+from ...compose.slice_views import window_span
+from ...core.result import NOT_NEGATIVE, SHARE
+from ...monitor import DriftAlert
+from ...monitor.alerts.health import Feed, moment_text
+from ...monitor.alerts.unlabelled import LEAST_SCORES, MEASURES, Reference, Scores, distributions_of, threshold_of
+from ...monitor.alerts.verdict import Judgement
+from ...present import Block, Heading, Headline, Lines, Mark, Note, Series, number
+from .history import TIME_AXIS, Histories, History, Point, Scale
 
 _MEANINGS = {"psi": "Under 0.1 is small, and over 0.25 is large.", "js": "", "ks": ""}
 

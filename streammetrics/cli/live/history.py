@@ -7,14 +7,14 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
-from ..core.showing import shown
-from ..inputs.keys.times import duration
-from ..monitor.alerts.parts import Parts, parts_of, result_of
-from ..monitor.alerts.rule import Rule
-from ..monitor.alerts.timeline import Answer, Memo, Timeline
-from ..monitor.alerts.verdict import Fault, Period
-from ..present import Series
-from ..stats.intervals import UNKNOWN, Interval
+from ...core.showing import shown
+from ...inputs.keys.times import duration
+from ...monitor.alerts.parts import Parts, parts_of, result_of
+from ...monitor.alerts.rule import Rule
+from ...monitor.alerts.timeline import Answer, Memo, Timeline
+from ...monitor.alerts.verdict import Fault, Period
+from ...present import Series
+from ...stats.intervals import UNKNOWN, Interval
 
 LEVEL = 0.95
 TIME_AXIS = "end of the window (UTC)"

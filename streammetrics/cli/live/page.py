@@ -4,23 +4,23 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from .. import present
-from ..compose.slice_views import window_span
-from ..core.result import badness
-from ..core.showing import interval_name, sections
-from ..inputs.keys.times import DAY, SECOND, duration, duration_text
-from ..internal import main_keys, overall_of
-from ..monitor import Alert, Coverage, DriftAlert
-from ..monitor.alerts.health import Feed, length_text, moment_text
-from ..monitor.alerts.parts import WHOLE, order_of, result_of
-from ..monitor.alerts.rule import Rule
-from ..monitor.alerts.unlabelled import Reference
-from ..monitor.alerts.verdict import Judgement
-from ..present import Block, Facts, Grid, Heading, Lines, Link, Mark, Menu, Note, Series
-from . import live_status
-from .live_history import LEVEL, TIME_AXIS, Histories, History, Point, Scale
-from .live_scores import ScoreSection, members_of
-from .live_status import ALL, Place, name_of, worst_first
+from ...compose.slice_views import window_span
+from ...core.result import badness
+from ...core.showing import interval_name, sections
+from ...inputs.keys.times import DAY, SECOND, duration, duration_text
+from ...internal import main_keys, overall_of
+from ...monitor import Alert, Coverage, DriftAlert
+from ...monitor.alerts.health import Feed, length_text, moment_text
+from ...monitor.alerts.parts import WHOLE, order_of, result_of
+from ...monitor.alerts.rule import Rule
+from ...monitor.alerts.unlabelled import Reference
+from ...monitor.alerts.verdict import Judgement
+from ...present import Block, Facts, Grid, Heading, Lines, Link, Mark, Menu, Note, Series
+from . import status
+from .document import document
+from .history import LEVEL, TIME_AXIS, Histories, History, Point, Scale
+from .scores import ScoreSection, members_of
+from .status import ALL, Place, name_of, worst_first
 
 _RANGES = ("1h", "6h", "1d", "3d", "7d", "30d", "90d")
 _MOST_GROUPS, _MOST_LINES = 100, 3
@@ -37,15 +37,15 @@ class LivePage:
 
     def html(self, feed: Feed, place: Place, notes: list[Block]) -> str:
         findings = {name: rule._unattended(rule._findings, feed) for name, rule in self._alerts.items()}
-        banners = live_status.banners(feed, findings)
-        blocks: list[Block] = [*banners, *live_status.fault_tables(findings, place), *notes]
+        banners = status.banners(feed, findings)
+        blocks: list[Block] = [*banners, *status.fault_tables(findings, place), *notes]
         if not self._alerts:
             blocks.append(Note("No alert is set. Start the server with --alert to have the metrics judged."))
         if feed.view.panes:
             blocks += self._over_time(feed, findings, place)
         counts = [(key.replace("_", " "), f"{count:,}") for key, count in feed.view.stats.items()]
         blocks += [Facts("Since the start", counts), Note(f"As of {moment_text(feed.now() // SECOND * SECOND)}.")]
-        return present.page(self._name, blocks, tab=live_status.tab(self._name, banners), refresh=self._refresh)
+        return document(self._name, blocks, status.tab(self._name, banners), self._refresh)
 
     def _over_time(self, feed: Feed, findings: Mapping[str, Judgement], place: Place) -> list[Block]:
         judged = feed.window_to_judge(30).last
@@ -70,7 +70,7 @@ class LivePage:
             earlier = [
                 block
                 for name, rule in alerts.items()
-                for block in live_status.earlier_trouble(name, rule, findings[name], history, place)
+                for block in status.earlier_trouble(name, rule, findings[name], history, place)
             ]
             blocks += [block for block in earlier if isinstance(block, Note)]
             for key in keys:

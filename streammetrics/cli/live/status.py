@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
-from ..inputs.keys.times import SECOND, duration
-from ..monitor.alerts.health import Feed, length_text, moment_text
-from ..monitor.alerts.parts import WHOLE
-from ..monitor.alerts.rule import Rule
-from ..monitor.alerts.verdict import Fault, Judgement
-from ..present import Banner, Block, Grid, Link, Note, label
-from .live_history import History
+from ...inputs.keys.times import SECOND, duration
+from ...monitor.alerts.health import Feed, length_text, moment_text
+from ...monitor.alerts.parts import WHOLE
+from ...monitor.alerts.rule import Rule
+from ...monitor.alerts.verdict import Fault, Judgement
+from ...present import Banner, Block, Grid, Link, Note, label
+from .history import History
 
 ALL = "all"
 _MOST_FAULTS = 10
