@@ -12,8 +12,8 @@ import streammetrics as sm
 from ..errors import InputError
 from ..sources.columns import Columns, quoted_names
 from ..sources.files import Reader, log
+from ..sources.formats.text import File
 from ..sources.labels import parse_labels
-from ..sources.text import File
 from .classes import Sample, check_score_name, class_names, compare_labels, stems, two_classes
 
 _MEANINGLESS = {

@@ -18,8 +18,8 @@ from ..sources.chunk import Chunk, Field, is_nested
 from ..sources.column_types import ColumnTypes
 from ..sources.columns import Columns, fold, quoted_names
 from ..sources.files import Reader, log, read
+from ..sources.formats.text import File
 from ..sources.labels import Labels, parse_labels
-from ..sources.text import File
 
 T = TypeVar("T")
 

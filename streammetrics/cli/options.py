@@ -15,7 +15,7 @@ import streammetrics as sm
 from ..errors import FormatError, InputError, require
 
 if TYPE_CHECKING:
-    from ..sources.text import File
+    from ..sources.formats.text import File
 
 
 def positive(text: str) -> int:

@@ -20,8 +20,8 @@ from . import feeding, formats
 from .chunk import Chunk, end_to_end
 from .column_types import ColumnTypes
 from .columns import A, Columns
+from .formats.text import File
 from .labels import ReadAgain
-from .text import File
 
 T = TypeVar("T")
 Reader = Callable[[File, Columns], Iterator[Chunk]]

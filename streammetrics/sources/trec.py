@@ -9,14 +9,15 @@ import pyarrow.compute as pc
 
 from ..errors import InputError
 from ..internal import spec_of
-from . import formats, text
+from . import formats
 from .chunk import Chunk, Field, Where, end_to_end, first, numbered
 from .columns import A, MissingColumn, counted, quoted
 from .files import log
+from .formats import text
+from .formats.text import File
 from .labels import tidied
 from .numbers import NUMBER, Numbers, matches
 from .queries import runs
-from .text import File
 
 _QRELS = ("query", "iteration", "document", "grade")
 _RUN = ("query", "Q0", "document", "rank", "score", "tag")

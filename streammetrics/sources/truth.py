@@ -9,13 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..errors import InputError
-from . import formats, numpy_files
+from . import formats
 from .chunk import Chunk, Field, Where, concatenated, end_to_end, is_nested
 from .columns import Columns, MissingColumn, counted, quoted
 from .extensions import ordinary
 from .files import log
+from .formats import numpy_files
+from .formats.text import File
 from .labels import as_ids
-from .text import File
 
 MOST_BYTES = 4 << 30  # of the truth's named columns, and again of the predictions' ids
 

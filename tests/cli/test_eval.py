@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import streammetrics as sm
-from streammetrics.sources import text
+from streammetrics.sources.formats import text
 
 PETS = "y,guess,p_cat,p_dog,w,t\ncat,cat,0.8,0.2,1,2024-01-01\ndog,cat,0.6,0.4,3,2024-01-02\n"
 RARE = "y,p0,p1\n0,.6,.4\n1,.3,.7\n1,.8,.2\n0,.9,.1\n0,.1,.9\n"

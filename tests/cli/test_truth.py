@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 
 import streammetrics as sm
-from streammetrics.sources import text, truth
+from streammetrics.sources import truth
+from streammetrics.sources.formats import text
 
 TRUTH, GUESSES = "id,label\n1,cat\n2,dog\n3,dog\n", "id,label\n3,dog\n1,cat\n2,cat\n"
 JOIN = "eval guesses --truth truth --on id --true label --pred label --json"

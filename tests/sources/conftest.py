@@ -1,6 +1,7 @@
 import pytest
 
-from streammetrics.sources import files, text
+from streammetrics.sources import files
+from streammetrics.sources.formats import text
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import streammetrics as sm
-from streammetrics.sources import json_records, numpy_files, workbooks
+from streammetrics.sources.formats import json_records, numpy_files, workbooks
 
 LABELS, SCORES = [0, 1, 1], [[0.75, 0.25], [0.5, 0.5], [0.0, 1.0]]
 EXPECTED = sm.LogLoss().update(LABELS, SCORES)

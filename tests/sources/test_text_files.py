@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import streammetrics as sm
-from streammetrics.sources import delimited, text
+from streammetrics.sources.formats import delimited, text
 
 HEADER = "id,country,label,score\n"
 BODY = "1,Österreich,1,0.9\n2,NA,0,0.65\n3,New Zealand,0,0.125\n4,NA,1,0.4\n"

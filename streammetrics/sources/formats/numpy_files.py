@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..errors import InputError
-from . import frames
-from .chunk import Chunk, numbered
-from .columns import find, quoted_names
+from ...errors import InputError
+from .. import frames
+from ..chunk import Chunk, numbered
+from ..columns import find, quoted_names
 from .text import File
 
 MOST_BYTES = 4 << 30  # of the named arrays of an .npz, which cannot be mapped into memory as an .npy is

@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from ..errors import InputError
-from .chunk import Chunk, first, numbered
-from .columns import counted, find, fold, quoted
+from ...errors import InputError
+from ..chunk import Chunk, first, numbered
+from ..columns import counted, find, fold, quoted
 from .text import LONGEST_ROW, File, line_count
 
 _DELIMITERS = "\t,;|"

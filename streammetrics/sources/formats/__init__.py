@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from ..errors import InputError
+from ...errors import InputError
+from ..chunk import Chunk
 from . import delimited, json_records, numpy_files, parquet, text, workbooks
-from .chunk import Chunk
 from .text import File
 
 _NOT_READ = {

@@ -8,10 +8,10 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
-from ..errors import InputError, require
+from ...errors import InputError, require
+from ..chunk import Chunk
+from ..columns import MissingColumn, quoted_names
 from . import delimited
-from .chunk import Chunk
-from .columns import MissingColumn, quoted_names
 from .text import File
 
 MOST_BYTES = 512 << 20  # unpacked, since a whole sheet is held in memory

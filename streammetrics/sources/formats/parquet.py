@@ -7,10 +7,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..errors import InputError
-from . import frames
-from .chunk import Chunk, numbered
-from .columns import find_paths
+from ...errors import InputError
+from .. import frames
+from ..chunk import Chunk, numbered
+from ..columns import find_paths
 from .text import File
 
 _OPTIONS = {

@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
-from ..errors import InputError
+from ...errors import InputError
+from ..chunk import Chunk, Where, numbered
+from ..columns import find_paths, fold, quoted
 from . import text
-from .chunk import Chunk, Where, numbered
-from .columns import find_paths, fold, quoted
 from .text import File, line_count
 
 MOST_BYTES = 256 << 20  # of an array, which is parsed whole

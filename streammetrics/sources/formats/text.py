@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ..errors import InputError
-from .columns import counted
+from ...errors import InputError
+from ..columns import counted
 
 BLOCK_BYTES = 4 << 20
 LONGEST_ROW = 64 << 20
