@@ -1,5 +1,6 @@
 import datetime as dt
 import queue
+import signal
 import subprocess
 import sys
 import time
@@ -14,7 +15,20 @@ from streammetrics.monitor import Monitor
 from streammetrics.monitor.storage import ledger
 from streammetrics.monitor.writing import buffered
 
-from .streams import START, counts, eventually, finished, label, one_pass, plain, predict, started, stream, template
+from .streams import (
+    START,
+    counts,
+    eventually,
+    finished,
+    label,
+    one_pass,
+    plain,
+    predict,
+    running,
+    started,
+    stream,
+    template,
+)
 from .test_join import KINDS
 
 
@@ -138,3 +152,59 @@ def test_the_queue_is_written_when_python_exits(path):
     code = "import sys, streammetrics.monitor as m; m.Monitor(sys.argv[1]).buffered('1h').log_labels(1, 1)"
     subprocess.run([sys.executable, "-c", code, path], check=True, timeout=120)
     assert counts(monitor) == {"pending_labels": 1}
+
+
+_SERVICE = """
+import itertools, os, signal, sys, time, streammetrics.monitor as m
+{before}
+log = m.Monitor(sys.argv[1]).buffered("1h")
+{after}
+for name in itertools.count():
+    log.log_labels(name, 1)
+    os.write(1, b"%d\\n" % (name + 1))
+    time.sleep({pause} if name >= 499 else 0)
+"""
+_CHAINED = "old = signal.signal(15, lambda *given: (old(*given), time.sleep(0.5), sys.exit(7)))"
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "pause", "status"),
+    [
+        ("", "", 100, -signal.SIGTERM),
+        ("", "", 0, -signal.SIGTERM),
+        ("signal.signal(15, lambda *_: sys.exit(7))", "", 100, 7),
+        ("", _CHAINED, 100, 7),
+    ],
+    ids=["idle", "busy", "own handler", "own handler that calls the one before"],
+)
+def test_the_queue_is_written_on_sigterm(server, before, after, pause, status):
+    monitor, code = Monitor(url := server.fresh_url(), plain()), _SERVICE.format(**locals())
+    with running(sys.executable, "-c", code, url, stdout=subprocess.PIPE) as service:
+        assert "500\n" in service.stdout
+        service.terminate()
+        if status < 0:
+            service.terminate()  # as when its group gets the signal too
+        accepted = int(["500", *service.stdout][-1])
+        assert service.wait(60) == status
+    assert accepted <= monitor.stats()["pending_labels"] <= accepted + 1
+
+
+def test_closing_the_last_log_restores_the_default_handler(path):
+    before = signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    with Monitor(path, plain()).buffered():
+        assert callable(signal.getsignal(signal.SIGTERM))
+    assert signal.signal(signal.SIGTERM, before) is signal.SIG_DFL
+
+
+def _log_and_return(monitor, log=None):
+    log = log or monitor.buffered("1h")
+    for name in range(500):
+        log.log_labels(name, 1)
+
+
+@pytest.mark.parametrize("inherits", [False, True])
+def test_a_worker_that_ends_normally_writes_its_queue(place, inherits):
+    monitor = Monitor(place, plain())
+    with monitor.buffered("1h") as log:
+        assert finished(started(_log_and_return, monitor, log if inherits else None))
+    assert counts(monitor) == {"pending_labels": 500}

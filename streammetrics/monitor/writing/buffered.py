@@ -1,14 +1,11 @@
 """Log calls that only check and queue, for request handlers and event loops. A thread does the writing."""
 
-import atexit
-import os
 import queue
 import threading
 import time as clocks
-import weakref
 from collections import deque
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from itertools import chain, groupby, islice
 from operator import attrgetter
 from typing import Any, NamedTuple, Self
@@ -23,6 +20,7 @@ from ...inputs.settings import check_int, choice
 from ..reading.reader import MonitorReader, blaming
 from ..settings import Settings
 from ..storage.store import LABELS, Store
+from . import exits
 from .logged_rows import LogCall, LoggedRows
 from .single_rows import Row, RowKind
 from .writer import WHOLE_CALL, MonitorWriter
@@ -59,9 +57,10 @@ class BufferedLog:
         self._is_closed = False
         self._set_clock()
         self._start_afresh()
-        _OPEN.add(self)
+        exits.watch(self, BufferedLog._start_afresh)
 
     def _start_afresh(self) -> None:
+        """Begin with an empty queue. After a fork the thread stays in the parent, which writes what was queued."""
         self._queue: list[_Queued] = []
         self._unwritten = deque[_Queued]()  # they have left the queue, and are still to be stored
         self._rows = 0  # in both
@@ -133,10 +132,13 @@ class BufferedLog:
                 thread = threading.Thread(target=self._run, name="streammetrics log", daemon=True)
                 thread.start()
                 self._thread = thread
+                exits.watch_worker()
             if self._rows <= self._max_rows // 2 < self._rows + queued.size:
                 self._wake.set()
             self._queue.append(queued)
             self._rows += queued.size
+        if exits.is_ending:
+            self.flush()
 
     # Writing
 
@@ -216,7 +218,10 @@ class BufferedLog:
             self._room.notify_all()
         if self._thread is not None:
             self._thread.join()
-        self.flush()
+        try:
+            self.flush()
+        finally:
+            exits.forget(self)
 
     def __enter__(self) -> Self:
         return self
@@ -254,23 +259,3 @@ def _as_halves(calls: Sequence[_Queued], known: Schema) -> LoggedRows:
         calls=[call for part in parts for call in part.calls],
         checked_against=first.checked_against if are_checked_alike else None,
     )
-
-
-_OPEN: "weakref.WeakSet[BufferedLog]" = weakref.WeakSet()
-
-
-@atexit.register
-def _close_all() -> None:
-    with ExitStack() as closing:  # one that fails must not stop the others
-        for log in [log for log in _OPEN if not log._is_closed]:
-            closing.callback(log.close)
-
-
-def _in_child() -> None:
-    """The thread stayed in the parent, which writes what was queued."""
-    for log in list(_OPEN):
-        log._start_afresh()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_in_child)

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from ...compose.window import Window
-from ...fast.copies import NeedsFullCheck
+from ...fast.copies import Copier, NeedsFullCheck, copier_for
 from ...inputs.arguments import ABSENT
 from ...inputs.batch import Schema
-from ...inputs.keys.times import seconds_of
+from ...inputs.keys.times import SECOND
 from ...inputs.roles import SAFE_WEIGHTS, Safe
 from ...internal import spec_of
 from ..storage.store import LABELS, PREDICTIONS
@@ -36,104 +36,63 @@ class RowKind:
             uses[argument].append(safe)
         self.side, self.replace = LABELS if checked.argument == "y_true" else PREDICTIONS, replace
         arguments = ["y_true"] if self.side == LABELS else ["y_pred", "sample_weight", "time", "by", "unit"]
-        self._window, self._example = window, dict(zip(arguments, row[1:], strict=True))
-        self._copies = [copy_id, *(_copy_of(name, value, uses[name]) for name, value in self._example.items())]
-        self.timed = self._example.get("time") is not None
-        self._names = [*by] if isinstance(by := self._example.get("by"), dict) else None
+        example = dict(zip(arguments, row[1:], strict=True))
+        self._copiers = [_copier(name, value, uses[name]) for name, value in example.items()]
+        self._copies = [copy_id, *(copier.copy for copier in self._copiers)]
+        self._window, self._argument, self.timed = window, checked.argument, example.get("time") is not None
 
     def copy(self, row: Row) -> Row:
         return tuple(map(call, self._copies, row))
 
     def halves(self, rows: Sequence[Row], moments: Sequence[int], known: Schema) -> LoggedRows:
         """Copied rows as one call, which takes the general check. `moments` are when they were logged."""
-        ids, values, *more = zip(*rows, strict=True)
-        joined = LogCall(self._window, ids, next(iter(self._example)), _column(values))
+        ids, *copies = zip(*rows, strict=True)
+        values, *more = (copier.join(column, None) for copier, column in zip(self._copiers, copies, strict=True))
+        joined = LogCall(self._window, ids, self._argument, values)
         if self.side == LABELS:
             joined.check(known)
             return joined.labels(known, self.replace)
-        weights, times, by, units = map(_column, more)
-        by = by if self._names is None else dict(zip(self._names, by, strict=True))
-        times = times if self.timed else np.array(moments, "M8[us]")
+        weights, times, by, units = more
+        times = times if self.timed else np.array(moments) / SECOND
         return joined.predictions(weights, times, by, units, max(moments), known)._replace(timed=self.timed)
-
-
-def _column(values: Sequence[Any]) -> Any:
-    if values[0] is None or values[0] is ABSENT:
-        return values[0]
-    if type(values[0]) is tuple:
-        return tuple(map(_column, zip(*values, strict=True)))
-    return np.array(values, object if isinstance(values[0], str | dt.datetime) else None)
 
 
 def _copy_of_id(example: Any) -> Copy:
     if isinstance(example, str):
-        return _if(str.isprintable)  # so it is sound Unicode
+        return _only_if(str.isprintable, _itself)  # so it is sound Unicode
     if type(example) in (int, uuid.UUID) or isinstance(example, np.integer):
         return _itself
     raise NeedsFullCheck
 
 
-def _copy_of(argument: str, example: Any, uses: list[Any]) -> Copy:
-    if example is ABSENT or (example is None and argument not in ("y_true", "y_pred")):
-        return _itself
-    if None in uses:
+def _copier(argument: str, example: Any, uses: list[Any]) -> Copier:
+    """Return the copier that `update` has for such an argument, narrowed to one row that can be stored."""
+    is_side, is_given = argument in ("y_true", "y_pred"), example is not None and example is not ABSENT
+    if (None in uses and is_given) or (is_side and not is_given):
         raise NeedsFullCheck
-    safe: Safe = reduce(and_, uses)
-    if type(example) in (tuple, dict) and argument == "by":
-        return _copy_of_keys(example, safe)
-    if type(example) is np.ndarray and argument == "y_pred":
-        return _copy_of_vector(example, safe)
-    return _copy_of_scalar(example, safe)
-
-
-def _copy_of_scalar(example: Any, safe: Safe) -> Copy:
-    if type(example) in (bool, int, float):
-        return _if(safe.holds_number)
-    if isinstance(example, str):
-        return _if(lambda text: text.isprintable() and safe.holds_string(text))
-    if isinstance(example, np.generic) and example.dtype.kind in "biuf":
-        return _if(lambda number: safe.holds_number(number.item()))
-    if type(example) is dt.datetime and safe.times:
-        return _if(lambda moment: safe.holds_number(seconds_of(moment)))
-    raise NeedsFullCheck
-
-
-def _copy_of_vector(example: Any, safe: Safe) -> Copy:
-    shape, dtype = example.shape, example.dtype
-    if len(shape) != 1 or shape[0] < 2 or dtype.kind != "f":
+    if (copier := copier_for(example, reduce(and_, uses) if is_given else Safe(), not is_side)) is None:
         raise NeedsFullCheck
-
-    def copy(scores: Any) -> Any:
-        if scores.shape != shape or scores.dtype != dtype or not safe.holds_array(scores):
+    if copier.length is not None:
+        if argument != "y_pred" or type(example) is not np.ndarray or example.ndim != 1 or len(example) < 2:
             raise NeedsFullCheck
-        return scores.copy()
-
-    return copy
-
-
-def _copy_of_keys(example: Any, safe: Safe) -> Copy:
-    """A tuple or a dict of scalars, as a tuple."""
-    names = [*example] if type(example) is dict else None
-    parts = [*example.values()] if names else example
-    types, copies = [*map(type, parts)], [_copy_of_scalar(part, safe) for part in parts]
-
-    def copy(keys: Any) -> Any:
-        given = keys.values() if names else keys
-        if (names and [*keys] != names) or [*map(type, given)] != types:
-            raise NeedsFullCheck
-        return tuple(map(call, copies, given))
-
-    return copy
+        shape = example.shape  # of one row's class scores
+        return copier._replace(copy=_only_if(lambda scores: scores.shape == shape, copier.copy))
+    if is_side and isinstance(example, str):
+        return copier._replace(copy=_only_if(str.isprintable, copier.copy))
+    if isinstance(example, dt.datetime):  # a time with no zone may be refused where one with a zone is not
+        is_naive = example.tzinfo is None
+        return copier._replace(copy=_only_if(lambda moment: (moment.tzinfo is None) == is_naive, copier.copy))
+    return copier
 
 
 def _itself(value: Any) -> Any:
     return value
 
 
-def _if(holds: Callable[[Any], bool]) -> Copy:
-    def copy(value: Any) -> Any:
+def _only_if(holds: Callable[[Any], bool], copy: Copy) -> Copy:
+    def checked_copy(value: Any) -> Any:
         if not holds(value):
             raise NeedsFullCheck
-        return value
+        return copy(value)
 
-    return copy
+    return checked_copy
