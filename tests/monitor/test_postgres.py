@@ -12,8 +12,8 @@ import streammetrics as sm
 from streammetrics.monitor import Monitor
 from streammetrics.monitor.writing import write_batch as posting
 
-from .server import PASSWORD
-from .streams import START, counts, plain
+from .server import PASSWORD, Server
+from .streams import START, counts, eventually, plain
 
 
 @pytest.fixture
@@ -133,3 +133,63 @@ def test_a_later_schema_and_a_name_for_a_file_are_refused(server, url, path):
         Monitor(url)
     with pytest.raises(sm.InputError, match="name picks a monitor"):
         Monitor(path, plain(), name="fraud")
+
+
+def test_a_failover_is_followed_to_the_server_that_can_write(server):
+    old = Server("fsync=off")
+    old.start()
+    try:
+        for each in (old, server):
+            each.run("CREATE SCHEMA failover")
+            Monitor(f"{each.url}?options=-csearch_path%3Dfailover", plain())
+        url = f"{old.url}?options=-csearch_path%3Dfailover"
+        both, alone = Monitor(url.replace("/postgres?", f",127.0.0.1:{server.port}/postgres?")), Monitor(url)
+        both.log_labels(0, 1)
+
+        def demote(value):
+            old.run(f"ALTER SYSTEM SET default_transaction_read_only = {value}")
+            old.run("SELECT pg_reload_conf()")
+            eventually(lambda: old.run("SHOW default_transaction_read_only") == [(value,)])
+
+        demote("on")
+        both.log_labels([1, 2], [1, 1])
+        assert counts(Monitor(f"{server.url}?options=-csearch_path%3Dfailover")) == {"pending_labels": 2}
+        with pytest.raises(PermissionError, match=r"read-only.*can be made again"):
+            alone.log_labels(1, 1)
+        assert counts(alone) == {"pending_labels": 1}
+        demote("off")
+        alone.log_labels(1, 1)
+        assert counts(alone) == {"pending_labels": 2}
+    finally:
+        old.remove()
+
+
+def test_a_read_behind_a_table_lock_times_out(url, monkeypatch):
+    import psycopg
+
+    monkeypatch.setattr("streammetrics.monitor.storage.postgres.PATIENCE", 0.2)
+    monitor = Monitor(url, plain())
+    with psycopg.connect(url) as other:
+        other.execute("LOCK TABLE streammetrics_1_counts")
+        with pytest.raises(TimeoutError, match="held a lock"):
+            monitor.stats()
+    assert counts(monitor) == {}
+
+
+@pytest.mark.parametrize("encoding", ["SQL_ASCII", "LATIN1"])
+def test_a_database_of_another_encoding(server, encoding):
+    server.run(f"CREATE DATABASE {encoding} ENCODING '{encoding}' TEMPLATE template0")
+    url, texts = server.url.removesuffix("postgres") + encoding.lower(), ["Köln", "日本"]
+    window = plain(sm.GroupBy(sm.ConfusionMatrix()))
+    Monitor(url, window, name="größe").log_predictions(texts, texts, by=texts, time=START)
+    (monitor := Monitor(url)).log_labels(texts, texts)
+    assert monitor.snapshot() == window.update(texts, texts, by=texts, time=START)
+
+
+def test_an_error_does_not_show_that_the_password_is_the_name_of_the_user(url):
+    errors = []
+    for password in ("tester", "another"):
+        with pytest.raises(ConnectionError, match="authentication failed") as caught:
+            Monitor(url.replace(PASSWORD, password))
+        errors.append(str(caught.value))
+    assert errors[0] == errors[1]

@@ -11,12 +11,13 @@ from .postgres_tables import LOCKS, REGISTRY, PostgresTransaction
 from .store import PATIENCE, VERSION, Answer, Fact, Store, Transaction
 
 _DEFAULT_NAME = "default"
-_NOW = "SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint"
+_NOW = "SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint, current_setting('transaction_read_only')"
 # Unless the URL says otherwise. Without these, a host that vanishes would leave a call hanging for hours.
 _CONNECTION = {"connect_timeout": 10, "keepalives_idle": 30, "keepalives_interval": 10, "keepalives_count": 3}
+_CONNECTION["tcp_user_timeout"] = 60_000  # milliseconds. No keepalive is sent while data waits for an answer.
 # Every statement is meant to go by an index, and must do so even while the statistics still say that a table is empty.
 _PLANNING = "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL jit = off"
-_READ = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_PLANNING}"
+_WRITE = "BEGIN ISOLATION LEVEL READ COMMITTED"
 _RETRY = "The call can be made again: whatever it stored will count once"
 
 
@@ -46,13 +47,19 @@ class PostgresStore(Store):
         self.address, self.title = (self._url, name), name or _DEFAULT_NAME
         self.place = server if name is None else f"{name} in {server}"
 
-    def open(self, if_new: Callable[[int], Mapping[str, Fact]] | None, *, defaults: bool) -> Any:
-        with self._transaction(_READ):
+    def open(
+        self,
+        if_new: Callable[[int], Mapping[str, Fact]] | None,
+        *,
+        defaults: bool,
+        fill: Callable[[Transaction], None] | None = None,
+    ) -> Any:
+        with self._transaction(_read()):
             monitors = self._monitors()
         if self.address[1] is None:
             self._call_it(next(iter(monitors)) if if_new is None and len(monitors) == 1 else _DEFAULT_NAME)
         if self.title not in monitors and if_new is not None and not self.read_only:
-            monitors = self._create(if_new, defaults)
+            monitors = self._create(if_new, defaults, fill)
         self._choose(monitors)
         return self.read(lambda transaction: transaction.facts("settings")[0])
 
@@ -76,7 +83,9 @@ class PostgresStore(Store):
         self.check_version(monitors[self.title][1])
         self._number = monitors[self.title][0]
 
-    def _create(self, facts: Callable[[int], Mapping[str, Fact]], defaults: bool) -> dict[str, tuple[int, int]]:
+    def _create(
+        self, facts: Callable[[int], Mapping[str, Fact]], defaults: bool, fill: Callable[[Transaction], None] | None
+    ) -> dict[str, tuple[int, int]]:
         with self._transaction(_write()) as now:
             run = self._connection.execute
             run("SELECT pg_advisory_xact_lock(%s::integer, 0)", (LOCKS,))
@@ -90,6 +99,8 @@ class PostgresStore(Store):
                 transaction.create_tables(defaults)
                 for name, value in facts(now).items():
                     transaction.set_fact(name, value)
+                if fill is not None:
+                    fill(transaction)
             return self._monitors()
 
     def now(self) -> int:
@@ -97,7 +108,7 @@ class PostgresStore(Store):
             return self._begin("")
 
     def read(self, work: Callable[[Transaction], Answer]) -> Answer:
-        with self._transaction(_READ) as now:
+        with self._transaction(_read()) as now:
             return work(self._tables(now))
 
     @contextmanager
@@ -131,17 +142,24 @@ class PostgresStore(Store):
 
     def _begin(self, statements: str) -> int:
         if self._connection is not None:
-            with suppress(self._psycopg.OperationalError):  # it broke while it was idle, so nothing is in doubt
+            # It broke while it was idle, or a failover has made its server a standby. So nothing is in doubt.
+            with suppress(self._psycopg.OperationalError, self._psycopg.errors.ReadOnlySqlTransaction):
                 return self._time_after(statements)
             self.close()
-        self._connection = self._psycopg.connect(**_CONNECTION | self._parts, autocommit=True, prepare_threshold=None)
+        needs_primary = "," in self._parts.get("host", "") and not self.read_only
+        options = _CONNECTION | ({"target_session_attrs": "read-write"} if needs_primary else {}) | self._parts
+        options["client_encoding"] = "UTF8"  # An SQL_ASCII database would answer with bytes.
+        self._connection = self._psycopg.connect(**options, autocommit=True, prepare_threshold=None)
         return self._time_after(statements)
 
     def _time_after(self, statements: str) -> int:
         cursor = self._connection.execute(f"{statements}; {_NOW}")
         while cursor.nextset():
             pass
-        return int(cursor.fetchone()[0])
+        now, is_read_only = cursor.fetchone()
+        if is_read_only == "on" and statements.startswith(_WRITE):
+            raise self._psycopg.errors.ReadOnlySqlTransaction("it is a standby, or its transactions are read-only")
+        return int(now)
 
     def give_way(self) -> None:
         """Writers do not take turns here."""
@@ -160,9 +178,8 @@ class PostgresStore(Store):
             raise self._in_plain_words(error) from None
 
     def _in_plain_words(self, error: Any) -> Exception:
+        # Only an error in parsing the URL quotes the password. Masking it here would show which word it equals.
         state, cause = error.sqlstate or "", " ".join(str(error).split())
-        for secret in filter(None, map(self._parts.get, ("password", "sslpassword"))):
-            cause = cause.replace(secret, "***")
         is_lost = self._connection is None or self._connection.closed
         if is_lost or state == "42P01":
             self.close()
@@ -174,16 +191,23 @@ class PostgresStore(Store):
         return OSError(number, f"{problem} ({cause})", self.place)
 
 
+def _read() -> str:
+    return f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_PLANNING}; SET LOCAL lock_timeout = '{PATIENCE}s'"
+
+
 def _write() -> str:
     # A writer that hangs must not hold its rows for ever.
     limits = f"SET LOCAL lock_timeout = '{PATIENCE}s'; SET LOCAL idle_in_transaction_session_timeout = '{PATIENCE}s'"
-    return f"BEGIN ISOLATION LEVEL READ COMMITTED; {_PLANNING}; {limits}"
+    return f"{_WRITE}; {_PLANNING}; {limits}"
 
 
 _OS_ERRORS = {
-    "25006": (errno.EACCES, "The server is read-only"),
+    "25006": (errno.EACCES, f"The server is read-only. {_RETRY}"),
     "42501": (errno.EACCES, "The database user lacks a permission"),
     "42P01": (errno.ENOENT, "The monitor's tables are gone"),
     "53100": (errno.ENOSPC, f"The server's disk is full. {_RETRY}"),
-    "55P03": (errno.ETIMEDOUT, f"Another writer held some of these rows for {PATIENCE} seconds. {_RETRY}"),
+    "55P03": (
+        errno.ETIMEDOUT,
+        f"Another session held a lock on the monitor's tables or rows for {PATIENCE} seconds. {_RETRY}",
+    ),
 }
