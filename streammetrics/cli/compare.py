@@ -15,7 +15,6 @@ from ..internal import spec_of
 from ..present import page
 from . import options
 from .output import _print, add_require
-from .positive import with_positive_class
 
 _NUMBERS = [name for name in Difference._fields if name != "better"]
 
@@ -71,7 +70,7 @@ def _loaded(path: str) -> Any:
             f"{options.name_of(path)} has no units, so its rows cannot be paired. "
             "Evaluate again with --unit, or with a Jackknife."
         )
-    return with_positive_class(state.total() if isinstance(state, Window) else state)
+    return state.total() if isinstance(state, Window) else state
 
 
 def _finite(record: dict[str, Any]) -> dict[str, Any]:

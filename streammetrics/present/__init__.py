@@ -7,10 +7,12 @@ A page is a list of blocks. Any string in a block is shown as it is, so callers 
 """
 
 from .blocks import (
+    Answer,
     Banner,
     Block,
     Dots,
     Facts,
+    Fold,
     Grid,
     Heading,
     Headline,
@@ -22,19 +24,21 @@ from .blocks import (
     Note,
     Picture,
     Series,
-    label,
-    number,
+    Spot,
 )
 from .document import page
 from .drawing import draw
 from .markup import fragment
+from .spelling import in_words, label, labels, number, p_value, percent, rounded
 from .terminal import text
 
 __all__ = [
+    "Answer",
     "Banner",
     "Block",
     "Dots",
     "Facts",
+    "Fold",
     "Grid",
     "Heading",
     "Headline",
@@ -46,10 +50,16 @@ __all__ = [
     "Note",
     "Picture",
     "Series",
+    "Spot",
     "draw",
     "fragment",
+    "in_words",
     "label",
+    "labels",
     "number",
+    "p_value",
     "page",
+    "percent",
+    "rounded",
     "text",
 ]

@@ -74,19 +74,23 @@ def named_axis(names: Sequence[str]) -> Axis:
     return Axis(-0.3, max(len(names), 1) - 0.7, ticks)
 
 
-def time_axis(columns: Sequence[Any]) -> Axis:
-    """For seconds since 1970, with labels in UTC."""
-    low, high = _extent(columns) or (0.0, 0.0)
+def time_axis(columns: Sequence[Any], zone: dt.tzinfo = dt.UTC) -> Axis:
+    """For seconds since 1970. The ticks are at round times of the zone's own clock."""
+    first, last = _extent(columns) or (0.0, 0.0)
+    low, high = (_time(at).astimezone(zone).replace(tzinfo=dt.UTC).timestamp() for at in (first, last))
+    high = max(high, low + (last - first) / 2)  # a clock that is put back may even end before it starts
     if low == high:
-        return Axis(low - 1, high + 1, [(low, _time(low).strftime("%H:%M:%S\n%d %b %Y"))])
+        return Axis(first - 1, last + 1, [(first, _time(low).strftime("%H:%M:%S\n%d %b %Y"))])
     step = next((step for step in _STEPS if (high - low) / step < _MOST_TICKS - (step < 60)), None)
     if step is None:
         ticks = _month_ticks(_time(low), _time(high))
     else:
         places = [at * step for at in range(math.ceil(low / step), math.floor(high / step) + 1)]
         ticks = [(place, _time_label(_time(place), step)) for place in places]
-    margin = (high - low) / 50
-    return Axis(low - margin, high + margin, _without_repeats(ticks))
+    margin = (last - first) / 50
+    placed = {_time(place).replace(tzinfo=zone).timestamp(): text for place, text in ticks}
+    ticks = [(place, text) for place, text in placed.items() if first - margin <= place <= last + margin]
+    return Axis(first - margin, last + margin, _without_repeats(ticks))
 
 
 def _time(seconds: float) -> dt.datetime:

@@ -1,10 +1,12 @@
-"""What there is to show, as plain data, and how numbers and labels are spelt."""
+"""What there is to show, as plain data."""
 
+import datetime as dt
 import math
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
+
+from .spelling import number, printable
 
 _NO_LIMITS = (-math.inf, math.inf)
 
@@ -51,6 +53,22 @@ class Headline:
     value: str
     meaning: str = ""
     detail: str = ""
+    baseline: str = ""  # what a trivial model would get, as a sentence
+
+
+@dataclass(frozen=True)
+class Answer:
+    """The sentences that a page opens with, in larger type."""
+
+    title: str
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Blocks that a page hides until the title is clicked. On paper and in a terminal they are all there."""
+
+    title: str
+    blocks: Sequence["Block"]
 
 
 @dataclass(frozen=True)
@@ -100,6 +118,15 @@ class Mark:
 
 
 @dataclass(frozen=True)
+class Spot:
+    """A point of a picture that bears a letter, which a table explains."""
+
+    x: float
+    y: float
+    letter: str
+
+
+@dataclass(frozen=True)
 class Lines:
     title: str
     x_label: str
@@ -112,6 +139,12 @@ class Lines:
     limits: tuple[float, float] = _NO_LIMITS  # that the axis of values stays within
     bounds: Sequence[Mark] = ()  # horizontal
     onsets: Sequence[Mark] = ()  # vertical; one outside the x of the series is only named
+    spots: Sequence[Spot] = ()
+
+    def zone(self) -> dt.tzinfo | None:
+        """Return the time zone of the x values, or None if they are numbers."""
+        first = next((series.x[0] for series in self.series if len(series.x)), None)
+        return (first.tzinfo or dt.UTC) if isinstance(first, dt.datetime) else None
 
 
 @dataclass(frozen=True)
@@ -141,49 +174,11 @@ class Heatmap:
 
 
 Picture = Lines | Dots | Heatmap
-Block = Heading | Menu | Banner | Headline | Facts | Note | Grid | Picture
-
-
-def number(value: float) -> str:
-    if isinstance(value, int):
-        return f"{value:,}"
-    return f"{value:,.4f}" if value == 0 or 0.01 <= abs(value) < 1e12 else f"{value:#.4g}"
-
-
-def compact(amount: float) -> str:
-    """In about four characters, for a cell of a heat map."""
-    for scale, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
-        if max(scale * 0.9995, 1e4) <= amount < 1e12:
-            return f"{amount / scale:.3g}{suffix}"
-    return f"{amount:.0f}" if 100 <= amount < 1e4 else f"{amount:.3g}"
+Block = Heading | Menu | Banner | Answer | Headline | Fold | Facts | Note | Grid | Picture
 
 
 def text_of(name: str | Link) -> str:
     return name.text if isinstance(name, Link) else name
-
-
-def text_width(text: str) -> int:
-    """In a terminal's columns."""
-    spacing = (letter for letter in text if not unicodedata.combining(letter))
-    return sum(2 if unicodedata.east_asian_width(letter) in "WF" else 1 for letter in spacing)
-
-
-def printable(text: str) -> str:
-    """With newlines, escape codes and other invisible characters written as Python writes them."""
-    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
-
-
-def shortened(text: str, most: int) -> str:
-    # Long labels tend to differ at the end, so that is kept.
-    return text if len(text) <= most else f"{text[: most // 2 - 1]}...{text[2 - most // 2 :]}"
-
-
-def label(value: Any) -> str:
-    """A class or a group, quoted where its ends would not show."""
-    if isinstance(value, tuple):
-        return " / ".join(map(label, value))
-    text = str(value)
-    return shortened(text if text and text == text.strip() else repr(text), 60)
 
 
 def _cell(cell: Any, undefined: str | None) -> str:

@@ -14,11 +14,12 @@ import numpy as np
 
 from ..inputs.keys.times import seconds_of
 from .axes import Axis, finite, named_axis, number_axis, time_axis
-from .blocks import Dots, Heatmap, Lines, Picture, Series, compact, number, printable, shortened, text_width
+from .blocks import Dots, Heatmap, Lines, Picture, Series, Spot
 from .escaping import escaped, linked
+from .spelling import compact, number, printable, shortened_apart, text_width
 
-_COLOURS = ["#1f66b0", "#d9730d", "#2b8a3e", "#8a4fbf", "#0f98a8", "#8c564b", "#d1499c", "#5c6470", "#8f9100", "#111"]
-_ALARM, _GREY, _GRID = "#c01c28", "#6b7480", "#e3e6eb"
+_COLOURS = [f"var(--c{at})" for at in range(10)]  # page.css has them, for light and for dark
+_ALARM, _GREY, _GRID, _HEAT = "var(--red)", "var(--rule)", "var(--line)", "var(--heat)"
 _LETTER = 8  # pixels, enough for a character of a label in a wide font
 _DASHED = 'stroke-width="1.5" stroke-dasharray="5 4"'
 _ANY_NUMBER = (-math.inf, math.inf)
@@ -33,7 +34,7 @@ def chart(picture: Picture) -> str:
 
 def _svg(parts: Iterable[str], height: int, title: str = "") -> str:
     named = f' role="img" aria-label="{escaped(title)}"' if title else ""
-    look = 'font-size="12" fill="#3d4654" style="display: block; overflow: visible"'
+    look = 'font-size="12" fill="var(--faint)" style="display: block; overflow: visible"'
     return f'<svg width="100%" height="{height}" {look}{named}>{"".join(parts)}</svg>'
 
 
@@ -73,12 +74,12 @@ def _legend(entries: Iterable[tuple[str, str, str]]) -> str:
 
 
 def _lines(picture: Lines) -> str:
-    is_time = any(len(series.x) and isinstance(series.x[0], dt.datetime) for series in picture.series)
-    xs = [finite([*map(seconds_of, series.x)] if is_time else series.x) for series in picture.series]
+    zone = picture.zone()
+    xs = [finite([*map(seconds_of, series.x)] if zone else series.x) for series in picture.series]
     if picture.unit_square:
         across = up = number_axis([[0, 1]], (0, 1))
     else:
-        across = time_axis(xs) if is_time else number_axis(xs, _ANY_NUMBER)
+        across = time_axis(xs, zone) if zone else number_axis(xs, _ANY_NUMBER)
         up = number_axis([*_amounts(picture.series), [m.at for m in picture.bounds]], picture.limits, upright=True)
     if picture.x_names is not None:
         across = named_axis(picture.x_names)
@@ -94,6 +95,7 @@ def _lines(picture: Lines) -> str:
         parts.append(_line(series, across.percent(x), up, colour, picture.markers))
     if all(np.isnan(finite(series.values)).all() for series in picture.series):
         parts.append('<text x="50%" y="45%" text-anchor="middle">No value to draw</text>')
+    parts += [_spot(spot, across, up) for spot in picture.spots]
 
     alarm = f'stroke="{_ALARM}" {_DASHED}'
     parts += [_across(up.percent(mark.at), alarm) for mark in picture.bounds if up.low <= mark.at <= up.high]
@@ -110,6 +112,14 @@ def _lines(picture: Lines) -> str:
         f'<div style="padding: 12px {_overhang(across)}px {under}px {left}px">'
         f"{_svg(parts, 280 if picture.unit_square else 190, picture.title)}</div>"
         f'<div class="axis under">{escaped(picture.x_label)}</div>{_legend(legend)}'
+    )
+
+
+def _spot(spot: Spot, across: Axis, up: Axis) -> str:
+    x, y = f"{across.percent(spot.x):.2f}%", f"{100 - up.percent(spot.y):.2f}%"
+    return (
+        f'<circle cx="{x}" cy="{y}" r="8" fill="var(--card)" stroke="var(--ink)"/>'
+        f'<text x="{x}" y="{y}" dy="4" text-anchor="middle" fill="var(--ink)">{escaped(spot.letter)}</text>'
     )
 
 
@@ -179,7 +189,7 @@ def _heatmap(picture: Heatmap) -> str:
     size = len(picture.names)
     if not size:
         return ""
-    names = [shortened(name, 14 if name.isascii() else 8) for name in map(printable, picture.names)]
+    names = shortened_apart([*map(printable, picture.names)], 14 if all(map(str.isascii, picture.names)) else 9)
     margin = 8 + _LETTER * max(map(text_width, names))
     lying = margin * size <= 240  # whether the names of the columns fit side by side
     share, height = 100 / size, max(16, min(56, 300 // size))
@@ -197,14 +207,14 @@ def _heatmap(picture: Heatmap) -> str:
         box = f'x="{column * share:.2f}%" y="{row * share:.2f}%" width="{share:.2f}%" height="{share:.2f}%"'
         tip = f"<title>{escaped(f'{picture.names[row]} as {picture.names[column]}: {amount}')}</title>"
         # A root scale, or the small shares off the diagonal would all look white.
-        parts.append(f'<rect {box} fill="#0b4a8f" fill-opacity="{0.04 + 0.96 * depth:.2f}">{tip}</rect>')
+        parts.append(f'<rect {box} fill="{_HEAT}" fill-opacity="{0.04 + 0.96 * depth:.2f}">{tip}</rect>')
         if needed <= 440:
             roomy = ' class="roomy"' if needed > 330 else ""
             place = f'x="{(column + 0.5) * share:.2f}%" y="{(row + 0.5) * share:.2f}%" dy="4" text-anchor="middle"'
-            parts.append(f'<text {place} fill="{"white" if depth > 0.6 else "black"}"{roomy}>{amount}</text>')
+            parts.append(f'<text {place} fill="var(--{"on-heat" if depth > 0.7 else "ink"})"{roomy}>{amount}</text>')
     return (
         f'<div class="axis">{escaped(f"Rows are {picture.y_label}, and columns {picture.x_label}.")}</div>'
         f'<div style="padding: {24 if lying else margin}px 1px 8px {margin}px; min-width: {12 * size}px">'
         f"{_svg(parts, size * height, picture.title)}</div>"
-        f"{_legend([('■', '#0b4a8f', f'darker is a larger {picture.colour_label}')])}"
+        f"{_legend([('■', _HEAT, f'a stronger colour is a larger {picture.colour_label}')])}"
     )

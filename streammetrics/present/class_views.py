@@ -9,7 +9,9 @@ import numpy as np
 from ..inputs.arrays.column import Array
 from ..stats.margins import Margins
 from ..stats.per_class import AVERAGES, HEADLINE, ClassCounts, amounts, f1
-from .blocks import Block, Dots, Grid, Heatmap, Note, Series, label, number
+from .blocks import Block, Dots, Grid, Heatmap, Note, Series
+from .spelling import label, number
+from .spelling import labels as names_of
 
 _MOST_ROWS = 30
 _MOST_COLUMNS = 12
@@ -32,7 +34,7 @@ def per_class(seen: ClassCounts, noun: str) -> list[Block]:
     listed, title = _listed(seen, noun)
     support = amounts(listed.counts.tp + listed.counts.fn, seen.unit).tolist()
     ratios = [listed.ratios(formula, 0.0).tolist() for formula in HEADLINE.values()]
-    rows = [[*row] for row in zip(map(label, listed.labels), *ratios, support, strict=True)]
+    rows = [[*row] for row in zip(names_of(listed.labels), *ratios, support, strict=True)]
     rows += [
         [f"({average})", *(seen.average(formula, average, 0.0) for formula in HEADLINE.values()), None]
         for average in AVERAGES
@@ -49,7 +51,7 @@ def per_class(seen: ClassCounts, noun: str) -> list[Block]:
 def per_class_picture(seen: ClassCounts, noun: str) -> Dots:
     listed, title = _listed(seen, noun)
     series = [Series(name, np.array(listed.ratios(formula, math.nan))) for name, formula in HEADLINE.items()]
-    return Dots(title, "score", [*map(label, listed.labels)], series, limits=(0, 1))
+    return Dots(title, "score", names_of(listed.labels), series, limits=(0, 1))
 
 
 def confusion_details(
@@ -64,7 +66,7 @@ def confusion_details(
         )
         blocks.append(Note(warning, warning=True))
     if len(labels) <= _MOST_COLUMNS:
-        names = [*map(label, labels)]
+        names = names_of(labels)
         rows = [[name, *row] for name, row in zip(names, matrix().tolist(), strict=True)]
         blocks.append(Grid("Confusion matrix: rows are true, columns predicted", ["", *names], rows))
     elif pairs := [[label(true), label(said), count] for true, said, count in most_confused()]:
@@ -87,7 +89,7 @@ def confusion_picture(margins: Margins, labels: Sequence[Any], positions: Array)
     counts, shares = np.zeros((2, len(chosen), len(chosen)))
     counts[rows[inside], columns[inside]] = amounts(sums, margins.table.unit)
     shares[rows[inside], columns[inside]] = sums / margins.rows[margins.true[inside]]
-    names = [label(labels[at]) for at in chosen.tolist()]
+    names = names_of(labels[at] for at in chosen.tolist())
     return Heatmap(title, "predicted", "true", "share of the true class", names, counts, shares)
 
 

@@ -1,6 +1,5 @@
 """Pictures in matplotlib."""
 
-import datetime as dt
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -9,7 +8,8 @@ import numpy as np
 
 from ..errors import require
 from .axes import finite
-from .blocks import Dots, Heatmap, Lines, Picture, compact, printable, shortened, text_of
+from .blocks import Dots, Heatmap, Lines, Picture, text_of
+from .spelling import compact, printable, shortened, shortened_apart
 
 _VERBATIM = {"parse_math": False, "usetex": False}
 _MOST_NUMBERED = 16  # the largest heat map that has room for a number in each cell
@@ -53,8 +53,8 @@ def _draw(picture: Picture, ax: Any) -> None:
         beside = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
         place = beside if isinstance(picture, Dots) or not picture.unit_square else {"loc": "best"}
         box = ax.legend([handle for handle, _ in legend], ["name"] * len(legend), fontsize=9, **place)
-        for text, (_, name) in zip(box.get_texts(), legend, strict=True):
-            text.set(text=_legible(name, 40), **_VERBATIM)
+        for text, name in zip(box.get_texts(), _legible_apart([name for _, name in legend], 40), strict=True):
+            text.set(text=name, **_VERBATIM)
 
 
 def _legible(text: str, most: int) -> str:
@@ -69,8 +69,12 @@ def _legible(text: str, most: int) -> str:
     )
 
 
+def _legible_apart(names: Sequence[str], most: int) -> list[str]:
+    return [_legible(name, len(name)) for name in shortened_apart([*map(printable, names)], most)]
+
+
 def _name_ticks(axis: Any, names: Sequence[str], most: int, **style: Any) -> None:
-    axis.set_ticks(range(len(names)), [_legible(name, most) for name in names], **style, **_VERBATIM)
+    axis.set_ticks(range(len(names)), _legible_apart(names, most), **style, **_VERBATIM)
 
 
 def _within(view: tuple[float, float], limits: tuple[float, float]) -> tuple[float, float]:
@@ -92,15 +96,18 @@ def _lines(picture: Lines, ax: Any) -> list[tuple[Any, str]]:
             ax.vlines(series.x, low, high, line.get_color(), alpha=0.3, linewidth=size)
     for marks, rule in ((picture.bounds, ax.axhline), (picture.onsets, ax.axvline)):
         legend += [(rule(mark.at, color="firebrick", linestyle="--", linewidth=1), mark.name) for mark in marks]
+    for spot in picture.spots:
+        ring = {"boxstyle": "circle,pad=0.2", "facecolor": "white"}
+        ax.text(spot.x, spot.y, spot.letter, ha="center", va="center", fontsize=8, bbox=ring)
     ax.set_ylim(_within(ax.get_ylim(), picture.limits))
     if picture.unit_square:
         ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     if picture.x_names is not None:
         _name_ticks(ax.xaxis, picture.x_names, 12)
-    if any(len(series.x) and isinstance(series.x[0], dt.datetime) for series in picture.series):
+    if zone := picture.zone():
         dates = require("matplotlib.dates", "plot")
-        ax.xaxis.set_major_locator(locator := dates.AutoDateLocator(dt.UTC, minticks=3, maxticks=8))
-        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, dt.UTC))
+        ax.xaxis.set_major_locator(locator := dates.AutoDateLocator(zone, minticks=3, maxticks=8))
+        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, zone))
     return legend
 
 

@@ -2,7 +2,8 @@
 
 import html
 
-from .blocks import Link, printable
+from .blocks import Link
+from .spelling import printable
 
 
 def escaped(text: str) -> str:

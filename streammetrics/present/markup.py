@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 from itertools import groupby
 
-from .blocks import Banner, Block, Dots, Facts, Grid, Heading, Headline, Heatmap, Link, Menu, Note, text_width
+from .blocks import Answer, Banner, Block, Dots, Facts, Fold, Grid, Heading, Headline, Heatmap, Link, Menu, Note
 from .charts import chart
 from .escaping import escaped, linked
+from .spelling import text_width
 
 # A table that needs one of these widths has, on any narrower screen, each row laid out as a small card.
 TABLE_WIDTHS = (320, 350, 420, 520, 640, 800, 1000, 1200)
@@ -19,7 +20,7 @@ def fragment(blocks: Iterable[Block]) -> str:
     for are_headlines, run in groupby(blocks, lambda block: isinstance(block, Headline)):
         elements = "\n".join(map(_element, run))
         parts.append(f'<section class="headlines">{elements}</section>' if are_headlines else elements)
-    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+    return f'<div class="blocks tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
 def _element(block: Block) -> str:
@@ -28,6 +29,10 @@ def _element(block: Block) -> str:
         return f"<h2>{linked(Link(block.title, block.href))}</h2>"
     if isinstance(block, Note):
         return f'<p class="warning"><strong>Warning:</strong> {title}</p>' if block.warning else f"<p>{title}</p>"
+    if isinstance(block, Answer):
+        return f'<p class="answer">{title}</p>'
+    if isinstance(block, Fold):
+        return f"<details><summary>{title}</summary>{fragment(block.blocks)}</details>"
     if isinstance(block, Menu):
         return f"<nav><span>{title}</span> {' '.join(map(linked, block.links))}</nav>"
     if isinstance(block, Banner):
@@ -35,8 +40,9 @@ def _element(block: Block) -> str:
         headed = f'<span class="word">{word}</span> <strong>{linked(Link(block.title, block.href))}</strong>'
         return f'<div class="banner {block.tone}">{headed}{detail}</div>'
     if isinstance(block, Headline):
-        said = f'<strong>{escaped(block.value)}</strong> {escaped(block.meaning)}<div class="axis">'
-        return f'<div><div class="axis">{title}</div>{said}{escaped(block.detail)}</div></div>'
+        said = f"<strong>{escaped(block.value)}</strong> {escaped(block.meaning)}"
+        small = "".join(f'<div class="axis">{escaped(line)}</div>' for line in (block.baseline, block.detail) if line)
+        return f'<div><div class="axis">{title}</div>{said}{small}</div>'
     caption = f"<figcaption>{title}</figcaption>" if title else ""
     if isinstance(block, Facts):
         pairs = "".join(f"<div><dt>{escaped(name)}</dt><dd>{escaped(fact)}</dd></div>" for name, fact in block.pairs)

@@ -10,7 +10,8 @@ from ..state.moments import Moments
 from ..state.table import Table
 from ..stats.curve import Curve
 from ..stats.intervals import of_share
-from .blocks import Block, Grid, Lines, Note, Picture, Series, label
+from .blocks import Block, Grid, Lines, Note, Picture, Series
+from .spelling import label
 
 _MOST_CURVES = 10  # there are no more colours than that
 _MOST_ROWS = 30

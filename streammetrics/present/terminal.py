@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from .blocks import Banner, Block, Facts, Grid, Heading, Headline, Note, printable, text_width
+from .blocks import Answer, Banner, Block, Facts, Fold, Grid, Heading, Headline, Note
+from .spelling import printable, text_width
 
 
 def text(blocks: Iterable[Block]) -> str:
@@ -13,15 +14,17 @@ def text(blocks: Iterable[Block]) -> str:
             paragraphs.append(_table(block))
         elif isinstance(block, Note) and block.warning:
             paragraphs.append(printable(f"Warning: {block.title}"))
-        elif isinstance(block, Heading | Note):
+        elif isinstance(block, Heading | Answer | Note):
             paragraphs.append(printable(block.title))
+        elif isinstance(block, Fold):
+            paragraphs.append(text(block.blocks))
         elif isinstance(block, Banner):
             paragraphs.append(printable(f"{block.word.upper()}: {block.title} {block.detail}".rstrip()))
         elif isinstance(block, Headline):
             paragraphs.append(printable(f"{block.title}: {block.value} {block.meaning}".rstrip()))
         elif isinstance(block, Facts):
             paragraphs.append("\n".join(printable(f"{name}: {fact}") for name, fact in block.pairs))
-    return "\n\n".join(paragraphs)
+    return "\n\n".join(filter(None, paragraphs))
 
 
 def _table(table: Grid) -> str:
