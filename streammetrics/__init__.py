@@ -4,7 +4,7 @@ The public surface is the names below, and the modules `extend`, `monitor` and `
 """
 
 from .compose.collection import Collection
-from .compose.comparison import compare
+from .compose.compare import compare
 from .compose.estimate import estimate
 from .compose.group_by import GroupBy
 from .compose.jackknife import Jackknife

@@ -1,14 +1,14 @@
-"""The paired difference of one key. docs/comparing.md has the method."""
+"""The difference of one key, paired or not. docs/comparing.md has the method."""
 
 import math
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from ..core.result import Better, badness
+from ..core.result import Better, Result, badness
 from ..state.segments import Array
-from ..stats import jackknife
-from ..stats.intervals import student_quantile
+from ..stats import jackknife, unpaired
+from ..stats.intervals import UNKNOWN, normal_quantile, student_quantile
 from ..stats.jackknife import LEAST_DIFFERING
 from .replicates import Replicated
 
@@ -25,8 +25,33 @@ class Difference(NamedTuple):
     better: Literal["a", "b"] | None
 
 
-def difference_of(a: Replicated, b: Replicated, better: Better | None, level: float, tests: int) -> Difference:
-    """As one of so many `tests`, which all hold together at `level` (Bonferroni)."""
+def estimate_of(result: Result) -> unpaired.Estimate:
+    return unpaired.Estimate(result.value(), lambda level: result.interval_at(level) or UNKNOWN)
+
+
+def unpaired_difference(a: Result, b: Result, better: Better | None, level: float, tests: int) -> Difference:
+    """Return the difference on different rows, as one of so many `tests` that all hold together at `level`."""
+    first, second, level = estimate_of(a), estimate_of(b), 1 - (1 - level) / tests
+    gain = second.value - first.value
+    is_defined = math.isfinite(gain) and a.is_defined() and b.is_defined()
+    below, above = unpaired.margins(first, second, level) if is_defined else UNKNOWN
+    if math.isnan(below + above):
+        return Difference(first.value, second.value, gain, math.nan, math.nan, math.nan, None)
+    p_value = unpaired.normal_tail(unpaired.errors_apart(first, second, normal_quantile(level)))
+    is_clear = not -above <= gain <= below and better not in (None, "neither")
+    if better == "nearer zero":  # one may be as far below zero as the other is above
+        sum_below, sum_above = unpaired.margins(first.negated(), second, level)
+        is_clear &= not -sum_above <= first.value + second.value <= sum_below
+    winner = _winner(first.value, second.value, better) if is_clear else None
+    return Difference(first.value, second.value, gain, gain - below, gain + above, min(p_value * tests, 1.0), winner)
+
+
+def _winner(first: float, second: float, better: Better | None) -> Literal["a", "b"]:
+    return "a" if badness(first, better) < badness(second, better) else "b"
+
+
+def paired_difference(a: Replicated, b: Replicated, better: Better | None, level: float, tests: int) -> Difference:
+    """Return the difference on the same units, as one of so many `tests` that all hold together at `level`."""
     a, b = (one.folded(min(a.modulus, b.modulus)) for one in (a, b))
     first, second = a.whole.value(), b.whole.value()
     gain = second - first
@@ -49,8 +74,8 @@ def difference_of(a: Replicated, b: Replicated, better: Better | None, level: fl
     is_clear = not low <= 0 <= high and better not in (None, "neither")
     if better == "nearer zero":  # one may be as far below zero as the other is above
         is_clear &= abs(first + second) > multiplier * jackknife.standard_error(without_a + without_b)
-    winner: Literal["a", "b"] = "a" if badness(first, better) < badness(second, better) else "b"
-    return Difference(first, second, gain, low, high, min(p_value * tests, 1.0), winner if is_clear else None)
+    winner = _winner(first, second, better) if is_clear else None
+    return Difference(first, second, gain, low, high, min(p_value * tests, 1.0), winner)
 
 
 def _over(numbers: Array, side: Replicated, values: Array, otherwise: float) -> Array:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..core.diagnostic import Diagnostic
 from ..core.result import SHARE, Result, Results
 from ..core.spec import Spec
 from ..state.segments import Array, compacted
@@ -93,6 +94,8 @@ class Replicated:
         return jackknife.effective_units(self.buckets.rows, self.modulus)
 
     def result(self) -> Result:
+        if isinstance(self.whole, Diagnostic):
+            return self.whole
         needs = "it to be defined without any one bucket, and here it rests on one"
         if self._all.used < LEAST_BUCKETS:
             needs = f"units in {LEAST_BUCKETS} buckets or more, and these fill {self._all.used}"

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple, Unpack
 
 import numpy as np
 
+from ..core.diagnostic import Diagnostic
 from ..core.metric import Metric
 from ..core.result import SHARE, Result, Results, explained
 from ..core.sums import Parts, Sums
@@ -318,7 +319,7 @@ class Curves(Metric):
                 partial(self._averaged, Curve.roc_auc, "macro"), "higher", SHARE, self._roc_auc_interval, needs
             ),
             "average_precision": Result(self._headline_precision, "higher", SHARE, caveat=self._few_positives),
-            "roc_auc_max_error": Result(self._max_error, "lower", SHARE),
+            "roc_auc_max_error": Diagnostic(self._max_error, "lower", SHARE),
         }
         return explained(results, {"roc_auc": "of the time, a row of a class outscores a row that is not of it"})
 

@@ -1,0 +1,53 @@
+"""Tables and the picture of a leaderboard."""
+
+import math
+from typing import Any
+
+from ..core.showing import interval_name
+from ..errors import InputError
+from ..inputs.settings import listed
+from ..present import Block, Dots, Grid, Heading, Note, Series
+
+
+def blocks(board: Any, metric: str | None, *, with_picture: bool = False) -> list[Block]:
+    key = _checked(board, metric)
+    standings = board.standings(key)
+    rows = " or ".join(dict.fromkeys(f"{count:,}" for count in board.rows.values()))
+    table = [
+        [_ranks(one), one.name, one.value, None if math.isnan(one.low) else (one.low, one.high)] for one in standings
+    ]
+    values = {other: {one.name: one.value for one in board.standings(other)} for other in board if other != key}
+    others = [[other, *(own[one.name] for one in standings)] for other, own in values.items()]
+    return [
+        Heading(f"{len(standings):,} models: {rows} rows"),
+        Note(_answer(board, key)),
+        *([Note(caveat, warning=True)] if (caveat := board.caveat(key)) else []),
+        Grid("", ["rank", "model", key, interval_name(board.level)], table),
+        *([picture(board, key)] if with_picture else []),
+        *([Grid("Other metrics", ["metric", *(one.name for one in standings)], others)] if others else []),
+    ]
+
+
+def picture(board: Any, metric: str | None) -> Dots:
+    standings = board.standings(key := _checked(board, metric))
+    series = Series("", [one.value for one in standings], None, [(one.low, one.high) for one in standings])
+    return Dots(f"{key} by model", f"{key}, with {interval_name(board.level)}", [s.name for s in standings], [series])
+
+
+def _checked(board: Any, metric: str | None) -> str:
+    if metric is not None and metric not in board:
+        raise InputError(f"is {metric!r}. Choose from {listed(list(board), 30)}.", "metric")
+    return str(board.main_key if metric is None else metric)
+
+
+def _ranks(one: Any) -> str:
+    return str(one.best_rank) if one.best_rank == one.worst_rank else f"{one.best_rank} to {one.worst_rank}"
+
+
+def _answer(board: Any, key: str) -> str:
+    if board.directions[key] in (None, "neither"):
+        return f"The models are not ranked by {key}: neither way is known to be better."
+    leaders = [one.name for one in board.standings(key) if one.best_rank == 1]
+    if len(leaders) == 1:
+        return f"By {key}, {leaders[0]} is the best."
+    return f"By {key}, any of these could be the best: {', '.join(leaders)}."
