@@ -7,7 +7,7 @@ import sys
 import warnings
 from typing import Any
 
-from ..compose.comparison import compare
+from ..compose.compare import compare
 from ..compose.difference import Difference
 from ..compose.window import Window
 from ..errors import InputError, InputWarning

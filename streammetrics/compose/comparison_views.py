@@ -30,6 +30,8 @@ class Findings:
     caveats: dict[str, str]
     main_key: str
     judged: int  # the groups that have enough units, and so share the chance of an error
+    paired: bool = True
+    names: tuple[str, str] = ("a", "b")
     groups: dict[Any, GroupFindings] = field(default_factory=dict)
 
     def add_group(self, group: Any, rows: int, differences: dict[str, Difference], caveats: dict[str, str]) -> None:

@@ -8,6 +8,7 @@ from scipy import stats
 from sklearn import metrics
 
 import streammetrics as sm
+from streammetrics.core.diagnostic import Diagnostic
 from streammetrics.monitor import Alert
 from tests.core.subjects import SUBJECTS, draw
 
@@ -39,6 +40,9 @@ def test_any_template_keeps_its_values_and_gets_an_interval_for_each(name):
     assert jackknife.total() == plain
     np.testing.assert_equal(jackknife.compute(per_class=True), plain.compute(per_class=True))
     for key, result in jackknife._all_results().items():
+        if isinstance(result, Diagnostic):
+            assert result.interval_at(0.95) is None
+            continue
         low, high = result.interval_at(0.95)
         assert result.limits[0] <= low <= result.value() <= high <= result.limits[1], key
 

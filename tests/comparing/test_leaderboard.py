@@ -40,7 +40,7 @@ def test_unpaired_extremes():
     far = sm.compare(hits(9000, 10_000), hits(100, 10_000), paired=False)["accuracy"]
     assert far.p_value < 1e-100 and far.better == "a"
     assert math.isnan(sm.compare(hits(5, 9), sm.ConfusionMatrix(), paired=False)["accuracy"].p_value)
-    assert sm.compare(sm.Mean().update(1), sm.Mean().update([5, 6]), paired=False)["mean"].p_value == 1
+    assert sm.compare(sm.Mean().update(2), sm.Mean().update([5, 6]), paired=False)["mean"].p_value == 1
 
 
 def test_unpaired_bias_of_the_same_size_has_no_winner():
