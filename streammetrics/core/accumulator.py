@@ -8,12 +8,12 @@ from sys import modules
 from types import FunctionType
 from typing import Any, Literal, Self, TypeVar
 
-from ..errors import FormatError, InputError, MergeError
+from ..errors import InputError, MergeError
 from ..gpu.compiling import entry, is_traced, outside, untraced
 from ..inputs.arguments import ABSENT
 from ..state.format import read_file, write_file
 from ..threads import cached
-from . import saving
+from . import saving, state_dicts
 from .batches import Call
 from .conflicts import Conflict, common_description, refuse_difference
 from .result import Result, Results, caveat_text
@@ -23,7 +23,6 @@ from .showing import Showable, checked_level
 from .spec import Path, Spec
 from .updating import check_and_add
 
-_STATE_KEY = "streammetrics"
 Shell = TypeVar("Shell", bound="Accumulator")
 
 
@@ -304,13 +303,15 @@ class Accumulator(Showable, ABC):
         write_file(path, self.to_bytes())
 
     def state_dict(self) -> dict[str, bytes]:
-        return {_STATE_KEY: self.to_bytes()}
+        """Return `to_bytes()` in a dict. Among several ranks, it also says whose rows these are."""
+        return state_dicts.to_state_dict(self.to_bytes(), self._state())
 
-    def load_state_dict(self, state_dict: Mapping[str, Any]) -> Self:
-        """Replace the state with a saved one, whose settings must be the same."""
-        if not isinstance(state_dict, Mapping) or _STATE_KEY not in state_dict:
-            raise FormatError(f"This is not what state_dict() returns: it has no key {_STATE_KEY!r}.")
-        saved = from_bytes(state_dict[_STATE_KEY])
+    def load_state_dict(self, state_dict: Mapping[str, Any], *, strict: bool = True) -> Self:
+        """Replace the state with a saved one, whose settings must be the same.
+
+        If `strict`, what another of several ranks saved is refused, since rows would be lost or counted twice.
+        """
+        saved = from_bytes(state_dicts.saved_bytes(state_dict, strict))
         if self._spec.description == saved._spec.description:
             return self._replace(saved._state())
         self._merge_unlike([saved], replace=True)

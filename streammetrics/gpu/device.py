@@ -11,6 +11,8 @@ import numpy as np
 from ..errors import InputError
 from ..inputs.arrays.column import Array
 
+_PACKED_BYTES = 1 << 20  # beyond this, joining tensors on the device costs more than a transfer for each
+
 
 def is_remote(value: Any) -> bool:
     return getattr(value, "is_cpu", True) is False and isinstance(value, sys.modules["torch"].Tensor)
@@ -77,13 +79,15 @@ class _Copy:
     or stream can ask the event.
     """
 
-    def __init__(self, packed: Any) -> None:
+    def __init__(self, pieces: list[Any]) -> None:
         torch = sys.modules["torch"]
-        self.nbytes = packed.nbytes
+        self.nbytes = sum(map(len, pieces))
+        pieces = [torch.cat(pieces)] if len(pieces) > 1 and self.nbytes <= _PACKED_BYTES else pieces
         self._host = torch.empty(self.nbytes, dtype=torch.uint8, device="cpu", pin_memory=True)
-        self._host.copy_(packed, non_blocking=True)
+        for place, piece in zip(self._host.split([len(piece) for piece in pieces]), pieces, strict=True):
+            place.copy_(piece, non_blocking=True)
         self.event = torch.cuda.Event()
-        self.event.record(torch.cuda.current_stream(packed.device))
+        self.event.record(torch.cuda.current_stream(pieces[0].device))
 
     def wait(self) -> Any:
         self.event.synchronize()
@@ -99,9 +103,9 @@ class Transfer:
         self._contents = [(name, tensor.dtype, tuple(tensor.shape)) for name, tensor in ordered]
         first = ordered[0][1]
         flat = [moved(tensor, first).contiguous().as_strided((tensor.numel(),), (1,)) for _, tensor in ordered]
-        packed = torch.cat([piece.view(torch.uint8) for piece in flat])
-        self.nbytes: int = packed.nbytes
-        self._bytes = _Copy(packed) if packed.is_cuda else packed
+        pieces = [piece.view(torch.uint8) for piece in flat]
+        self.nbytes: int = sum(map(len, pieces))
+        self._bytes = _Copy(pieces) if first.is_cuda else torch.cat(pieces)
         self._opened: dict[Hashable, Any] | None = None
 
     def has_arrived(self) -> bool:
