@@ -17,7 +17,7 @@ from ..state.segments import Array
 from ..stats.intervals import UNKNOWN
 
 Slices = Sequence[tuple[str, Accumulator]]
-History = Sequence[tuple[dt.datetime, dt.datetime, Accumulator]]
+History = Sequence[tuple[Any, Any, Accumulator]]  # with datetimes, or training steps
 
 _MOST_GROUPS = 30
 _SMALL = 30  # rows, under which a group's value is mostly chance
@@ -87,9 +87,16 @@ def group_picture(slices: Slices, title: str, overall: Accumulator, key: str, le
     return Dots(title, axis, names, [series], shown(result)[0], limits=result.limits)
 
 
-def window_span(start: dt.datetime, end: dt.datetime) -> str:
+def window_span(start: Any, end: Any) -> str:
+    """Return a window's bounds as text, on the clock of its own zone, or in training steps."""
+    if not isinstance(start, dt.datetime):
+        return f"{start:,} to {end:,}"
     whole_days = start.time() == end.time() == dt.time()
     return " to ".join(str(time.date() if whole_days else time.replace(tzinfo=None)) for time in (start, end))
+
+
+def _unit(history: History) -> str:
+    return str(getattr(history[-1][1], "tzinfo", "steps")) if history else "UTC"
 
 
 def _last(history: History, most: int) -> tuple[History, str]:
@@ -99,19 +106,19 @@ def _last(history: History, most: int) -> tuple[History, str]:
 def history_table(history: History, keys: list[str], level: float | None) -> Block:
     history, title = _last(history, MOST_WINDOWS)
     slices = [(window_span(start, end), member) for start, end, member in history]
-    return slice_table(title.capitalize(), "window (UTC)", slices, keys, level)
+    return slice_table(title.capitalize(), f"window ({_unit(history)})", slices, keys, level)
 
 
-def history_picture(history: History, step: dt.timedelta, key: str, level: float) -> Picture:
+def history_picture(history: History, step: Any, key: str, level: float) -> Picture:
     history, title = _last(history, MOST_WINDOWS_DRAWN)
-    ends: list[dt.datetime] = []
+    ends: list[Any] = []
     members: list[Accumulator] = []
     for _, end, member in history:
-        if ends and end - ends[-1] > step:  # a stretch with no rows breaks the line
+        if ends and end - ends[-1] > 1.5 * step:  # a stretch with no rows breaks the line; months vary in length
             ends.append(ends[-1] + step)
             members.append(member.empty())
         ends.append(end)
         members.append(member)
     series, axis = series_of(members, key, level, ends)
     limits = members[-1]._overall()._result_for(key).limits if members else ANY_NUMBER
-    return Lines(f"{key} {title}", "end of the window (UTC)", axis, [series], limits=limits)
+    return Lines(f"{key} {title}", f"end of the window ({_unit(history)})", axis, [series], limits=limits)

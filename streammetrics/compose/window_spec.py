@@ -1,6 +1,5 @@
 """The spec of a Window."""
 
-import datetime as dt
 import math
 import time
 from collections.abc import Collection, Sequence
@@ -14,14 +13,12 @@ from ..core.result import ResultItems
 from ..core.spec import Spec
 from ..errors import InputError
 from ..inputs.batch import Batch, Doubt, Rows
+from ..inputs.keys.panes import ByPane, Length, Panes
 from ..inputs.keys.times import (
-    EPOCH,
     FURTHEST,
     LAST_DATE,
     SECOND,
-    ByPane,
     dates_or_seconds,
-    duration_text,
     lead_allowed,
 )
 from ..inputs.roles import Safe
@@ -34,20 +31,25 @@ _YEAR_1971 = 365 * 86_400 * SECOND
 
 
 class WindowSpec(KeyedSpec):
-    """Lengths are in microseconds. A pane's key is its start divided by `step`."""
+    """Lengths and moments are in microseconds, or in training steps. A member's key is the number of its pane.
+
+    Where panes follow a calendar, `step` is only their usual length, so go by `pane_of` and `start`.
+    """
 
     keyword = "time"
     too_many = "panes. Pass keep= to let old ones go, or a longer step=."
 
-    def __init__(self, kind: type, template: Spec, size: int, step: int, keep: int | None) -> None:
-        self.size, self.step, self.keep, self.width = size, step, keep, size // step
-        lengths = {"size": size, "step": step, "keep": keep}
-        super().__init__(kind, template, **{name: n and duration_text(n) for name, n in lengths.items()})
+    def __init__(self, kind: type, template: Spec, size: Length, panes: Panes, keep: Length | None) -> None:
+        self.size, self.step, self.keep = size.amount, panes.step.amount, keep.amount if keep else None
+        self.panes, self.width, self.tz = panes, self.size // self.step, panes.zone
+        self.counts_steps = size.unit == "steps"
+        lengths = {"size": size.setting(), "step": panes.step.setting(), "keep": keep and keep.setting()}
+        super().__init__(kind, template, **lengths, **({"tz": self.tz.key} if self.tz else {}))
         self.can_expire |= keep is not None
 
     def prepare(self, batch: Batch) -> list[Rows]:
         lead = None if self.keep is None or batch.is_checked else lead_allowed(self.keep)
-        router = ByPane(batch.column("time"), self.step, lead)
+        router = ByPane(batch, self.panes, lead)
         rows = self.template.prepare(batch.routed(router))
         if router.may_be_dates:
             batch.doubts.append(Doubt(self, lambda state: self._counts_from_zero(state.keys), dates_or_seconds()))
@@ -58,17 +60,28 @@ class WindowSpec(KeyedSpec):
         return bool(len(keys)) and keys.values[0].item(0) * self.step < _YEAR_1971
 
     def safe_keys(self, keys: Keys) -> Safe:
+        if self.counts_steps:
+            return Safe(whole=True)
         furthest = FURTHEST / SECOND / 2
         latest = furthest if self.keep is None else time.time() + lead_allowed(self.keep) / SECOND / 2
-        return Safe(-furthest if self._counts_from_zero(keys) else LAST_DATE + 1, latest, times=True)
+        return Safe(
+            -furthest if self._counts_from_zero(keys) else LAST_DATE + 1, latest, times=not (self.tz and self.keep)
+        )
 
     def are_valid(self, keys: Keys) -> bool:
         panes = keys.values[0]
         are_numbers = not keys.are_tuples and panes.dtype == np.int64
-        return are_numbers and -FURTHEST // self.step <= panes.item(0) <= panes.item(-1) <= FURTHEST // self.step
+        return are_numbers and max(-panes.item(0), panes.item(-1)) <= FURTHEST // self.step + 1
 
-    def start_of(self, pane: int) -> dt.datetime:
-        return EPOCH + dt.timedelta(microseconds=pane * self.step)
+    def pane_of(self, moment: int) -> int:
+        return int(self.panes.of(np.array([moment], np.int64)).item())
+
+    def start(self, pane: int) -> int:
+        return self.panes.start(pane)
+
+    def start_of(self, pane: int) -> Any:
+        """Return when a pane starts, as a datetime in the window's zone, or as a training step."""
+        return self.panes.shown(self.start(pane))
 
     def oldest_kept(self, newest: Any) -> Any:
         """A pane that `keep` covers in part stays whole."""

@@ -19,7 +19,7 @@ class Call(NamedTuple):
 
     def named(self, spec: Spec) -> dict[str, Any]:
         owner = spec.description["type"].rpartition(".")[2]
-        return named_arguments(owner, spec.arguments, tuple(spec.leaves[0].roles), *self)
+        return named_arguments(owner, spec.arguments, spec.leaves, *self)
 
 
 def loss_readings(spec: Spec) -> frozenset[str]:

@@ -5,6 +5,7 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
+from ..errors import InputError
 from ..inputs.batch import Batch, Rows
 from ..inputs.roles import Inputs
 from ..inputs.settings import DEFAULTS, InputOptions, Label, listed
@@ -42,6 +43,8 @@ class Metric(Accumulator, metaclass=Frozen):
     _bytes_to_split: ClassVar[float] = math.inf  # of rows in a cell, from which a tally of each is quicker all the same
     _block: ClassVar[int] = 1 << 18  # rows that are tallied at a time
     _most_buckets: ClassVar[int] = 1024  # of a Jackknife, that it can afford or make use of
+    _can_count_missing: ClassVar[bool] = False  # predictions, as wrong ones
+    _takes_log_probs: ClassVar[bool] = False  # in place of y_pred
     _usage_per_row = 0.0
     _too_large: ClassVar[str] = ""  # what is wrong with a state whose `_usage` is over 1
 
@@ -58,6 +61,11 @@ class Metric(Accumulator, metaclass=Frozen):
         if unknown := set(reading or {}) - self._reading_settings:
             raise TypeError(f"{type(self).__name__}() got an unexpected keyword argument {min(unknown)!r}")
         self._reading = InputOptions(reading or {})
+        if self._reading.nan_policy == "wrong" and not self._can_count_missing:
+            problem = (
+                f'can be "wrong" only for a ConfusionMatrix, and not for {type(self).__name__}. Update that apart.'
+            )
+            raise InputError(problem, "nan_policy")
         taken = () if reading is None else self._reading.settings.items()
         self._settings = {name: value for name, value in taken if name in self._reading_settings} | settings
 

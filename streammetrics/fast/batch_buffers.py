@@ -187,7 +187,7 @@ def _copiers(spec: Spec, given: Call, rows: Sequence[Rows]) -> list[Copier] | No
     data = {argument for leaf in spec.leaves for argument in leaf.roles}
     copiers = []
     for at, value in enumerate(values):
-        uses = tests[names[at]] if at in names else [Safe()]
+        uses = tests.get(names[at], [None]) if at in names else [Safe()]
         if None in uses or (copier := copier_for(value, reduce(and_, uses), names.get(at) not in data)) is None:
             return None
         copiers.append(copier)

@@ -23,6 +23,13 @@ Schema = dict[str, int | str]
 Route = tuple[tuple[Array, Keys], ...]
 
 
+class MissingValue(InputError):
+    """A row has a missing value, and `nan_policy` does not say what to do with it."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return InputError, self.args
+
+
 class Doubt(NamedTuple):
     """Input that can be read in two ways, unless the rows that an accumulator has already settle which."""
 
@@ -290,7 +297,7 @@ class RowFilter:
         if mask is None or (row := self.first(mask)) is None:
             return
         if not self.omit:
-            raise InputError(f'has {what}. Remove such rows, or pass nan_policy="omit".', argument, row)
+            raise MissingValue(f'has {what}. Remove such rows, or pass nan_policy="omit".', argument, row)
         self.omitted += int(np.count_nonzero(mask if self.keep is None else mask & self.keep))
         self.drop(mask)
 

@@ -13,7 +13,7 @@ from .arrays.convert import to_lists
 
 Label = int | str
 Classes = int | Iterable[Any] | None
-NanPolicy = Literal["raise", "omit"]
+NanPolicy = Literal["raise", "omit", "wrong"]
 
 DEFAULTS: dict[str, Any] = {
     "classes": None,
@@ -110,7 +110,7 @@ _CHECKS: dict[str, Callable[[Any], Any]] = {
     "pos_label": _pos_label,
     "from_logits": lambda given: choice("from_logits", given, False, True),
     "ignore": _ignored,
-    "nan_policy": lambda given: choice("nan_policy", given, "raise", "omit"),
+    "nan_policy": lambda given: choice("nan_policy", given, "raise", "omit", "wrong"),
     "class_axis": lambda given: check_int("class_axis", given, -32, 31),
     "one_hot": lambda given: choice("one_hot", given, None, False, True),
 }

@@ -1,6 +1,7 @@
 """Whether stated probabilities come true as often as they say."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, Unpack
 
@@ -10,17 +11,20 @@ from ..core.metric import Metric
 from ..core.result import SHARE, Result, Results, explained
 from ..core.sums import Parts, Sums
 from ..inputs.arrays.column import Array
+from ..inputs.arrays.convert import to_lists
 from ..inputs.batch import Batch, Rows
 from ..inputs.classes.classified import SCORE_COLUMNS, Classified
 from ..inputs.roles import Inputs, Role
-from ..inputs.settings import Classes, ReadingSettings, check_int
+from ..inputs.settings import Classes, ReadingSettings, check_float, check_int, refuse
 from ..present import Block, Picture
 from ..present.score_views import reliability_details, reliability_picture
 from ..state.exact import per_cell, quotient, unbounded
 from ..state.moments import NO_MOMENTS, moments_of
-from ..state.segments import sums_within
+from ..state.segments import ascending, sums_within
 from ..state.table import Table
 from ..stats.per_class import amounts
+
+MAX_BINS = 10_000
 
 
 class Reliability(NamedTuple):
@@ -32,8 +36,19 @@ class Reliability(NamedTuple):
     weight: Array  # rows, or the sum of their weights
 
 
+def _checked_bins(bins: Any) -> int | list[float]:
+    if not isinstance(bins, list | tuple):
+        return check_int("bins", bins, 1, MAX_BINS)
+    edges = [check_float("bins", edge, 0, 1) + 0.0 for edge in bins]
+    if not 1 < len(edges) <= MAX_BINS + 1 or (edges[0], edges[-1]) != (0, 1) or not ascending(np.array(edges)):
+        raise refuse("bins", bins, f"a number of bins, or edges that rise from 0 to 1, for at most {MAX_BINS:,}")
+    return edges
+
+
 class Calibration(Metric):
     """Calibration error and the Brier score: of the positive class for one score a row, else of the top class.
+
+    `bins` is a number of equal bins, or their edges from 0 to 1.
 
     >>> Calibration(bins=4).update([1, 1, 0], [0.875, 0.875, 1.0]).ece()
     0.25
@@ -45,12 +60,14 @@ class Calibration(Metric):
     _needs = frozenset({"loss", "calibration"})
     _takes_many_cells = True
 
-    def __init__(self, classes: Classes = None, *, bins: int = 15, **reading: Unpack[ReadingSettings]) -> None:
-        self._bins = check_int("bins", bins, 1, 10_000)
-        super().__init__({"classes": classes, **reading}, bins=self._bins)
-
-    def _edges(self) -> Array:
-        return np.arange(self._bins + 1) / self._bins
+    def __init__(
+        self, classes: Classes = None, *, bins: int | Sequence[float] = 15, **reading: Unpack[ReadingSettings]
+    ) -> None:
+        setting = _checked_bins(to_lists(bins))
+        self._are_even = isinstance(setting, int)
+        self._edges = np.arange(setting + 1) / setting if isinstance(setting, int) else np.array(setting)
+        self._bins = len(self._edges) - 1
+        super().__init__({"classes": classes, **reading}, bins=setting)
 
     def _prepare(self, batch: Batch) -> Rows:
         if (seen := Classified.of(batch, self._reading)) is None:
@@ -60,11 +77,13 @@ class Calibration(Metric):
         return seen.rows(stated=stated, came_true=came_true, brier=brier)
 
     def _tally(self, rows: Rows) -> Parts:
-        stated, weight, edges, size = rows["stated"], rows.weight, self._edges(), rows.cell_count
-        # The product can round across an edge, so the edges themselves have the last word.
-        bins = np.minimum((stated * self._bins).astype(np.int64), self._bins - 1)
-        bins += stated > edges[bins + 1]
-        bins -= (stated <= edges[bins]) & (bins > 0)
+        stated, weight, edges, size = rows["stated"], rows.weight, self._edges, rows.cell_count
+        if self._are_even:  # the product can round across an edge, so the edges themselves have the last word
+            bins = np.minimum((stated * self._bins).astype(np.int64), self._bins - 1)
+            bins += stated > edges[bins + 1]
+            bins -= (stated <= edges[bins]) & (bins > 0)
+        else:
+            bins = edges[1:-1].searchsorted(stated)
         if weight is None:
             totals = [self._sums(rows, bins, stated, 0)]
         else:  # tiny weights are scaled up by 16 digits, so that their products do not underflow
@@ -108,7 +127,7 @@ class Calibration(Metric):
             )
             for parts in (stated, true)
         )
-        return Reliability(self._edges(), confidence, frequency, amounts(weight, table.unit))
+        return Reliability(self._edges.copy(), confidence, frequency, amounts(weight, table.unit))
 
     def ece(self) -> float:
         """Return the gap between confidence and frequency, averaged over bins by their weight."""

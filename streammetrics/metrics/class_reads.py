@@ -30,6 +30,8 @@ from ..stats.per_class import (
     recall,
 )
 
+MAX_LISTED = 5_000_000  # classes, in a read that gives a value for each
+
 
 def averaged(
     counts: Callable[[], ClassCounts], formula: Formula, average: str, doubt: Callable[[], str] | None = None
@@ -45,6 +47,15 @@ def checked_zero_division(value: Any) -> float:
     if type(value) is float and 0 <= value <= 1:  # this runs for each key of each group
         return value
     return math.nan if value != value else check_float("zero_division", value, 0, 1)
+
+
+def check_listable(labels: Sequence[Label]) -> Sequence[Label]:
+    if len(labels) > MAX_LISTED:
+        raise InputError(
+            f"There are {len(labels):,} classes, and at most {MAX_LISTED:,} can be listed. "
+            "Read an average, or pass labels= with those that you want."
+        )
+    return labels
 
 
 def checked_labels(labels: Iterable[Any], can_be_label: Callable[[Any], bool]) -> list[Label]:

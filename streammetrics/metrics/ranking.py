@@ -29,6 +29,7 @@ from ..present.score_views import against_k
 from ..state.moments import moments_of
 from ..threads import cached, in_parts
 
+MAX_CUTOFFS = 1000  # each query has seven terms for each
 _TERMS = ("ndcg", "dcg", "mrr", "map", "precision", "recall", "hit_rate")  # in the kernel's order
 _SHARES = tuple(name for name in _TERMS if name != "dcg")
 _MEANINGS = {
@@ -101,6 +102,10 @@ class Ranking(Metric):
         return {"y_true": Role.GRADE, "y_pred": Role.DOCUMENT_SCORES, "group_sizes": Role.SIZES}
 
     def _prepare(self, batch: Batch) -> Rows:
+        if len(self._cutoffs) > MAX_CUTOFFS:
+            raise InputError(
+                f"has {len(self._cutoffs):,} cutoffs, and at most {MAX_CUTOFFS:,} are kept. Give fewer.", "k"
+            )
         schema: Schema = {}
         if self._reading.classes is not None and self._settings["input"] == "scores":
             batch = with_class_order(batch, self._reading)

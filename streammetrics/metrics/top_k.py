@@ -1,14 +1,14 @@
 """Top-k accuracy."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import pairwise
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
 
 from ..core.metric import Metric
-from ..core.result import SHARE, Result, Results, explained
+from ..core.result import SHARE, Result, Results, explained, once
 from ..core.sums import Parts, Sums
 from ..gpu.counts import ClassTable
 from ..inputs.arguments import ABSENT
@@ -19,6 +19,7 @@ from ..inputs.roles import Inputs, Role
 from ..inputs.settings import Classes, ReadingSettings
 from ..present import Picture
 from ..present.score_views import against_k
+from ..state.exact import per_cell
 from ..state.moments import Moments
 from ..state.table import Table
 
@@ -61,16 +62,27 @@ class TopK(Metric):
     def _is_consistent(self, state: Sums) -> bool:
         return bool(state.parts[0].within(0, len(self._cutoffs) + 1) and state.parts[0].never_negative())
 
-    def _hits(self, place: int) -> Moments:
-        (table,) = self._parts()
-        return Moments.of_share(table, table.keys <= place)
+    def _hits(self) -> Callable[[int], Moments]:
+        """Return the moments of hits, by the place of a cutoff."""
+        (table,), span = self._parts(), len(self._cutoffs) + 1
+        keys, starts = table.cells() * span + table.keys, np.arange(table.size) * span
+        running = [np.concatenate([[0], table.exact(which).cumsum()]) for which in range(2)]
+
+        def within(place: int) -> list[Any]:
+            ends = keys.searchsorted(starts + place, "right")
+            return [per_cell(sums[ends] - sums[table.edges[:-1]]) for sums in running]
+
+        every = within(span - 1)
+        return lambda place: Moments.of_hits(within(place), every, table.unit)
 
     def accuracy(self, k: int = ABSENT) -> float:
-        return float(self._hits(place_of(k, self._cutoffs)).mean())
+        return float(self._hits()(place_of(k, self._cutoffs)).mean())
 
     def _results(self) -> Results:
-        places, most = enumerate(self._cutoffs), self._cutoffs[-1]
-        results = {f"accuracy@{k}": Result.mean(partial(self._hits, at), "higher", SHARE) for at, k in places}
+        hits, places, most = once(self._hits), enumerate(self._cutoffs), self._cutoffs[-1]
+        results = {
+            f"accuracy@{k}": Result.mean(partial(lambda at: hits()(at), at), "higher", SHARE) for at, k in places
+        }
         return explained(results, {f"accuracy@{most}": f"of rows have the truth in their top {most}"})
 
     def _pictures(self, level: float) -> list[Picture]:

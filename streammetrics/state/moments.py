@@ -16,6 +16,7 @@ from .segments import Array, Targets, compacted
 from .table import PLANES, ZERO_PLANE, Table, integers_of
 
 _MANY = 1 << 11  # rows, which repay the fixed cost of the quicker kernel
+_MANY_TERMS = 128  # which cannot each afford every plane of digits
 _FROM_THREE = [0, 1, 2, 0, 1, 2, 0]  # where three sums hold the first seven of the nine
 
 
@@ -58,6 +59,10 @@ NO_MOMENTS = MomentSums.empty(3)
 
 def moments_of(terms: Array, weights: Array | None, cells: Array | None = None, size: int = 1) -> MomentSums:
     """Sum `terms`, (rows,) or (rows, terms), under the keys 0, 1, ... A NaN is a term that its row lacks."""
+    if (count := terms.size // len(terms)) > _MANY_TERMS:
+        slots = np.arange(count) + (np.zeros(len(terms), np.int64) if cells is None else cells * count)[:, None]
+        each = None if weights is None else np.repeat(weights, count)
+        return _by_slot([slots.ravel()], [terms.ravel()], each, np.arange(size * count)).split(count, size)
     return moments_of_columns(np.ascontiguousarray(terms.reshape(len(terms), -1).T), weights, cells, size)
 
 

@@ -4,6 +4,7 @@ import math
 from functools import lru_cache
 from statistics import NormalDist
 
+from ..state.exact import square_root, to_float
 from ..state.moments import Moments
 
 Interval = tuple[float, float]
@@ -106,6 +107,17 @@ def of_loss(moments: Moments, level: float) -> Interval:
     if not mean > 0 or not math.isfinite(margin):
         return UNKNOWN if math.isnan(margin) else (0.0, margin)
     return mean / exp(margin / mean), mean * exp(margin / mean)
+
+
+def of_ratio(top: Moments, bottom: Moments, products: Moments, level: float) -> Interval:
+    """For the ratio of two sums, by the delta method. `products` are of each row's two terms."""
+    if not (top.is_finite and bottom.is_finite and products.is_finite and bottom.wx):
+        return UNKNOWN
+    ratio = top.wx / bottom.wx
+    error = square_root((top.vxx - 2 * ratio * products.vx + ratio**2 * bottom.vxx) / bottom.wx**2)
+    if (rows := to_float(bottom.wx**2 / bottom.vxx)) <= 1:  # a few large denominators make for few effective rows
+        return -math.inf, math.inf
+    return to_float(ratio) - _multiplier(level, rows) * error, to_float(ratio) + _multiplier(level, rows) * error
 
 
 def exp(x: float) -> float:

@@ -83,9 +83,7 @@ def test_too_many_groups_are_refused_before_any_is_tallied(keys, monkeypatch):
         sm.GroupBy(sm.Mean()).update(np.ones(len(keys)), by=keys)
 
 
-def test_limits_on_labels_and_nesting():
-    with pytest.raises(sm.InputError, match="at most 100,000,000 labels"):
-        sm.Multilabel(classes=2**31 - 1)
+def test_the_limit_on_nesting():
     nested = sm.Mean()
     for _ in range(250):
         nested = sm.Collection(nested)

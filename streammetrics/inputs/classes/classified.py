@@ -8,7 +8,7 @@ import numpy as np
 
 from ... import kernels
 from ...errors import InputError
-from ...kernels.limits import LOGITS, ORDER_ONLY, PROBABILITIES, SLACK
+from ...kernels.limits import LOGITS, MISSING, ORDER_ONLY, PROBABILITIES, SLACK
 from ...state.segments import extremes
 from ...threads import cached
 from ..arrays.column import Array, rounded_to
@@ -129,8 +129,9 @@ class OneValue(Classified):
         )
         self.sieve = RowFilter(batch, layout.rows, reading, self.truth.equal_to(reading.ignore), values_are_rows=True)
         self.sieve.drop_missing(self.truth.missing(), "y_true")
-        self.sieve.drop_missing(self.pred.missing(), "y_pred")
-        if reading.from_logits:
+        if reading.nan_policy != "wrong":
+            self.sieve.drop_missing(self.pred.missing(), "y_pred")
+        if reading.from_logits and reading.nan_policy != "wrong":
             self.sieve.drop_missing(self.pred.equal_to(math.inf), "y_pred", missing_score(True))
 
     @cached
@@ -159,6 +160,9 @@ class OneValue(Classified):
         if threshold is not None:
             place, called = reading.positive(), above(self._scores, self._dtype, threshold, reading)
             true, predicted = (self._positive, called) if place else (~self._positive, ~called)
+            if reading.nan_policy == "wrong":
+                is_missing = np.isnan(self._scores) | (np.isposinf(self._scores) & reading.from_logits)
+                return self._label_rows(true.view(np.int8), np.where(is_missing, -1, predicted))
             return self._label_rows(true.view(np.int8), predicted.view(np.int8))
         if reading.from_logits:
             problem = "a single logit, which needs threshold= (a probability, such as 0.5) to become a label."
@@ -299,7 +303,8 @@ class ManyScores(Classified):
 
     def _scan_scores(self, truth: Array, mode: int) -> None:
         self._scan: Scan = self.scores.scan(self._kept_truth(truth), mode)
-        self.scores.drop_missing(self._scan, self.sieve, self.reading.from_logits)
+        if self.reading.nan_policy != "wrong":  # otherwise the top class of such a row stays -1
+            self.scores.drop_missing(self._scan, self.sieve, self.reading.from_logits)
 
     def labels(self, threshold: float | None) -> Rows:
         if threshold is None:
@@ -312,7 +317,7 @@ class ManyScores(Classified):
             )
         place, dtype = self.reading.positive(), np.dtype(float) if self.reading.from_logits else self._dtype
         called = above(self.against_rest()[0][:, place], dtype, threshold, self.reading)
-        return self._label_rows(self.truth, (called == place).view(np.int8))
+        return self._label_rows(self.truth, np.where(self._scan.top == MISSING, -1, called == place))
 
     def loss(self) -> Array:
         return self._scan.loss if self.target is None else self.scores.soft_loss(self.target, self.reading.from_logits)

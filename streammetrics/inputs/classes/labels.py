@@ -53,17 +53,23 @@ def _not_a_label(argument: str) -> str:
     return f"which is not a label. Labels are strings or 64-bit integers. {hint}"
 
 
-def _refuse_padding(column: Column, sieve: RowFilter, argument: str, reading: InputOptions) -> None:
+def refuse_padding(column: Column, sieve: RowFilter, argument: str, reading: InputOptions) -> None:
     can_be_negative = column.names is not None or column.values.dtype.kind in "ifV"
     if can_be_negative and reading.ignore != PADDING and not sieve.is_checked:
         problem = f"which marks padding. Pass ignore={PADDING} to drop such rows, or classes= if it is a class."
         sieve.refuse(column.equal_to(PADDING), argument, column, problem)
 
 
+def no_class(pred: Column, reading: InputOptions) -> Array | None:
+    """Mark the predictions that count as wrong and name no class: `ignore`, and with that policy missing ones."""
+    ignored, missing = pred.equal_to(reading.ignore), pred.missing() if reading.nan_policy == "wrong" else None
+    return ignored if missing is None else missing if ignored is None else ignored | missing
+
+
 def places(column: Column, sieve: RowFilter, argument: str, reading: InputOptions, columns: int = 0) -> Array:
     """Each label's place among the classes, or among so many score columns. A predicted `ignore` gets -1."""
     labels = reading.labels(columns)
-    spared = column.equal_to(reading.ignore) if argument == "y_pred" else None
+    spared = no_class(column, reading) if argument == "y_pred" else None
     if column.names is not None:
         found = np.array([reading.place(name, columns) for name in column.names], np.int64)[column.values]
     else:
@@ -91,9 +97,9 @@ def places(column: Column, sieve: RowFilter, argument: str, reading: InputOption
 
 def discovered(truth: Column, pred: Column, sieve: RowFilter, reading: InputOptions) -> Rows:
     """Rows of `true` and `predicted`: integer labels as they are, or else places in the rows' `names`."""
-    _refuse_padding(truth, sieve, "y_true", reading)
-    _refuse_padding(pred, sieve, "y_pred", reading)
-    spared = pred.equal_to(reading.ignore)
+    refuse_padding(truth, sieve, "y_true", reading)
+    refuse_padding(pred, sieve, "y_pred", reading)
+    spared = no_class(pred, reading)
     if truth.names is None and pred.names is None and sieve.first(spared) is None:
         true, predicted = _integers(truth, sieve, "y_true", None), _integers(pred, sieve, "y_pred", None)
         return sieve.rows({LABEL_TYPE: "integers"}, true=true, predicted=predicted)

@@ -1,14 +1,12 @@
-"""Times and durations, and the column `time=`, which sends rows to panes."""
+"""Times and durations, as whole microseconds."""
 
 import datetime as dt
 import re
-import time
 from typing import Any
 
 import numpy as np
 
 from ...errors import InputError
-from ...state.keys import Keys
 from ...state.segments import distinct, extremes
 from ..arrays.column import Array, Column, is_number
 from ..batch import RowFilter
@@ -43,15 +41,28 @@ def duration_text(length: int) -> str:
     return f"{length // _UNITS.get(unit, 1)}{unit}"
 
 
-def microseconds(column: Column, sieve: RowFilter, argument: str) -> Array:
-    """The kept rows' times, checked. What stands in dropped rows does not matter."""
+def zone_of_naive(given: Any, zone: dt.tzinfo | None) -> dt.tzinfo | None:
+    """Return `zone`, unless the argument is a column with a zone of its own, whose times come as UTC."""
+    kind = getattr(given, "dtype", None) or getattr(given, "type", None) if not isinstance(given, np.ndarray) else None
+    kind = getattr(kind, "pyarrow_dtype", kind)
+    return None if getattr(kind, "tz", None) or getattr(kind, "time_zone", None) else zone
+
+
+def from_wall_clock(wall: int, zone: dt.tzinfo | None) -> int:
+    """Return the moment at which a zone's clocks show a time. Of two, it is the first."""
+    naive = dt.datetime(1970, 1, 1) + dt.timedelta(microseconds=wall)
+    return (naive.replace(tzinfo=zone or dt.UTC) - EPOCH) // dt.timedelta(microseconds=1)
+
+
+def microseconds(column: Column, sieve: RowFilter, argument: str, zone: dt.tzinfo | None = None) -> Array:
+    """Return the rows' times, of which those that are kept are checked. Naive ones are in `zone`, or else in UTC."""
     values = column.values
     if column.names is not None:
         problem = "which is not a time. Give datetimes, or seconds since 1970."
         sieve.refuse(column.where(lambda name: _instant(name) is None), argument, column, problem)
-        times = np.array([_instant(name) or 0 for name in column.names], np.int64)[values]
+        times = np.array([_instant(name, zone) or 0 for name in column.names], np.int64)[values]
     elif values.dtype.kind == "M":
-        times = _from_datetime64(values)
+        times = _from_datetime64(values, zone)
     else:
         times = _from_seconds(column.floats().astype(np.float64))
     problem = "which is over a thousand years from now. If it is in milliseconds, divide by 1000 to get seconds."
@@ -67,26 +78,35 @@ def _from_seconds(seconds: Array) -> Array:
     return np.asarray(whole.astype(np.int64) * SECOND + fraction.astype(np.int64))
 
 
-def _from_datetime64(values: Array) -> Array:
+def _from_datetime64(values: Array, zone: dt.tzinfo | None = None) -> Array:
     if np.datetime_data(values.dtype)[0] in ("us", "ns", "ps", "fs", "as"):
-        return np.asarray(np.clip(values.astype("M8[us]").view(np.int64), -FURTHEST, FURTHEST))
-    return np.asarray(np.clip(values.astype("M8[ms]").view(np.int64), -FURTHEST // 1000, FURTHEST // 1000) * 1000)
+        times = np.clip(values.astype("M8[us]").view(np.int64), -FURTHEST, FURTHEST)
+    else:
+        times = np.clip(values.astype("M8[ms]").view(np.int64), -FURTHEST // 1000, FURTHEST // 1000) * 1000
+    if zone is None:
+        return np.asarray(times)
+    quarter = 900 * SECOND  # zones change their offsets only at multiples of this
+    codes, quarters = distinct(np.ravel(times) // quarter)
+    shifts = np.array([from_wall_clock(at * quarter, zone) - at * quarter for at in quarters.tolist()], np.int64)
+    return np.where(np.abs(times) < FURTHEST, times + shifts[codes].reshape(np.shape(times)), times)
 
 
-def _instant(value: Any) -> int | None:
+def _instant(value: Any, zone: dt.tzinfo | None = None) -> int | None:
     if is_number(value):
         return int(_from_seconds(np.array(float(max(min(value, 1e18), -1e18)))))
     if isinstance(value, np.datetime64):
-        return int(_from_datetime64(np.array(value)))
+        return int(_from_datetime64(np.array(value), zone))
     if isinstance(value, dt.date):
         moment = value if isinstance(value, dt.datetime) else dt.datetime.combine(value, dt.time())
-        return ((moment if moment.tzinfo else moment.replace(tzinfo=dt.UTC)) - EPOCH) // dt.timedelta(microseconds=1)
+        if moment.tzinfo is None:  # a pandas Timestamp cannot take every zone by `replace`
+            moment = dt.datetime.combine(moment.date(), moment.time(), zone or dt.UTC)
+        return (moment - EPOCH) // dt.timedelta(microseconds=1)
     return None
 
 
-def instant(name: str, value: Any) -> int:
+def instant(name: str, value: Any, zone: dt.tzinfo | None = None) -> int:
     """One time, in microseconds."""
-    if (moment := _instant(scalar(value))) is None or abs(moment) >= FURTHEST:
+    if (moment := _instant(scalar(value), zone)) is None or abs(moment) >= FURTHEST:
         raise refuse(name, value, "a datetime, or seconds (not milliseconds) since 1970")
     return moment
 
@@ -98,41 +118,9 @@ def seconds_of(times: Any) -> Any:
     return times.astype("M8[s]").view(np.int64)
 
 
-def is_pane(number: Any, step: int) -> bool:
-    return type(number) is int and -FURTHEST // step <= number <= FURTHEST // step
-
-
 def lead_allowed(keep: int) -> int:
     """Return how far ahead of the clock a time may be, in a window that keeps so much."""
     return min(300 * SECOND, keep // 10)
-
-
-class ByPane:
-    """Routes by `time=`, to the number of the pane that is `step` long.
-
-    After `keys`, `may_be_dates` says whether every time is a number such as 20240615.
-    """
-
-    def __init__(self, times: Column, step: int, lead: int | None) -> None:
-        self._times, self._step, self._lead, self.may_be_dates = times, step, lead, False
-
-    def drop_missing(self, sieve: RowFilter) -> None:
-        if self._times.missing() is not None:
-            sieve.drop_missing(sieve.per_row(self._times, "time").missing(), "time")
-
-    def keys(self, sieve: RowFilter) -> tuple[Array, Keys]:
-        column = sieve.per_row(self._times, "time")
-        times = microseconds(column, sieve, "time")
-        if self._lead is not None:
-            problem = (
-                f"which is over {duration_text(max(self._lead, 1))} ahead of the clock, and would evict panes that "
-                "are to be kept. Correct the time or its zone. For times in the future, leave keep= out."
-            )
-            sieve.refuse(times > time.time() * SECOND + self._lead, "time", column, problem)
-        times = sieve.kept(times)
-        self.may_be_dates = look_like_dates(column, times)
-        codes, panes = distinct(times // self._step)
-        return codes, Keys.of_sorted(panes)
 
 
 def look_like_dates(column: Column, times: Array) -> bool:

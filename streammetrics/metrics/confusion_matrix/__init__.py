@@ -13,7 +13,7 @@ from ...core.sums import Parts, Sums
 from ...errors import InputError
 from ...gpu.counts import ClassTable
 from ...inputs.arrays.column import Array
-from ...inputs.batch import Batch, Rows
+from ...inputs.batch import Batch, MissingValue, Rows
 from ...inputs.classes.classified import Classified
 from ...inputs.classes.labels import LABEL_TYPE, kind_of
 from ...inputs.names import two_spellings
@@ -29,11 +29,15 @@ from ...stats.intervals import UNKNOWN, Interval
 from ...stats.margins import Margins
 from ...stats.per_class import AVERAGES, BY_CLASS, HEADLINE, ClassCounts, amounts, f1, jaccard
 from ...threads import cached
-from ..class_reads import PerClassReads, averaged
+from ..class_reads import PerClassReads, averaged, check_listable
 from .tally import confusion_of, counted_at_once
 
 MAX_LABELS = 1_000_000
 MAX_DENSE_LABELS = 20_000
+_NO_PREDICTION = (
+    "has NaN or a missing value, or a logit of +inf. To count such a row as a mistake, give a ConfusionMatrix "
+    'nan_policy="wrong". nan_policy="omit" leaves it out, which flatters the model.'
+)
 _OVERALL: dict[str, tuple[Any, ...]] = {  # the read, its limits, and its interval
     "balanced_accuracy": (ClassCounts.balanced_accuracy, SHARE, Slopes.of_balanced_accuracy),
     "mcc": (ClassCounts.mcc, (-1.0, 1.0), Slopes.of_agreement, False),
@@ -68,7 +72,7 @@ class ConfusionMatrix(PerClassReads, Metric):
 
     _empty = (ConfusionCounts.empty(),)  # where classes are declared, its labels are their places
     _needs = frozenset({"top"})
-    _takes_many_cells = True
+    _takes_many_cells = _can_count_missing = True
     _usage_per_row = 2 / MAX_LABELS  # a row brings two new labels at most
     _too_large = (
         f"there would be over {MAX_LABELS:,} distinct labels. Were ids passed as labels? "
@@ -80,6 +84,8 @@ class ConfusionMatrix(PerClassReads, Metric):
     ) -> None:
         self._threshold = None if threshold is None else checked_threshold(threshold, bool(reading.get("from_logits")))
         super().__init__({"classes": classes, **reading}, threshold=self._threshold)
+        if self._reading.nan_policy == "wrong":  # a device would drop or refuse such rows
+            self._needs = None
 
     @cached
     def _inputs(self) -> Inputs:
@@ -95,7 +101,12 @@ class ConfusionMatrix(PerClassReads, Metric):
         return Sums.of_one((confusion,), count, 0, schema)
 
     def _prepare(self, batch: Batch) -> Rows:
-        seen = Classified.of(batch, self._reading, elementwise=self._threshold is not None)
+        try:
+            seen = Classified.of(batch, self._reading, elementwise=self._threshold is not None)
+        except MissingValue as error:
+            raise MissingValue(
+                _NO_PREDICTION if error.argument == "y_pred" else error.problem, *error.args[1:]
+            ) from None
         rows, positive = Rows() if seen is None else seen.labels(self._threshold), self._reading.pos_label
         if positive is not None and rows.schema.get(LABEL_TYPE, kind_of(positive)) != kind_of(positive):
             raise InputError(f"is {positive!r}, but the labels are {rows.schema[LABEL_TYPE]}. Convert it.", "pos_label")
@@ -117,7 +128,8 @@ class ConfusionMatrix(PerClassReads, Metric):
 
     def _is_consistent(self, state: Sums) -> bool:
         labels, declared = state.parts[0].labels, self._reading.labels()
-        if self._reading.ignore is None and state.parts[0].places()[1].min() < 0:
+        can_name_no_class = self._reading.ignore is not None or self._reading.nan_policy == "wrong"
+        if not can_name_no_class and state.parts[0].places()[1].min() < 0:
             return False
         if not declared:
             return bool(state.schema.get(LABEL_TYPE) == kind_of(labels[0]))
@@ -140,7 +152,9 @@ class ConfusionMatrix(PerClassReads, Metric):
         return Moments.of_share(confusion.table, np.equal(*confusion.places()))
 
     def _listed_labels(self, seen: ClassCounts) -> Sequence[Label]:
-        return [label for label in self._reading.labels() or seen.labels if label != self._reading.ignore]
+        return [
+            label for label in check_listable(self._reading.labels() or seen.labels) if label != self._reading.ignore
+        ]
 
     def _can_be_label(self, label: Any) -> bool:
         if self._reading.classes is not None:
@@ -148,11 +162,15 @@ class ConfusionMatrix(PerClassReads, Metric):
         kind = kind_of(label)
         return is_label(label) and label != self._reading.ignore and self._state().schema.get(LABEL_TYPE, kind) == kind
 
-    def _axis(self, margins: Margins) -> tuple[Sequence[Any], Array]:
-        """The labels of the matrix's rows and columns, and where in them each of the margins' places is."""
+    def _axis(self, margins: Margins, *, in_use: bool = False) -> tuple[Sequence[Any], Array]:
+        """The labels of the matrix's rows and columns, and where in them each of the margins' places is.
+
+        Of very many declared classes, a report has only those `in_use`.
+        """
         reading, ignore = self._reading, self._reading.ignore
-        labels: Sequence[Any] = reading.labels() or margins.labels
-        if reading.classes is not None:
+        in_use = reading.classes is None or (in_use and len(reading.labels()) > MAX_DENSE_LABELS)
+        labels: Sequence[Any] = margins.labels if in_use else check_listable(reading.labels())
+        if not in_use:
             positions = [reading.place(label) for label in [*margins.labels, ignore]]
         else:
             positions = [*range(len(labels)), -1]
@@ -171,8 +189,11 @@ class ConfusionMatrix(PerClassReads, Metric):
     def matrix(self, normalize: Literal["true", "pred", "all"] | None = None) -> Array:
         """Rows are true labels and columns predicted. `normalize` divides by the row, column or total sum."""
         choice("normalize", normalize, None, "true", "pred", "all")
+        return self._shown_matrix(normalize, in_use=False)
+
+    def _shown_matrix(self, normalize: str | None = None, *, in_use: bool = True) -> Array:
         margins = self._margins()
-        labels, positions = self._axis(margins)
+        labels, positions = self._axis(margins, in_use=in_use)
         if len(labels) > MAX_DENSE_LABELS:
             raise InputError(f"A matrix of {len(labels):,} labels is too large. Read most_confused() or counts().")
         sums = margins.table.integers()[:, 0]
@@ -265,7 +286,9 @@ class ConfusionMatrix(PerClassReads, Metric):
         return ["accuracy", *(["balanced_accuracy", "f1_macro"] if self._positive is None else HEADLINE)]
 
     def _details(self, level: float | None) -> list[Block]:
-        blocks = confusion_details(self._margins(), self.labels, self.matrix, self.most_confused)
+        blocks = confusion_details(
+            margins := self._margins(), self._axis(margins, in_use=True)[0], self._shown_matrix, self.most_confused
+        )
         if self._state().schema.get(LABEL_TYPE) == "strings" and (pair := two_spellings(self._parts()[0].labels)):
             remark = f"The labels {pair[0]!r} and {pair[1]!r} differ only in spelling, and count as different classes."
             blocks.append(Note(remark, warning=True))
@@ -273,7 +296,7 @@ class ConfusionMatrix(PerClassReads, Metric):
 
     def _pictures(self, level: float) -> list[Picture]:
         margins = self._margins()
-        return [confusion_picture(margins, *self._axis(margins))]
+        return [confusion_picture(margins, *self._axis(margins, in_use=True))]
 
 
 def _read(read: Callable[[ClassCounts], Any], counts: Callable[[], ClassCounts]) -> Any:

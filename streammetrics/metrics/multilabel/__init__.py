@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ...core.conflicts import Conflict
 from ...core.metric import Metric
 from ...core.result import SHARE, Result, Results, explained, once
 from ...core.sums import Parts, Sums
@@ -37,10 +38,10 @@ from ...stats.per_class import (
     Score,
 )
 from ...threads import cached
-from ..class_reads import PerClassReads, averaged, checked_zero_division
+from ..class_reads import PerClassReads, averaged, check_listable, checked_zero_division
 from .tally import Outcomes, count_at_once, count_dense, count_sparse
 
-MAX_LABELS = 100_000_000  # a read takes some hundred bytes for each
+MAX_LABELS = 5_000_000  # each has counts in the state, and a read takes some hundred bytes for each
 _TERMS = ("subset_accuracy", "hamming_loss", *(f"{name}_samples" for name in HEADLINE))
 _MEANINGS = {
     "subset_accuracy": "of rows have every label right",
@@ -92,8 +93,6 @@ class Multilabel(PerClassReads, Metric):
             given = checked_threshold(given, from_logits)
         reading = {"classes": classes, "from_logits": from_logits, "ignore": ignore, "nan_policy": nan_policy}
         super().__init__(reading | {"class_axis": class_axis}, threshold=given)
-        if len(self._reading.labels()) > MAX_LABELS:
-            raise refuse("classes", classes, f"at most {MAX_LABELS:,} labels")
         if isinstance(given, list) and len(given) != len(self._reading.labels(len(given) or 1)):
             raise refuse("threshold", threshold, "one number, or one for each class")
 
@@ -105,9 +104,15 @@ class Multilabel(PerClassReads, Metric):
         }
 
     def _prepare(self, batch: Batch) -> Rows:
-        return read_multilabel(batch, self._reading, self._settings["threshold"])
+        rows = read_multilabel(batch, self._reading, self._settings["threshold"])
+        if (labels := int(rows.schema.get(LABEL_COLUMNS, 0))) > MAX_LABELS:
+            problem = f"has {labels:,} labels, and at most {MAX_LABELS:,} are kept. Leave out those that never occur."
+            raise InputError(problem, "y_true")
+        return rows
 
     def _tally(self, rows: Rows) -> Parts:
+        if "entries" in rows.columns and rows.cell_count * int(rows.schema[LABEL_COLUMNS]) > 10 * MAX_LABELS:
+            raise Conflict(f"its groups would count over {10 * MAX_LABELS:,} labels in all. Use fewer of either.")
         seen = count_sparse(rows) if "entries" in rows.columns else count_dense(rows)
         return _parts_of(seen, rows.weight, rows.cells, rows.cell_count)
 
@@ -121,13 +126,14 @@ class Multilabel(PerClassReads, Metric):
 
     def _is_consistent(self, state: Sums) -> bool:
         columns, cells = int(state.schema[LABEL_COLUMNS]), state.parts[0]
-        most = MAX_LABELS if masks_entries(self._reading) else len(cells.keys)
+        most = 10**8 if masks_entries(self._reading) else len(cells.keys)
         fits = len(self._reading.labels(columns)) == columns <= most
         return bool(fits and cells.within(0, 4 * columns) and cells.never_negative())
 
     def _class_counts(self) -> ClassCounts:
         state = self._state()
         labels, table = self._reading.labels(state.schema.get(LABEL_COLUMNS, 0)), state.parts[0]
+        labels = labels if state.count else check_listable(labels)
         width = 4 * len(labels)
         outcomes = table.exact_by(table.cells() * width + table.keys, table.size * width).reshape(-1, 4)
         tn, fp, fn, tp = outcomes.T
