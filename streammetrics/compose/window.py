@@ -61,7 +61,8 @@ class Window(Sliced):
 
     @classmethod
     def _from_description(cls, settings: dict[str, Any]) -> Self:
-        return cls(**settings | {"template": rebuilt(settings["template"])})
+        lengths = {name: value for name, value in settings.items() if name != "template"}
+        return cls(rebuilt(settings["template"]), **lengths)
 
     @property
     def expired(self) -> int:

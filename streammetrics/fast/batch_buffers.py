@@ -5,10 +5,12 @@ batches that pass it wait as they came. Any others are checked at once, and thei
 """
 
 import math
+import sys
 import time
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from functools import reduce
+from itertools import chain
 from operator import and_
 from typing import Any
 
@@ -16,9 +18,11 @@ import numpy as np
 
 from ..core.batches import Call, batch_of
 from ..core.spec import Path, Spec
+from ..errors import InputError
 from ..inputs.arguments import ABSENT
 from ..inputs.batch import Batch, Rows
 from ..inputs.keys.groups import key_kind
+from ..inputs.names import check_pandas
 from ..inputs.roles import SAFE_WEIGHTS, Safe
 from ..state.keys import Keys
 from .buffer import BYTES_PER_ROW, Buffer, Record
@@ -42,11 +46,12 @@ class BatchBuffer(Buffer):
         row_bytes = sum(copier.row_bytes for copier in copiers)
         self._row_cost = float(max(row_bytes / BYTES_PER_ROW, *[copier.most_rows for copier in copiers]))
         self._call_cost = _ARGUMENT_COST * sum(copier.kind not in (None, ABSENT) for copier in copiers)
+        self._call_cost += sum(copier.text_bytes for copier in copiers) // BYTES_PER_ROW
         self._cost = self._call_cost + length * self._row_cost
 
         true, pred, weight, *more = copiers  # taken apart once, and not for each event
-        self._true, self._true_type, self._true_low, self._true_high = true.copy, *true.plain
-        self._pred, self._pred_type, self._pred_low, self._pred_high = pred.copy, *pred.plain
+        self._true, self._true_type, self._true_low, self._true_high = true.copy, *true.plain_number()
+        self._pred, self._pred_type, self._pred_low, self._pred_high = pred.copy, *pred.plain_number()
         self._weight, self._is_weighted = weight.copy, weight.kind is not None
         self._more = [(name, copier.copy, *copier.plain) for name, copier in zip(keywords, more, strict=True)]
         self._has_more_checks = bool(self._is_weighted or more or self._arrays)
@@ -69,7 +74,8 @@ class BatchBuffer(Buffer):
                 return None
             for name, copy, kind, low, high in self._more:
                 value = more[name]
-                record += (value if type(value) is kind and low <= value <= high else copy(value),)
+                is_plain = type(value) is kind and low <= (len(value) if kind is str else value) <= high
+                record += (value if is_plain else copy(value),)
         except (NeedsFullCheck, KeyError):
             return None
         for at, length_of in self._arrays:
@@ -116,6 +122,17 @@ class BatchBuffer(Buffer):
         return False
 
 
+class PandasBuffer(BatchBuffer):
+    """The indexes and names of pandas objects are checked before they are left behind."""
+
+    def take(self, path: Path, y_true: Any, y_pred: Any, sample_weight: Any, more: dict[str, Any]) -> Record | None:
+        try:
+            check_pandas({"y_true": y_true, "y_pred": y_pred, "": sample_weight, **more}, sys.modules["pandas"])
+        except InputError:
+            return None
+        return super().take(path, y_true, y_pred, sample_weight, more)
+
+
 class RowsBuffer(Buffer):
     """Rows that are checked already."""
 
@@ -126,11 +143,19 @@ class RowsBuffer(Buffer):
     def record(self, rows: Sequence[Rows], most_cost: int) -> Record | None:
         """None for rows that are enough to repay a tally of their own."""
         cost = max(sum(part.nbytes for part in rows) // BYTES_PER_ROW, *(part.size for part in rows))
+        if 4 * cost <= most_cost:
+            cost += sum(map(_text_bytes, rows)) // BYTES_PER_ROW
         cost += sum(_ROWS_COST + sum(len(keys) for _, keys in part.route) for part in rows)
         return (self, cost, [part.copy() for part in rows]) if 4 * cost <= most_cost else None
 
     def states(self, records: Sequence[Any]) -> list[Any]:
         return [self.spec.tally(rows) for rows in Rows.joined_batches(records[2 :: self.width])]
+
+
+def _text_bytes(rows: Rows) -> int:
+    """Return the size of the keys and labels that the rows point to."""
+    keys = [values.tolist() for _, keys in rows.route for values in keys.values if values.dtype.hasobject]
+    return sum(len(text) for text in chain(rows.names or (), *keys) if type(text) is str)
 
 
 def _types(keys: Keys) -> Hashable:
@@ -160,7 +185,8 @@ def first_record(
         length = next((copier.length(copier.copy(value)) for copier, value in pairs if copier.length), 0)
     except NeedsFullCheck:
         return None
-    buffer = BatchBuffer(spec, path, tuple(given.more), copiers, length)
+    kind = PandasBuffer if any(copier.is_pandas for copier in copiers) else BatchBuffer
+    buffer = kind(spec, path, tuple(given.more), copiers, length)
     if (record := buffer.take(path, *given)) is None:  # only a batch that passes shows what it fixed for later ones
         return None
     known = {kind: other.opened for kind, other in buffers.items() if isinstance(other, BatchBuffer)}

@@ -4,7 +4,8 @@ import datetime as dt
 import math
 import struct
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from itertools import chain
 from operator import call
 from typing import Any, NamedTuple
@@ -19,6 +20,7 @@ from ..inputs.roles import Safe
 from ..kernels.limits import SLACK
 
 LONGEST = 1 << 16  # values; a longer argument is not worth a look
+_SHORT = 64  # characters, for which every waiting text is charged
 _SIXTEEN = np.array(16, np.int32)  # NumPy would convert a Python int anew for each batch
 _UNREADABLE = (TypeError, ValueError, RuntimeError)  # a ragged list, or a tensor that is sparse or on a device
 
@@ -40,7 +42,12 @@ class Copier(NamedTuple):
     most_rows: int = 0  # likewise
     is_flat: bool = True
     trailing: tuple[int, ...] | None = None  # the shape of an array after that axis
-    plain: Plain = _NONE_PLAIN
+    plain: Plain = _NONE_PLAIN  # of a text, the bounds are on its length
+    text_bytes: int = 0  # of a scalar
+    is_pandas: bool = False
+
+    def plain_number(self) -> Plain:
+        return _NONE_PLAIN if self.plain[0] is str else self.plain
 
 
 def copier_for(first: Any, safe: Safe, is_for_rows: bool) -> Copier | None:
@@ -72,17 +79,20 @@ def _scalars(first: Any, safe: Safe, is_for_rows: bool) -> Copier | None:
     dtype = np.dtype(object if isinstance(first, str | dt.datetime) else kind)
     if dtype.kind not in ("f" if safe.floats else "biufO") or dtype.itemsize > 8:
         return None
-    plain = plain_type, least, most = _plain_range(kind, safe)
+    longest = _longest([first]) if isinstance(first, str) else 0
+    plain = plain_type, least, most = _plain_range(kind, safe, longest)
 
     def holds(value: Any) -> bool:
         if isinstance(value, str):
-            return safe.holds_string(value)
+            return len(value) <= longest and safe.holds_string(value)
         if kind is dt.datetime:
             return bool(safe.times and low <= seconds_of(value) <= high)
         return safe.holds_number(value.item() if isinstance(value, np.generic) else value)
 
     def copy(value: Any) -> Any:
-        if (type(value) is plain_type and least <= value <= most) or (type(value) is kind and holds(value)):
+        if type(value) is plain_type and least <= (len(value) if longest else value) <= most:
+            return value
+        if type(value) is kind and holds(value):
             return value
         raise NeedsFullCheck
 
@@ -93,13 +103,19 @@ def _scalars(first: Any, safe: Safe, is_for_rows: bool) -> Copier | None:
             joined = np.frombuffer(bytearray(struct.pack(f"{len(values)}{dtype.char}", *values)), dtype)
         return joined.repeat(lengths) if is_for_rows and lengths is not None else joined
 
-    return Copier(kind, copy, join, plain=plain)
+    return Copier((kind, longest), copy, join, plain=plain, text_bytes=longest - _SHORT if longest else 0)
 
 
-def _plain_range(kind: type, safe: Safe) -> Plain:
+def _longest(texts: Iterable[Any]) -> int:
+    """Return how long a text may be to wait beside these. It is a power of two, so that few kinds arise."""
+    most = max((len(text) for text in texts if isinstance(text, str)), default=0)
+    return _SHORT if most <= _SHORT else 1 << most.bit_length()
+
+
+def _plain_range(kind: type, safe: Safe, longest: int) -> Plain:
     """Most events need no more than two comparisons, which are quickest between values of one type."""
     if safe.among is None and kind is str and safe.strings:
-        return str, "", chr(sys.maxunicode)
+        return str, 0, longest
     if safe.among is None and kind in (int, bool) and safe.low <= safe.high:
         return kind, math.ceil(safe.low), math.floor(safe.high)
     if safe.among is None and kind in (float, np.float64) and not safe.whole:
@@ -115,6 +131,12 @@ def _from_list(value: list[Any]) -> Array:
     if array.dtype.kind == "U":  # NumPy has made text of numbers
         raise NeedsFullCheck
     return array
+
+
+def _from_frame(header: Any, frame: Any) -> Array:
+    if not frame.columns.equals(header):
+        raise NeedsFullCheck
+    return np.asarray(frame.to_numpy())
 
 
 def _tensor_reader(first: Any) -> Callable[[Any], Array]:
@@ -134,7 +156,11 @@ def _tensor_reader(first: Any) -> Callable[[Any], Array]:
 def _arrays(given: Any, safe: Safe, is_for_rows: bool) -> Copier | None:
     kind, low, high = type(given), safe.low, safe.high
     read: Callable[[Any], Array] = _from_list if kind is list else np.asarray
-    if kind not in (list, np.ndarray):
+    pd = sys.modules.get("pandas")
+    header = given.columns if kind is getattr(pd, "DataFrame", None) else None
+    if is_pandas := kind is getattr(pd, "Series", None) or (header is not None and not is_for_rows):
+        read = kind.to_numpy if header is None else partial(_from_frame, header)
+    elif kind not in (list, np.ndarray):
         if unwrapped(given) is None:
             return None
         read = _tensor_reader(given)
@@ -149,6 +175,7 @@ def _arrays(given: Any, safe: Safe, is_for_rows: bool) -> Copier | None:
     is_plain = ("f" if is_bfloat else dtype.kind) in ("biu" if safe.whole else "biuf")
     is_plain &= safe.among is None and safe.shares_axis is None
 
+    longest = _longest(_distinct(first)) if is_text else 0
     lowest = -SLACK if safe.logits else math.inf  # one score below it shows that they are no probabilities
 
     def is_alike(array: Array) -> bool:
@@ -157,7 +184,7 @@ def _arrays(given: Any, safe: Safe, is_for_rows: bool) -> Copier | None:
 
     def holds(array: Array) -> bool:
         if is_text:
-            return all(map(safe.holds_string, _distinct(array)))
+            return all(map(safe.holds_string, texts := _distinct(array))) and max(map(len, texts)) <= longest
         return safe.holds_array(seconds_of(array) if is_time else array)
 
     def copy(value: Any) -> Any:
@@ -176,27 +203,30 @@ def _arrays(given: Any, safe: Safe, is_for_rows: bool) -> Copier | None:
             return array.ravel().tolist() if is_text else array.tobytes()
         raise NeedsFullCheck
 
-    def join(copies: Sequence[Any], lengths: Array | None) -> Array:
+    def join(copies: Sequence[Any], lengths: Array | None) -> Any:
         if is_text:
             joined = np.fromiter(chain.from_iterable(copies), object)
         else:
             joined = np.frombuffer(bytearray().join(copies), BFLOAT16 if is_bfloat else dtype)
         joined = joined.reshape(-1, *(shape if lengths is None else trailing))
+        if header is not None:
+            return kind(joined, columns=header)
         return joined.repeat(lengths) if not axes and is_for_rows and lengths is not None else joined
 
     size = math.prod(trailing)
     step = size if is_text else size * dtype.itemsize
     rows = size if is_for_rows or safe.whole or safe.strings else 1
-    alike = (kind, "text" if is_text else dtype, is_bfloat, getattr(given, "requires_grad", False), axes, trailing)
+    marks = (*header,) if header is not None else not is_pandas and getattr(given, "requires_grad", False)
     return Copier(
-        alike,
+        (kind, longest or dtype, is_bfloat, marks, axes, trailing),
         copy,
         join,
         (lambda copied: len(copied) // step) if axes else None,
-        size * (64 if is_text else dtype.itemsize),
+        size * (longest or dtype.itemsize),
         rows,
-        axes <= 1,
+        axes <= 1 and not is_pandas,  # the index of a Series that is one row may name its classes
         trailing if axes else None,
+        is_pandas=is_pandas,
     )
 
 
@@ -232,6 +262,8 @@ def _several(found: list[Copier | None]) -> Copier | None:
         sum(part.row_bytes for part in parts),
         max(part.most_rows for part in parts),
         all(part.is_flat for part in parts),
+        text_bytes=sum(part.text_bytes for part in parts),
+        is_pandas=any(part.is_pandas for part in parts),
     )
 
 

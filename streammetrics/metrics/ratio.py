@@ -30,9 +30,9 @@ class Ratio(RowMetric):
         choice("better", better, None, "lower", "higher", "nearer zero", "neither")
         super().__init__(better=better, ignore=ignore, nan_policy=nan_policy)
 
-    def update(
+    def update(  # type: ignore[override]
         self, numerators: Any, denominators: Any, sample_weight: Any = None, *, non_blocking: bool = False
-    ) -> Self:  # type: ignore[override]
+    ) -> Self:
         """Add a pair of numbers, or two arrays of one shape in which each element is a row."""
         return super().update(numerators, denominators, sample_weight, non_blocking=non_blocking)
 

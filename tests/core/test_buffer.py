@@ -10,6 +10,7 @@ import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -321,3 +322,18 @@ def test_an_accumulator_is_freed_without_the_garbage_collector():
         assert gc.collect() == 0
     finally:
         gc.enable()
+
+
+def test_pandas_batches_wait_and_are_still_read_by_name():
+    rng = np.random.default_rng(0)
+    scores = pd.DataFrame(rng.dirichlet(np.ones(3), 64), columns=["c", "a", "b"])
+    frame = pd.DataFrame({"y": rng.choice(["a", "b", "c"], 64), "w": rng.random(64), "g": rng.choice(["x", "y"], 64)})
+    waiting = sm.GroupBy(sm.Collection(sm.LogLoss(["a", "b", "c"]), sm.ConfusionMatrix(["a", "b", "c"])))
+    whole = waiting.empty().update(frame.y.tolist(), scores[["a", "b", "c"]].to_numpy(), frame.w, by=frame.g.tolist())
+    for at in range(0, 64, 8):
+        part, order = frame.iloc[at : at + 8], ["c", "a", "b"] if at != 40 else ["b", "c", "a"]
+        waiting.update(part.y, scores.iloc[at : at + 8][order], part.w, by=part.g)
+    assert any(buffer.takes_calls for buffer in waiting._place[0].held.buffers.values())
+    with pytest.raises(sm.InputError, match="in another order"):
+        waiting.update(part.y, scores.iloc[-8:], part.w[::-1], by=part.g)
+    assert waiting.to_bytes() == whole.to_bytes()

@@ -104,4 +104,4 @@ def test_steps_and_durations_do_not_mix(settings):
 @pytest.mark.parametrize("window", [sm.Window(sm.Mean(), 1000), sm.Window(sm.Mean(), "1mo", tz=BERLIN)])
 def test_they_are_drawn(window):
     window = window.empty().update([1, 2, 3], time=1_700_000_000 + 4_000_000 * np.arange(3))
-    assert ("(steps)" if window._spec.counts_steps else "(Europe/Berlin)") in window.to_html()
+    assert ("(steps)" if window._spec.counts_steps else "(Europe/Berlin)") in window._repr_html_()

@@ -6,7 +6,9 @@ import time
 import tracemalloc
 
 import numpy as np
+import polars as pl
 import pytest
+from scipy import sparse
 
 import streammetrics as sm
 
@@ -21,17 +23,18 @@ def sliding(size):
 
 
 JOBS = {
+    "huge labels and no rows": lambda: np.isnan(sm.Multilabel(10**8).compute()["f1_macro"]),
     "a report of huge classes": lambda: (
         "accuracy" in str(sm.ConfusionMatrix(2**31 - 1).update([5, 7], [5, 5]).report())
     ),
-    "its page": lambda: "<svg" in sm.ConfusionMatrix(2**31 - 1).update([5, 7], [5, 5]).to_html(),
+    "its page": lambda: "Confusion matrix" in sm.ConfusionMatrix(2**31 - 1).update([5, 7], [5, 5])._repr_html_(),
     "many cutoffs": lambda: sm.TopK(range(1, 20_001)).update([1], [np.arange(30_000.0)]).accuracy(20_000) == 0,
     "many classes in tiny masks": lambda: 0 <= tiny_masks(10_000) < 0.01,
     "a window for each second": lambda: len(sliding("1d").to_frame()) == 86_400,
 }
 REFUSED = {
-    "no rows and huge labels": lambda: sm.Multilabel(10**8).compute(),
-    "huge labels": lambda: sm.Multilabel(10**8).update([[1]], [[2]]),
+    "no rows and huge labels": lambda: sm.Multilabel(10**8).compute(per_class=True),
+    "huge labels": lambda: sm.Multilabel(10**8).update(*[sparse.eye(1, 10**8, format="csr")] * 2),
     "every class of huge classes": lambda: sm.ConfusionMatrix(2**31 - 1).update([5], [5]).compute(per_class=True),
     "many cutoffs for each query": lambda: sm.Ranking(range(1, 20_001)).update([[1, 0]], [[0.5, 0.2]]),
     "years of seconds": lambda: sliding("1d").update(np.ones(400), time=86_400 * np.arange(400)).history(),
@@ -59,7 +62,7 @@ def test_a_job_past_a_limit_is_refused(name, capped):
 
 
 @pytest.mark.parametrize("name", ["unit", "by"])
-@pytest.mark.parametrize("form", [list, np.array, lambda ids: np.array(ids, object), lambda ids: ids[0]])
+@pytest.mark.parametrize("form", [list, np.array, lambda ids: np.array(ids, object), lambda ids: ids[0], pl.Series])
 def test_waiting_batches_of_long_ids_stay_small(name, form):
     template = sm.Jackknife(sm.Mean()) if name == "unit" else sm.GroupBy(sm.Mean())
     template.empty().update(np.ones(8), **{name: form(["x" * 8000] * 8)}).compute()

@@ -38,7 +38,7 @@ def test_normalized_entropy_in_every_form_of_scores():
         NormalizedEntropy().update(truth, stated),
         NormalizedEntropy(from_logits=True).update(truth, logits),
         NormalizedEntropy().update(truth, np.c_[1 - stated, stated]),
-        NormalizedEntropy(pos_label="click").update(words, stated),
+        NormalizedEntropy(classes=["skip", "click"], pos_label="click").update(words, stated),
         NormalizedEntropy(classes=["click", "skip"], pos_label="click").update(words, np.c_[stated, 1 - stated]),
     ):
         assert metric.compute() == pytest.approx(expected, rel=1e-12)
@@ -53,7 +53,8 @@ def test_their_intervals_cover():
     for _ in range(300):
         words = rng.integers(1, 40, 200)
         ratio = Ratio().update(rng.binomial(words, rng.beta(1, 9, 200)), words)
-        intervals = NormalizedEntropy(from_logits=True).update(*clicks(rng, 3000)).intervals() | ratio.intervals()
+        entropy = NormalizedEntropy(from_logits=True).update(*clicks(rng, 3000))
+        intervals = {key: (ratio if key == "ratio" else entropy).interval(key) for key in true}
         covered.append([low <= true[key] <= high for key, (low, high) in intervals.items()])
     assert np.all(np.abs(np.mean(covered, axis=0) - 0.95) < 0.04)
 

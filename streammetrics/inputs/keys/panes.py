@@ -91,7 +91,7 @@ class Panes:
             moments = moments + np.array([self._offset(at * _QUARTER) for at in quarters.tolist()], np.int64)[codes]
         if self.step.unit == "months":
             return np.asarray(moments.view("M8[us]").astype("M8[M]").view(np.int64) // (self.step.amount // _MONTH))
-        return (moments - origin if (origin := self._origin()) else moments) // self.step.amount
+        return np.asarray((moments - origin if (origin := self._origin()) else moments) // self.step.amount)
 
     def start(self, pane: int) -> int:
         """Return the moment at which a pane starts."""

@@ -71,7 +71,7 @@ class ConfusionMatrix(PerClassReads, Metric):
     """
 
     _empty = (ConfusionCounts.empty(),)  # where classes are declared, its labels are their places
-    _needs = frozenset({"top"})
+    _needs: frozenset[str] | None = frozenset({"top"})
     _takes_many_cells = _can_count_missing = True
     _usage_per_row = 2 / MAX_LABELS  # a row brings two new labels at most
     _too_large = (

@@ -133,7 +133,8 @@ class Multilabel(PerClassReads, Metric):
     def _class_counts(self) -> ClassCounts:
         state = self._state()
         labels, table = self._reading.labels(state.schema.get(LABEL_COLUMNS, 0)), state.parts[0]
-        labels = labels if state.count else check_listable(labels)
+        if not state.count:
+            check_listable(labels)
         width = 4 * len(labels)
         outcomes = table.exact_by(table.cells() * width + table.keys, table.size * width).reshape(-1, 4)
         tn, fp, fn, tp = outcomes.T
