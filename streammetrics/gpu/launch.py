@@ -16,6 +16,10 @@ _SHORT_ROW = 32  # up to here a thread takes a whole row
 _TILE = 2048  # scores that a program holds at a time
 _COUNTED_ROWS = 1024  # by a program
 _TABLE = 1 << 16  # slots in all the copies of a table of counts
+_MOST_COPIES = 64
+_ENOUGH_PROGRAMS = 1024  # to keep every multiprocessor of a large card busy
+_LEAST_SPAN = 2048  # labels that repay a program of their own
+_MOST_PARTS = 128  # of a row of labels, since each program adds up all of them
 _DEEPEST_HEAD = 128  # each distinct grade among the best takes a pass
 _MOST_PROGRAMS = 2**31 - 1
 _MOST_CLASSES = 2**31 - 2 * _TILE  # columns are int32
@@ -23,7 +27,7 @@ _MOST_CLASSES = 2**31 - 2 * _TILE  # columns are int32
 # Fusing a product with a sum rounds differently, and the compiler might do it in one layout only.
 OPTIONS = {"enable_fp_fusion": False}
 
-_failed: set[Any] = set()  # devices
+_failed: set[Any] = set()  # each is a kernel's name, a device, and the dtypes of its tensors
 
 
 @cache
@@ -32,7 +36,7 @@ def _is_installed() -> bool:
 
 
 def runs_triton(tensor: Any) -> bool:
-    return tensor.is_cuda and tensor.device not in _failed and _is_installed()
+    return tensor.is_cuda and _is_installed()
 
 
 @cache
@@ -41,22 +45,29 @@ def _kernels() -> Any:
 
 
 def launched(name: str, programs: int, warps: int, *arguments: Any) -> bool:
-    """Queue a kernel on the current stream of its first argument's device."""
+    """Queue a kernel on the current stream of its first argument's device, unless it has failed there before."""
     cuda, device = sys.modules["torch"].cuda, arguments[0].device
+    if _failed and _variant(name, arguments) in _failed:
+        return False
     try:
         with cuda.device(device) if device.type == "cuda" and device.index != cuda.current_device() else nullcontext():
             getattr(_kernels(), name)[(programs,)](*arguments, num_warps=warps, **OPTIONS)
     except Exception as error:  # Triton has no one class for a missing C compiler, an old card and a failed build
-        _failed.add(device)
-        problem = f"{type(error).__name__}: {error}"
-        warnings.warn(f"Triton cannot run on {device}, so slower torch code will. {problem}", RuntimeWarning, 2)
+        _failed.add(variant := _variant(name, arguments))
+        dtypes, problem = " and ".join(map(str, variant[2:4])), f"{type(error).__name__}: {error}"
+        message = f"Triton cannot run {name} for {dtypes} on {device}, so slower torch code will. {problem}"
+        warnings.warn(message, RuntimeWarning, 2)
         return False
     return True
 
 
+def _variant(name: str, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+    return name, arguments[0].device, *(argument.dtype for argument in arguments if hasattr(argument, "dtype"))
+
+
 @lru_cache(256)
 def _row_axes(shape: tuple[int, ...], strides: tuple[int, ...]) -> list[tuple[int, int]]:
-    """The length and stride of as few axes as can walk the rows in order, and of three at least."""
+    """Return the length and stride of as few axes as can walk the rows in order, and of three at least."""
     axes: list[tuple[int, int]] = []
     for length, stride in zip(shape, strides, strict=True):
         if length > 1 and axes and axes[-1][1] == length * stride:
@@ -89,20 +100,31 @@ def scan(scores: Any, labels: Any, skip: int | None, request: Request) -> Record
     order, terms = records = empty_records(scores, request)
     tensors = scores, labels, order, order if terms is None else terms
     sizes = outer * middle * inner, middle, inner, tiles, outer_stride, middle_stride, inner_stride
-    arguments = *tensors, skip or 0, *sizes, classes, class_stride, skip is not None, *request, rows, lanes
+    # Triton reads 16 bytes at a time by itself only if the address is a multiple of 16, and so are all the sizes.
+    is_ragged = any(size % 16 for size in (scores.data_ptr(), classes, *sizes[4:]))
+    block = 16 // scores.itemsize if is_ragged and class_stride == 1 and classes > _TILE else 1
+    layout = *sizes, classes, class_stride, scores.data_ptr() % 16 // scores.itemsize
+    arguments = *tensors, skip or 0, *layout, skip is not None, *request, rows, lanes, block
     return records if launched("scan", outer * middle * tiles, 4 if lanes == 1 else 8, *arguments) else None
 
 
 def count(labels: Any, records: Records, classes: int, skip: int | None, omits: bool, ranks: bool) -> Any:
     if not runs_triton(labels):
         return None
-    (order, terms), rows, slots = records, labels.numel(), count_slots(classes)
-    copies = max(1, min(_TABLE // slots[-1], 64))
-    table = labels.new_zeros((copies, slots[-1]), dtype=sys.modules["torch"].int64)
-    tensors = labels, order, order if terms is None else terms, table
+    torch, (order, terms), rows = sys.modules["torch"], records, labels.numel()
+    ranks_at, _, slots = count_slots(classes)
+    copies = max(1, min(_TABLE // ranks_at, _MOST_COPIES))
+    sizes = [copies * ranks_at, _MOST_COPIES * (slots - ranks_at)]
+    table, bins = labels.new_zeros(sum(sizes), dtype=torch.int64).split(sizes)
+    tensors = labels, order, order if terms is None else terms, table, bins
     flags = skip is not None, omits, ranks, terms is not None
-    arguments = *tensors, skip or 0, rows, classes, *slots, copies, *flags, _COUNTED_ROWS
-    return table.sum(0) if launched("count", math.ceil(rows / _COUNTED_ROWS), 4, *arguments) else None
+    arguments = *tensors, skip or 0, rows, classes, ranks_at, copies, *flags, _COUNTED_ROWS, _MOST_COPIES
+    if not launched("count", math.ceil(rows / _COUNTED_ROWS), 4, *arguments):
+        return None
+    total = table.new_empty(slots)
+    torch.sum(table.view(copies, -1), 0, out=total[:ranks_at])
+    torch.sum(bins.view(_MOST_COPIES, -1), 0, out=total[ranks_at:])
+    return total
 
 
 def count_labels(truth: Any, pred: Any, bars: Any, ignore: Any, logits: bool) -> tuple[Any, Any] | None:
@@ -115,11 +137,18 @@ def count_labels(truth: Any, pred: Any, bars: Any, ignore: Any, logits: bool) ->
     by_row, by_label = pred.new_empty((6, rows), dtype=torch.int32), pred.new_zeros((4, labels), dtype=torch.int32)
     how = 0 if bars is None else 1 if isinstance(bars, float) else 2
     lanes = min(_power_of_two(labels), 128)
-    tensors = truth, pred, bars if how == 2 else by_row, by_row, by_label
+    # A few long rows are split by labels too.
+    tiles = math.ceil(rows * lanes / _TILE)
+    parts = max(1, min(_ENOUGH_PROGRAMS // tiles, labels // _LEAST_SPAN, _MOST_PARTS))
+    span = math.ceil(labels / (parts * lanes)) * lanes
+    by_part = by_row.new_empty((parts, 6, rows)) if parts > 1 else by_row
+    tensors = truth, pred, bars if how == 2 else by_row, by_row, by_label, by_part
     strides = truth.stride(0), pred.stride(0), truth.stride(1), pred.stride(1)
     numbers = bars if how == 1 else 0.0, math.nan if ignore is None else float(ignore)
-    arguments = *tensors, rows, labels, *strides, *numbers, how, logits, _TILE // lanes, lanes
-    return (by_row, by_label) if launched("count_labels", math.ceil(rows * lanes / _TILE), 8, *arguments) else None
+    arguments = *tensors, rows, labels, parts, span, *strides, *numbers, how, logits, _TILE // lanes, lanes
+    steps = [(True, True)] if parts == 1 else [(True, False), (False, True)]  # whether a launch judges, and counts
+    has_run = all(launched("count_labels", tiles * parts, 8, *arguments, *step) for step in steps)
+    return (by_row, by_label) if has_run else None
 
 
 def describe_top_documents(grades: Any, scores: Any, places: Any, grading: Grading) -> Any:

@@ -1,6 +1,7 @@
 """`python -m tests.gpu.compile_kernels 80 90` compiles the kernels for those NVIDIA architectures, with no GPU.
 
-Real updates choose the arguments, so Triton specialises them as it would on a device.
+Real updates choose the arguments, so Triton specialises them as it would on a device. Each line of the output has a
+kernel's name, the architecture, the size of its code, and whether it loads 16 bytes at a time.
 """
 
 import sys
@@ -29,6 +30,7 @@ def updates():
     yield sm.ConfusionMatrix(class_axis=1, ignore=255), labels(2, 128, 128).byte(), torch.zeros(2, 19, 128, 128)
     yield sm.Multilabel(threshold=0.5, from_logits=True, ignore=-1), labels(64, 1000), torch.zeros(64, 1000).half()
     yield sm.Multilabel(threshold=[0.5] * 3), labels(1, 3).float(), torch.zeros(1, 3).bfloat16()
+    yield sm.Multilabel(threshold=0.5), labels(2, 670_091).bool(), torch.zeros(2, 670_091)
     yield sm.Multilabel(), labels(5, 1).bool(), labels(5, 1).bool()
     yield sm.Ranking(gain="exponential", from_logits=True), labels(2, 20_000), torch.zeros(2, 20_000).bfloat16()
     yield sm.Ranking(1, min_relevance=0.5), labels(1, 9).bool(), torch.zeros(1, 9)
@@ -40,7 +42,7 @@ def main(architectures):
             driver.get_current_device = lambda architecture=architecture: architecture
             driver.get_current_target = lambda architecture=architecture: GPUTarget("cuda", architecture, 32)
             kernel = getattr(fused, name).warmup(*arguments, grid=(programs,), num_warps=warps, **launch.OPTIONS)
-            print(name, f"sm_{architecture}", len(kernel.asm["cubin"]))
+            print(name, f"sm_{architecture}", len(kernel.asm["cubin"]), "ld.global.v4" in kernel.asm["ptx"])
         return True
 
     driver = SimpleNamespace(get_current_stream=lambda _: 0)

@@ -21,8 +21,9 @@ def test_the_kernels_compile_for_ampere_and_hopper(tmp_path):
     run = subprocess.run(command, cwd=Path(__file__).parents[2], env=environment, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
     built = Counter(tuple(line.split()[:2]) for line in run.stdout.splitlines())
-    variants = {"scan": 4, "count": 2, "count_labels": 3, "describe_top_documents": 2}
+    variants = {"scan": 4, "count": 2, "count_labels": 5, "describe_top_documents": 2}
     assert built == {(name, card): times for name, times in variants.items() for card in ("sm_80", "sm_90")}
+    assert run.stdout.splitlines()[0].endswith("True")  # rows of 50,257 scores, which start at odd addresses
 
 
 def test_torch_takes_over_with_one_warning_where_triton_fails(quick_gpu, monkeypatch):
@@ -33,7 +34,7 @@ def test_torch_takes_over_with_one_warning_where_triton_fails(quick_gpu, monkeyp
     with monkeypatch.context() as patch:
         patch.setattr(launch, "_failed", set())
         patch.setattr(launch, "_kernels", no_compiler)
-        patch.setattr(launch, "runs_triton", lambda tensor: tensor.device not in launch._failed)
+        patch.setattr(launch, "runs_triton", lambda tensor: True)
         with pytest.warns(RuntimeWarning, match="Failed to find C compiler") as warned:
             results = [quick_gpu.update(sm.TopK(1), truth, scores).accuracy() for _ in range(2)]
     assert (results, len(warned)) == ([0.5, 0.5], 1)

@@ -16,12 +16,13 @@ _MISSING, _IMPROBABLE = tl.constexpr(limits.MISSING), tl.constexpr(limits.IMPROB
 _BAD_SUM = tl.constexpr(records.BAD_SUM)
 _SLACK, _SUM_SLACK = tl.constexpr(limits.SLACK), tl.constexpr(limits.SUM_SLACK)
 _EPSILON = tl.constexpr(limits.EPSILON)
-_OMITTED, _WITNESS, _PAIRS = (
+_OMITTED, _FIRST_BAD_ROW, _PAIRS = (
     tl.constexpr(records.OMITTED),
     tl.constexpr(records.FIRST_BAD_ROW),
     tl.constexpr(records.PAIRS),
 )
 _LOSS_SUMS, _HALF_BITS = tl.constexpr(records.LOSS_SUMS), tl.constexpr(records.HALF_BITS)
+_EXPONENTS = tl.constexpr(records.EXPONENTS)
 _HALF_MASK = tl.constexpr(2**records.HALF_BITS - 1)
 _GRID = tl.constexpr(2.0**40)
 _LARGEST_SUM = tl.constexpr(1e15)  # of a lane's terms, so that the sum of their squares is finite too
@@ -40,28 +41,44 @@ def _across_lanes(lanes, LANES: tl.constexpr):
 
 
 @triton.jit
-def _tile(start, column, classes, class_stride, live):
-    mask = live[:, None] & (column < classes)
-    return tl.load(start[:, None] + column.to(tl.int64) * class_stride, mask, -_INF).to(tl.float32)
+def _tile(start, lead, place, classes, class_stride, live, BLOCK: tl.constexpr):
+    """Return the columns at these places after `start`, and their scores, which are -inf outside the row.
+
+    With a `BLOCK` over 1, `start` is the 16-byte boundary that lies `lead` scores before the row. Whole blocks are
+    then read, in one load each. That only turns the lanes round: each still gets every `LANES`th column, in order.
+    """
+    if BLOCK == 1:
+        column = place
+        x = tl.load(start[:, None] + place.to(tl.int64) * class_stride, live[:, None] & (place < classes), -_INF)
+    else:
+        column = (place - lead[:, None]) & 0x7FFFFFFF  # so that places before the row count as beyond it
+        end = tl.where(live, (lead + classes + BLOCK - 1) // BLOCK, 0) * BLOCK
+        x = tl.load(start[:, None] + place, place < end[:, None], -_INF)
+        x = tl.where(column < classes, x.to(tl.float32), -_INF)
+    return column, x.to(tl.float32)
 
 
-@triton.jit(do_not_specialize=["skip", "rows", "middle", "inner", "tiles"])
+@triton.jit(do_not_specialize=["skip", "rows", "middle", "inner", "tiles", "misalignment"])
 def scan(
     scores, labels, order, terms, skip, rows, middle, inner, tiles,
-    outer_stride, middle_stride, inner_stride, classes, class_stride,
-    SKIPS: tl.constexpr, LOGITS: tl.constexpr, LOSS: tl.constexpr, CALIBRATION: tl.constexpr, STANDING: tl.constexpr,
-    ROWS: tl.constexpr, LANES: tl.constexpr,
+    outer_stride, middle_stride, inner_stride, classes, class_stride, misalignment,
+    SKIPS: tl.constexpr, LOGITS: tl.constexpr, LOSS: tl.constexpr, CALIBRATION: tl.constexpr,
+    RANK_COUNTS: tl.constexpr, ROWS: tl.constexpr, LANES: tl.constexpr, BLOCK: tl.constexpr,
 ):  # fmt: skip
     """The records of scores shaped (outer, middle, inner, classes). A program takes `ROWS` of an inner axis."""
     program = tl.program_id(0).to(tl.int64)
     line, place = program // tiles, program % tiles * ROWS + tl.arange(0, ROWS)
     row, inside = line * inner + place, place < inner
-    start = scores + line // middle * outer_stride + line % middle * middle_stride + place * inner_stride
+    offset = line // middle * outer_stride + line % middle * middle_stride + place * inner_stride
     label, live = tl.load(labels + row, inside, 0).to(tl.int64), inside
     if SKIPS:
         live = live & (label != skip)
     truth = tl.minimum(tl.maximum(label, 0), classes - 1)  # the host refuses an unknown label
-    own = tl.load(start + truth * class_stride, live, 0).to(tl.float32)
+    own = tl.load(scores + offset + truth * class_stride, live, 0).to(tl.float32)
+    lead = ((offset + misalignment) % BLOCK).to(tl.int32)
+    start = scores + (offset - lead)
+    if BLOCK > 1:
+        start = tl.multiple_of(start, 16)
     true, bar = truth.to(tl.int32)[:, None], own[:, None]
     # Measured from the truth's own logit, the terms need no running maximum.
     shift = tl.where(own > -_INF, own, 0)
@@ -72,9 +89,8 @@ def scan(
     firsts, ahead = tl.zeros([ROWS, LANES], tl.int32), tl.zeros([ROWS, LANES], tl.int32)
     above, tied = tl.zeros([ROWS, LANES], tl.int32), tl.zeros([ROWS, LANES], tl.int32)
     retrieved = tl.zeros([ROWS, LANES], tl.int32)
-    for first in range(0, classes, LANES):
-        column = first + lane
-        x = _tile(start, column, classes, class_stride, live)
+    for first in range(0, classes + (BLOCK - 1), LANES):
+        column, x = _tile(start, lead, first + lane, classes, class_stride, live, BLOCK)
         firsts = tl.where(x > peaks, first, firsts)
         peaks = tl.maximum(peaks, x, propagate_nan=tl.PropagateNan.ALL)
         ahead += tl.where(column < true, x >= bar, x > bar).to(tl.int32)
@@ -88,14 +104,14 @@ def scan(
                 term = tl.where(column == true, 0, tl.minimum(tl.maximum(x, 0), 1))
             if CALIBRATION:
                 squares += term * term
-        if STANDING:
+        if RANK_COUNTS:
             above += (x > bar).to(tl.int32)
             tied += (x == bar).to(tl.int32)
             retrieved += (x > -_INF).to(tl.int32)
 
     missing = tl.max((peaks != peaks).to(tl.int32), 1) > 0
     peak = tl.max(tl.where(peaks == peaks, peaks, -_INF), 1)
-    top = tl.min(tl.where(peaks == peak[:, None], firsts + lane, classes), 1)
+    top = tl.maximum(tl.min(tl.where(peaks == peak[:, None], firsts + lane - lead[:, None], classes), 1), 0)
     if LOGITS:
         missing = missing | (peak == _INF)
     if LOSS:
@@ -106,9 +122,9 @@ def scan(
             if tl.max(again.to(tl.int32), 0) > 0:
                 shift = tl.where(again, peak, shift)
                 sums, squares = tl.where(again[:, None], 0, sums), tl.where(again[:, None], 0, squares)
-                for first in range(0, classes, LANES):
-                    x = _tile(start, first + lane, classes, class_stride, again)
-                    term = tl.where(again[:, None] & (first + lane != true), tl.exp(x - shift[:, None]), 0)
+                for first in range(0, classes + (BLOCK - 1), LANES):
+                    column, x = _tile(start, lead, first + lane, classes, class_stride, again, BLOCK)
+                    term = tl.where(again[:, None] & (column != true), tl.exp(x - shift[:, None]), 0)
                     sums += term
                     if CALIBRATION:
                         squares += term * term
@@ -137,7 +153,7 @@ def scan(
             tl.store(terms + row + rows + rows, tl.where(live & ~missing, brier.to(tl.float32), 0), inside)
     tl.store(order + row, tl.where(live, tl.where(missing, _MISSING, top), 0), inside)
     tl.store(order + row + rows, tl.sum(ahead, 1), inside)
-    if STANDING:
+    if RANK_COUNTS:
         rank_counts = order + row + rows + rows
         tl.store(rank_counts, tl.sum(above, 1), inside)
         tl.store(rank_counts + rows, tl.where(own > -_INF, tl.sum(tied, 1), 0), inside)
@@ -145,17 +161,18 @@ def scan(
 
 
 @triton.jit
-def _testify(slot, key, word, mask):
+def _keep_first(slot, key, word, mask):
     """The key fills the upper half, so the greatest is the first row's in every slot."""
     tl.atomic_max(slot + tl.zeros_like(key), key | (word.to(tl.int64) & 0xFFFFFFFF), mask, sem="relaxed")
 
 
-@triton.jit(do_not_specialize=["skip", "rows", "classes", "ranks_at", "losses_at", "width", "copies"])
+@triton.jit(do_not_specialize=["skip", "rows", "classes", "ranks_at", "copies"])
 def count(
-    labels, order, terms, table, skip, rows, classes, ranks_at, losses_at, width, copies,
+    labels, order, terms, table, bins, skip, rows, classes, ranks_at, copies,
     SKIPS: tl.constexpr, OMITS: tl.constexpr, RANKS: tl.constexpr, LOSS: tl.constexpr, ROWS: tl.constexpr,
+    BIN_COPIES: tl.constexpr,
 ):  # fmt: skip
-    """Add records into `table`, which is zeroed int64 of shape (copies, width)."""
+    """Add records into zeroed int64: copies of a table's slots up to `ranks_at`, and of the `bins` that follow."""
     row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)
     live = row < rows
     label = tl.load(labels + row, live, 0).to(tl.int64)
@@ -163,7 +180,9 @@ def count(
         live = live & (label != skip)
     top, one = tl.load(order + row, live, 0), tl.full([ROWS], 1, tl.int64)
     # Neighbours often hit one cell, and atomics on one address take turns, so each gets another copy of the table.
-    mine = table + (row + tl.program_id(0)) % copies * width
+    # The bins are few and most rows hit one, so they have many copies even where the matrix can have only one.
+    mine = table + (row + tl.program_id(0)) % copies * ranks_at
+    ranks = bins + (row + tl.program_id(0)) % BIN_COPIES * (classes + _EXPONENTS * _LOSS_SUMS)
     if OMITS:
         tl.atomic_add(mine + _OMITTED, one, live & (top == _MISSING), sem="relaxed")
         live = live & (top != _MISSING)
@@ -172,18 +191,18 @@ def count(
         bits = tl.load(terms + row, live, 0).to(tl.int32, bitcast=True)
     bad = live & ((label < 0) | (label >= classes) | (top < 0))
     key = (rows - row) << 32
-    _testify(table + _WITNESS, key, label, bad)
-    _testify(table + _WITNESS + 1, key, label >> 32, bad)
-    _testify(table + _WITNESS + 2, key, top, bad)
-    _testify(table + _WITNESS + 3, key, bits, bad)
+    _keep_first(table + _FIRST_BAD_ROW, key, label, bad)
+    _keep_first(table + _FIRST_BAD_ROW + 1, key, label >> 32, bad)
+    _keep_first(table + _FIRST_BAD_ROW + 2, key, top, bad)
+    _keep_first(table + _FIRST_BAD_ROW + 3, key, bits, bad)
     good = live & ~bad
     tl.atomic_add(mine + _PAIRS + label * classes + top, one, good, sem="relaxed")
     if RANKS:
-        tl.atomic_add(mine + ranks_at + tl.load(order + row + rows, good, 0), one, good, sem="relaxed")
+        tl.atomic_add(ranks + tl.load(order + row + rows, good, 0), one, good, sem="relaxed")
     if LOSS:
         exponent = (bits >> 23) & 0xFF
         whole = ((bits & 0x7FFFFF) | tl.where(exponent > 0, 0x800000, 0)).to(tl.int64)
-        sums, square = mine + losses_at + exponent * _LOSS_SUMS, whole * whole
+        sums, square = ranks + classes + exponent * _LOSS_SUMS, whole * whole
         tl.atomic_add(sums, whole, good, sem="relaxed")
         tl.atomic_add(sums + 1, square & _HALF_MASK, good, sem="relaxed")
         tl.atomic_add(sums + 2, square >> _HALF_BITS, good, sem="relaxed")

@@ -15,7 +15,8 @@ _LOG_2 = tl.constexpr(math.log(2))
 
 @triton.jit
 def _as_float64(values):
-    if values.dtype.primitive_bitwidth < 32:  # not every release of Triton widens these in one step
+    # Not every release of Triton widens these in one step. Before 3.4, a plain int cannot be on the left.
+    if 32 > values.dtype.primitive_bitwidth:  # noqa: SIM300
         values = values.to(tl.float32)
     return values.to(tl.float64)
 
