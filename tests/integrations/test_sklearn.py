@@ -9,12 +9,14 @@ from streammetrics.integrations.sklearn import scorer
 sklearn = pytest.importorskip("sklearn")
 
 from sklearn import datasets, metrics  # noqa: E402
-from sklearn.ensemble import RandomForestClassifier  # noqa: E402
-from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier  # noqa: E402
+from sklearn.cluster import KMeans  # noqa: E402
+from sklearn.ensemble import IsolationForest, RandomForestClassifier  # noqa: E402
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier, RidgeClassifierCV  # noqa: E402
 from sklearn.model_selection import GridSearchCV, cross_validate  # noqa: E402
 from sklearn.multiclass import OneVsRestClassifier  # noqa: E402
 from sklearn.naive_bayes import GaussianNB  # noqa: E402
 from sklearn.pipeline import make_pipeline  # noqa: E402
+from sklearn.svm import SVC  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("error::streammetrics.InputWarning")
 
@@ -91,5 +93,57 @@ def test_what_cannot_be_scored_is_refused():
         scorer(sm.LogLoss(), "log_loss")(RidgeClassifier().fit(X, TWO), X, TWO)
     with pytest.raises(sm.InputError, match="also has"):
         scorer(sm.LogLoss(["cat", "dog"]), "log_loss")(LogisticRegression().fit(X, NAMES), X, NAMES)
-    with pytest.warns(sm.InputWarning, match="choose the highest"):
+    with pytest.raises(sm.InputError, match="numbers clusters"):
+        scorer(sm.Curves(), "roc_auc")(KMeans(2, random_state=0).fit(X), X, TWO)
+
+
+def test_a_key_with_no_direction_needs_one():
+    with pytest.raises(sm.InputError, match="greater_is_better=True"):
         scorer(sm.Regression(), "bias")
+    model = Ridge().fit(X, THREE + 1)
+    for greater, value in ((True, 1), (False, -1)):
+        assert scorer(sm.Regression(), "bias", greater_is_better=greater)(model, X, THREE) == pytest.approx(value)
+
+
+@pytest.mark.parametrize(
+    "wrapped", [lambda model: model, make_pipeline, lambda model: GridSearchCV(make_pipeline(model), {}, cv=2)]
+)
+def test_margins_are_ranked_as_they_are_and_those_of_pairs_are_refused(wrapped):
+    for template, key in ((sm.TopK(1), "accuracy@1"), (sm.Curves(), "roc_auc")):
+        with pytest.raises(sm.InputError, match='decision_function_shape="ovr"'):
+            scorer(template, key)(wrapped(SVC(decision_function_shape="ovo")).fit(X, THREE), X, THREE)
+    auc, pairwise = scorer(sm.Curves(), "roc_auc"), SVC(decision_function_shape="ovo")
+    for model, y in ((SVC(), THREE), (OneVsRestClassifier(pairwise), THREE), (pairwise, TWO)):
+        model = wrapped(model).fit(X, y)
+        expected = metrics.roc_auc_score(np.eye(3)[y] if y is THREE else y, model.decision_function(X))
+        assert auc(model, X, y) == pytest.approx(expected)
+
+
+def test_an_outlier_detector_is_scored_against_its_own_labels_only():
+    is_outlier = np.arange(150) < 15
+    rows = X + 3 * is_outlier[:, None]
+    model, y = IsolationForest(n_estimators=10, random_state=0).fit(rows), np.where(is_outlier, -1, 1)
+    for template, key in ((sm.Curves(), "roc_auc"), (sm.ConfusionMatrix(), "accuracy")):
+        with pytest.raises(sm.InputError, match=r"np.where\(is_outlier, -1, 1\)"):
+            scorer(template, key)(model, rows, is_outlier.astype(int))
+    oddness = -model.decision_function(rows)
+    assert scorer(sm.Curves(), "roc_auc")(model, rows, y) == pytest.approx(metrics.roc_auc_score(is_outlier, oddness))
+    precision = scorer(sm.Curves(pos_label=-1), "average_precision")(model, rows, y)
+    assert precision == pytest.approx(metrics.average_precision_score(is_outlier, oddness))
+    assert scorer(sm.ConfusionMatrix(), "accuracy")(model, rows, y) == np.mean(model.predict(rows) == y)
+
+
+def test_ridge_chooses_its_penalty_with_a_scorer():
+    def best(scoring, y, cv=None):
+        return RidgeClassifierCV([1, 1e4], scoring=scoring, cv=cv).fit(X, y).best_score_
+
+    def one_vs_rest(model, scores, y, sample_weight):
+        return metrics.roc_auc_score(np.eye(3)[y], model.decision_function(scores))
+
+    auc = scorer(sm.Curves(), "roc_auc")
+    assert best(auc, NAMES) == pytest.approx(best(one_vs_rest, NAMES))
+    assert best(scorer(sm.ConfusionMatrix(), "f1_macro"), NAMES) == pytest.approx(best("f1_macro", NAMES))
+    for scoring, y in ((auc, TWO), (scorer(sm.ConfusionMatrix(), "recall/1"), THREE + 1)):
+        with pytest.raises(sm.InputError, match="cv=5"):
+            best(scoring, y)
+    assert best(auc, TWO, 5) == pytest.approx(best("roc_auc", TWO, 5))
