@@ -34,10 +34,14 @@ class StreamSink(Generic[A]):
     """Give it to `writeStream.foreachBatch`. `columns` are the keywords of `evaluate`.
 
     `folder` holds the total and the id of its last batch in one file, which is replaced whole. So when Spark runs
-    a batch again after a restart, the sink can tell whether it has that batch already.
+    a batch again after a restart, the sink can tell whether it has that batch already. `resume_at` is the id of a batch
+    that may be added next, whatever became of the ones just before it. An error says when it is needed.
     """
 
-    def __init__(self, template: A, folder: str | os.PathLike[str], **columns: Any) -> None:
+    def __init__(
+        self, template: A, folder: str | os.PathLike[str], *, resume_at: int | None = None, **columns: Any
+    ) -> None:
+        self._resume_at = None if resume_at is None else check_int("resume_at", resume_at, 0, 2**63 - 1)
         checked_template(template)
         check_fit(template, Columns.of(**{"y_true": None, **columns}))
         if re.match(r"[A-Za-z][A-Za-z0-9+.-]+:/", os.fspath(folder)):
@@ -51,13 +55,17 @@ class StreamSink(Generic[A]):
         progress, total = self._read()
         if None not in (query, progress.query) and query != progress.query:
             raise self._other_query()
+        if batch_id > progress.last + 1 and batch_id != self._resume_at:
+            raise InputError(
+                f"{self._path.parent} lacks batches {progress.last + 1} to {batch_id - 1}. Give the sink every batch, "
+                "also an empty one, and the folder that it had before. To go on with a total that lacks them, pass "
+                f"resume_at={batch_id}."
+            )
         # A batch that we have is run all the same: the query's own state stores commit only if it is.
         state = evaluate(batch, self._template, **self._columns)
         digest = hashlib.sha256(state.to_bytes()).hexdigest()[:32]
         if batch_id <= progress.last:
-            return self._check_repeat(progress, batch_id, digest)
-        if batch_id > progress.last + 1:
-            warn(f"{self._path.parent} lacks batches {progress.last + 1} to {batch_id - 1}, so the total does too.")
+            return self._check_repeat(progress, batch_id, digest, is_same_query=None not in (query, progress.query))
         digests = progress.digests | {str(batch_id): digest}
         newest = {key: digests[key] for key in sorted(digests, key=int)[-_REMEMBERED:]}
         self._write(_Progress(query or progress.query, batch_id, newest), total.merge(state))
@@ -66,17 +74,23 @@ class StreamSink(Generic[A]):
         """A new accumulator with every batch so far. Any process that sees the folder can read it, with no Spark."""
         return self._read()[1]
 
-    def _check_repeat(self, progress: _Progress, batch_id: int, digest: str) -> None:
+    def _check_repeat(self, progress: _Progress, batch_id: int, digest: str, *, is_same_query: bool) -> None:
+        """Pass over a batch that the total holds already, and refuse one that only has the same number."""
         if progress.digests.get(str(batch_id)) == digest:
             return
         if batch_id < progress.last:  # a restart repeats the last batch only
             raise self._other_query()
+        if not is_same_query and self._resume_at != batch_id + 1:
+            raise self._other_query(
+                f" If the checkpoint is the same, and batch {batch_id} came again with other values because the query "
+                f"is not deterministic, pass resume_at={batch_id + 1}."
+            )
         warn(f"Batch {batch_id} came again with other values, so the query is not deterministic. The first ones stay.")
 
-    def _other_query(self) -> InputError:
+    def _other_query(self, more: str = "") -> InputError:
         return InputError(
             f"{self._path.parent} holds the batches of a query with another checkpoint. Restart with the same "
-            "checkpointLocation, or give this query a folder of its own and add the two results."
+            f"checkpointLocation, or give this query a folder of its own and add the two results.{more}"
         )
 
     def _read(self) -> tuple[_Progress, A]:
@@ -107,7 +121,7 @@ class StreamSink(Generic[A]):
 
 
 def _query_id(batch: Any) -> str | None:
-    """None outside a query, and under Spark Connect, which has no context."""
+    """Return the id of the running query. There is none outside a query, nor under Spark Connect."""
     context = getattr(getattr(batch, "sparkSession", None), "sparkContext", None)
     return None if context is None else context.getLocalProperty("sql.streaming.queryId")
 

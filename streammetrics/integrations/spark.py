@@ -51,13 +51,20 @@ def _plain(column: Any, kind: Any) -> Any:
 
 
 def _on_workers(frame: Any, template: A, columns: Columns) -> A:
+    # Spark refuses a column that is not of the very type that this setting stands for.
+    is_large = frame.sparkSession.conf.get("spark.sql.execution.arrow.useLargeVarTypes", "false").lower() == "true"
+    schema = pa.schema({"branch": pa.int64(), "state": pa.large_binary() if is_large else pa.binary()})
+
+    def row(branch: int, state: Accumulator) -> Any:
+        return pa.record_batch([[branch], [state.to_bytes()]], schema=schema)
+
     def partition_state(batches: Iterator[Any]) -> Iterator[Any]:
         partition = require("pyspark", "spark").TaskContext.get().partitionId()
         tables = _joined(batch.rename_columns(columns.names) for batch in batches)
-        yield _row(partition // _FAN_IN, accumulate(template, tables, columns, partition))
+        yield row(partition // _FAN_IN, accumulate(template, tables, columns, partition))
 
     def branch_state(states: Any) -> Any:
-        return pa.table(_row(0, merged(template, *map(from_bytes, states["state"].to_pylist()))))
+        return pa.table(row(0, merged(template, *map(from_bytes, states["state"].to_pylist()))))
 
     leaves = frame.mapInArrow(partition_state, _STATES)
     try:
@@ -68,7 +75,7 @@ def _on_workers(frame: Any, template: A, columns: Columns) -> A:
             kind, message = refusals[-1]
             raise getattr(errors, kind)(message) from None
         raise
-    return template.merge(*(from_bytes(row.state) for row in branches))
+    return template.merge(*(from_bytes(branch.state) for branch in branches))
 
 
 def _joined(batches: Iterator[Any]) -> list[Any]:
@@ -79,7 +86,3 @@ def _joined(batches: Iterator[Any]) -> list[Any]:
     tables = (pa.Table.from_batches([batch, *islice(rest, more)]) for batch in rest)
     joined = (batch for table in tables for batch in table.combine_chunks().to_batches())
     return [pa.RecordBatchReader.from_batches(first.schema, joined)]
-
-
-def _row(branch: int, state: Accumulator) -> Any:
-    return pa.record_batch({"branch": [branch], "state": [state.to_bytes()]})

@@ -31,6 +31,16 @@ def test_it_gives_the_bytes_of_one_pass(frame, case):
     assert template.count == 0
 
 
+def test_arrow_may_use_its_large_types(spark, frame):
+    template, columns = sm.GroupBy(sm.Mean()), {"y_true": "weight", "by": "label"}
+    spark.conf.set("spark.sql.execution.arrow.useLargeVarTypes", "true")
+    try:
+        total = sm.evaluate(frame, template, **columns)
+    finally:
+        spark.conf.unset("spark.sql.execution.arrow.useLargeVarTypes")
+    assert total == template.update(table()["weight"], by=table()["label"])
+
+
 def test_units_give_the_bytes_of_one_pass(frame):
     template, rows = sm.Jackknife(sm.ConfusionMatrix()), table()
     total = sm.evaluate(frame, template, unit="query", **LABELS)

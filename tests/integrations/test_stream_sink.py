@@ -86,13 +86,27 @@ def test_batches_that_come_again_or_never_are_not_passed_over_in_silence(tmp_pat
         sink(ROWS.slice(500 * batch_id, 500), batch_id)
     with pytest.raises(sm.InputError, match="another checkpoint"):
         sink(ROWS.slice(0, 7), 0)
-    with pytest.warns(sm.InputWarning, match="not deterministic"):
+    with pytest.raises(sm.InputError, match="resume_at=3"):
         sink(ROWS.slice(0, 7), 2)
+    with pytest.warns(sm.InputWarning, match="not deterministic"):
+        StreamSink(TEMPLATE, tmp_path / "new", resume_at=3, **COLUMNS)(ROWS.slice(0, 7), 2)
     with pytest.raises(sm.InputError, match="row 0"):
         sink(pa.table({"label": pa.array([None], pa.string()), "guess": ["cat"]}), 3)
-    with pytest.warns(sm.InputWarning, match="lacks batches 3 to 4"):
+    with pytest.raises(sm.InputError, match=r"lacks batches 3 to 4.*resume_at=5"):
         sink(ROWS.slice(0, 0), 5)
+    resumed = StreamSink(TEMPLATE, tmp_path / "new", resume_at=5, **COLUMNS)
+    for batch_id in (5, 6):
+        resumed(ROWS.slice(0, 0), batch_id)
     assert sink.result() == one_pass("labels")
+
+
+def test_with_no_query_id_the_first_batch_of_a_new_checkpoint_is_refused(tmp_path):
+    old, new = (StreamSink(TEMPLATE, tmp_path / name, **COLUMNS) for name in ("old", "new"))
+    old(ROWS.slice(0, 500), 0)
+    with pytest.raises(sm.InputError, match="a folder of its own"):
+        old(ROWS.slice(500), 0)
+    new(ROWS.slice(500), 0)
+    assert old.result() + new.result() == one_pass("labels")
 
 
 def test_what_cannot_work_is_refused_before_the_query_starts(tmp_path):
