@@ -7,9 +7,9 @@ rows they hold. It is no key of its own, since a distributed checkpoint refuses 
 
 import re
 import sys
+import weakref
 from collections.abc import Mapping
 from typing import Any
-from weakref import WeakValueDictionary
 
 from ..errors import FormatError, InputError
 
@@ -17,12 +17,13 @@ _KEY = "streammetrics"
 _OWNER = re.compile(rb"all ranks\n|rank (\d+) of (\d+)\n")
 _CHECKPOINT = "streammetrics.integrations.torch.Checkpoint(accumulator)"
 
-_synced: WeakValueDictionary[int, Any] = WeakValueDictionary()  # by id
+_synced: dict[int, Any] = {}  # states, by their id
 
 
-def note_synced(state: Any) -> None:
-    """Remember that a state holds the rows of all ranks. An update makes a new state, of which that is not known."""
+def note_synced(total: object, state: Any) -> None:
+    """Remember, while `total` lives, that its state holds the rows of all ranks. An update makes another state."""
     _synced[id(state)] = state
+    weakref.finalize(total, _synced.pop, id(state), None)
 
 
 def to_state_dict(data: bytes, state: Any) -> dict[str, bytes]:

@@ -1,16 +1,18 @@
-"""PyTorch's distributed training: merging over ranks, and a sampler that repeats no row."""
+"""PyTorch's distributed training: merging over ranks, checkpoints, and a sampler that repeats no row."""
 
-from collections.abc import Iterator, Sized
+from collections.abc import Iterator, Mapping, Sized
 from typing import Any, TypeVar
 
 import numpy as np
 
 from ..compose.templates import checked_template
+from ..core import state_dicts
 from ..core.accumulator import Accumulator, from_bytes
 from ..errors import InputError, MergeError, require
 from ..inputs.settings import check_int
+from ..internal import state_of
 
-__all__ = ["EvalSampler", "sync"]
+__all__ = ["Checkpoint", "EvalSampler", "sync"]
 
 torch = require("torch", "torch")
 dist = torch.distributed
@@ -39,7 +41,29 @@ def sync(acc: A, group: Any = None) -> A:
             total.merge(from_bytes(state))
         except MergeError as error:
             raise MergeError(f"Rank {rank}'s accumulator does not fit. {error}") from None
+    state_dicts.note_synced(total, state_of(total))
     return total
+
+
+class Checkpoint:
+    """Stands for `acc` in a checkpoint, so that each row counts once with any number of ranks before and after.
+
+    Every rank of `group` must call its methods. `torch.distributed.checkpoint` does so.
+    """
+
+    def __init__(self, acc: Accumulator, group: Any = None) -> None:
+        self._acc, self._group = checked_template(acc), group
+
+    def state_dict(self) -> dict[str, bytes]:
+        """Return the rows of all ranks, in the same bytes on each. `acc` stays as it is."""
+        return sync(self._acc, self._group).state_dict()
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Give the saved rows to the first rank's `acc`, and empty the others'. This does not communicate."""
+        state_dicts.refuse_one_ranks_rows(state_dict)
+        self._acc.load_state_dict(state_dict, strict=False)  # on every rank, so that all refuse other settings
+        if _in_process_group() and dist.get_rank(self._group) != 0:
+            self._acc.reset()
 
 
 def _states_of_all(acc: Accumulator, group: Any) -> list[bytes]:

@@ -12,7 +12,7 @@ from .rows import EXAMPLES, SCORES, one_pass, pretended_gpu, scored, table
 torch = pytest.importorskip("torch")
 dist = torch.distributed
 
-from streammetrics.integrations.torch import EvalSampler, sync  # noqa: E402
+from streammetrics.integrations.torch import Checkpoint, EvalSampler, sync  # noqa: E402
 
 
 def uneven_shards(rank):
@@ -67,18 +67,17 @@ def test_a_mismatch_raises_on_every_rank_and_the_group_lives_on(on_ranks):
 class Failing(sm.Mean):
     """Raises once when it is saved, as after a batch that `non_blocking=True` refused."""
 
-    error = None
+    errors = []
 
     def to_bytes(self):
-        error, self.error = self.error, None
-        if error:
+        if self.errors and (error := self.errors.pop()):
             raise error
         return super().to_bytes()
 
 
 def with_late_errors(rank, errors):
     mean = Failing().update([rank])
-    mean.error = errors.get(rank)
+    Failing.errors.append(errors.get(rank))
     with pytest.raises(Exception) as caught:
         sync(mean)
     return caught.type, str(caught.value), sync(mean).count
@@ -130,6 +129,59 @@ def without_pickle(rank):
 
 def test_sync_does_not_pickle(on_ranks):
     assert on_ranks(without_pickle) == [3] * 3
+
+
+def saved_on_two_ranks(rank, folder):
+    from torch.distributed import checkpoint
+
+    pair = dist.new_group([0, 1])
+    if rank < 2:
+        mean = sm.Mean().update([1] * 10 if rank == 0 else [5] * 30)
+        checkpoint.save({"m": Checkpoint(mean, pair)}, checkpoint_id=folder / "merged", process_group=pair)
+        checkpoint.save({"m": mean}, checkpoint_id=folder / "plain", process_group=pair)
+
+
+def resumed(rank, folder, wrapped=True):
+    from torch.distributed import checkpoint
+
+    mean = sm.Mean().update([99])
+    try:
+        checkpoint.load({"m": Checkpoint(mean) if wrapped else mean}, checkpoint_id=folder)
+    except sm.InputError as error:
+        return "integrations.torch.Checkpoint" in str(error) and "refused"
+    total = sync(mean) if wrapped else mean
+    return total.count, total.mean()
+
+
+@pytest.mark.filterwarnings("ignore:torch.distributed is")
+def test_a_distributed_checkpoint_of_two_ranks_resumes_on_one_and_on_three(on_ranks, tmp_path):
+    from torch.distributed import checkpoint
+
+    on_ranks(saved_on_two_ranks, tmp_path)
+    assert [resumed(0, tmp_path / "merged"), *on_ranks(resumed, tmp_path / "merged")] == [(40, 4)] * 4
+    assert on_ranks(resumed, tmp_path / "merged", False) == [(40, 4), "refused", "refused"]
+    assert resumed(0, tmp_path / "plain", False) == resumed(0, tmp_path / "plain") == "refused"
+    assert on_ranks(resumed, tmp_path / "plain", False).count("refused") >= 2
+    assert on_ranks(resumed, tmp_path / "plain") == ["refused"] * 3
+    # Releases before this one did not say whose rows they saved.
+    checkpoint.save({"m": {"streammetrics": sm.Mean().update([2, 4]).to_bytes()}}, checkpoint_id=tmp_path / "old")
+    assert on_ranks(resumed, tmp_path / "old") == on_ranks(resumed, tmp_path / "old", False) == [(2, 3)] * 3
+
+
+def state_dicts(rank):
+    mean = sm.Mean().update([10**rank])
+    assert sm.Mean().load_state_dict(mean.state_dict()) == mean
+    return mean.state_dict(), sync(mean).state_dict(), sync(mean).update([0]).state_dict()
+
+
+def test_a_lone_process_loads_a_synced_state_and_one_ranks_rows_only_on_request(on_ranks, tmp_path):
+    torch.save(on_ranks(state_dicts), tmp_path / "saved.pt")
+    own, synced, updated_since = zip(*torch.load(tmp_path / "saved.pt", weights_only=True), strict=True)
+    assert sm.Mean().load_state_dict(synced[0]).total() == 111 and synced[0] == synced[2]
+    for saved in (own[0], updated_since[0]):
+        with pytest.raises(sm.InputError, match=r"rank 0 of 3.*strict=False"):
+            sm.Mean().load_state_dict(saved)
+    assert sum(sm.Mean().load_state_dict(saved, strict=False) for saved in own).total() == 111
 
 
 def test_with_no_process_group_sync_copies():
