@@ -71,10 +71,14 @@ def _length(items: Any) -> int | None:
         return None
 
 
-def may_repeat_rows(loader: Any) -> bool:
-    """Accelerate fills an iterable dataset's last batch with its first rows, and does not take them out again."""
+def examples_before_repeats(loader: Any) -> int | None:
+    """Return how many examples are real, where Accelerate fills an iterable dataset's last batch with its first."""
     shard = getattr(loader, "dataset", None)
     if not isinstance(shard, require("accelerate.data_loader", "transformers").IterableDatasetShard) or shard.drop_last:
-        return False
-    step, rows = shard.batch_size * (1 if shard.split_batches else shard.num_processes), _length(shard.dataset)
-    return bool(rows is None or rows % step)
+        return None
+    if (examples := _length(shard.dataset)) is None:
+        raise InputError(
+            "With dispatch_batches=False, the first examples of an iterable dataset fill up its last batch, and would "
+            "count twice. Give the dataset a __len__, or leave dispatch_batches at its default."
+        )
+    return examples

@@ -6,7 +6,6 @@ from ..core.accumulator import Accumulator
 from ..errors import InputError
 from ..inputs.roles import Role
 from ..internal import spec_of
-from ._training import warn
 
 _PADDING = -100
 _PADDED = f"The labels are padded with {_PADDING}. Give the accumulator ignore={_PADDING}."
@@ -14,14 +13,17 @@ _WRAPPED = (
     f"The Trainer padded the labels with {_PADDING}, which their type cannot hold. "
     f"Make them signed integers, and give the accumulator ignore={_PADDING}."
 )
-_SUSPECTED = f"Some rows of labels end in {_PADDING}. If that is padding, give the accumulator ignore={_PADDING}."
+_MAYBE_PADDED = (
+    f"Some labels are {_PADDING}. If that is padding, give the accumulator ignore={_PADDING}. "
+    "If they are real amounts, give ComputeMetrics padded=False."
+)
 
 
 class PaddingCheck:
-    """Of one evaluation. What it finds on a device stays there until `settle`."""
+    """The check of one evaluation's labels. What it finds on a device stays there until `settle`."""
 
-    def __init__(self, template: Accumulator) -> None:
-        self._ignored = _ignores_padding(spec_of(template).description)
+    def __init__(self, template: Accumulator, padded: bool) -> None:
+        self._padded, self._ignored = padded, _ignores_padding(spec_of(template).description)
         self._amounts = all(leaf.roles.get("y_true") in (Role.NUMBER, None) for leaf in spec_of(template).leaves)
         self._found: dict[tuple[str, Any], Any] = {}  # a flag for each message and device
 
@@ -37,23 +39,21 @@ class PaddingCheck:
         elif _has_positions(labels, logits):
             # An amount may really be -100. The Trainer pads the predictions too, but a collator does not.
             self._note(_PADDED, _ends_padded(labels) & _ends_padded(logits))
-            self._note(_SUSPECTED, _ends_padded(labels))
+            if self._padded:
+                self._note(_MAYBE_PADDED, labels == _PADDING)
 
     def _note(self, message: str, mask: Any) -> None:
         found = mask.any()
-        if message != _SUSPECTED and getattr(found, "is_cpu", True):
-            if found:
-                raise InputError(message)
-        else:
-            place = message, getattr(found, "device", None)
+        if not getattr(found, "is_cpu", True):
+            place = message, found.device
             self._found[place] = found | self._found.get(place, False)
+        elif found:
+            raise InputError(message)
 
     def settle(self) -> None:
         found, self._found = {message for (message, _), flag in self._found.items() if flag}, {}
-        if refusals := found - {_SUSPECTED}:
-            raise InputError(min(refusals))
         if found:
-            warn(_SUSPECTED)
+            raise InputError(min(found - {_MAYBE_PADDED} or found))
 
 
 def _ignores_padding(description: Any) -> bool:

@@ -10,16 +10,12 @@ from ..errors import InputWarning, require
 
 
 def without_waiting(template: Accumulator) -> dict[str, bool]:
-    """The keyword that keeps `update` from waiting for a GPU. A subclass's own `update` may not take it."""
+    """Return the keyword that keeps `update` from waiting for a GPU. A subclass's own `update` may not take it."""
     return {"non_blocking": True} if "non_blocking" in inspect.signature(template.update).parameters else {}
 
 
 def samplers_of(source: Any, depth: int = 0) -> Iterator[Any]:
-    """The samplers of a data loader or of a collection of them, and those that they wrap."""
-    if isinstance(source, Mapping | list | tuple):
-        for loader in source.values() if isinstance(source, Mapping) else source:
-            yield from samplers_of(loader)
-        return
+    """Yield the samplers of a data loader, and those that they wrap."""
     sampler_class = require("torch.utils.data", "torch").Sampler
     inner = [getattr(source, name, None) for name in ("sampler", "batch_sampler")]
     inner += [value for value in getattr(source, "__dict__", {}).values() if isinstance(value, sampler_class)]
@@ -29,6 +25,19 @@ def samplers_of(source: Any, depth: int = 0) -> Iterator[Any]:
             yield from samplers_of(sampler, depth + 1)
 
 
+def is_scalar(value: Any) -> bool:
+    return isinstance(value, str | bytes) or not hasattr(value, "__len__") or getattr(value, "ndim", 1) == 0
+
+
+def sliced(column: Any, start: int, stop: int) -> Any:
+    """Return some entries of a column, or of a tuple or dict of columns. One value for all rows stays as it is."""
+    if isinstance(column, Mapping):
+        return {name: sliced(part, start, stop) for name, part in column.items()}
+    if isinstance(column, tuple):
+        return tuple(sliced(part, start, stop) for part in column)
+    return column if is_scalar(column) else getattr(column, "iloc", column)[start:stop]
+
+
 def warn(message: str) -> None:
-    """From this file, since our caller is the framework, whose warnings people often silence."""
+    """Warn from this file, since our caller is the framework, whose warnings people often silence."""
     warnings.warn(message, InputWarning, stacklevel=1)

@@ -9,13 +9,14 @@ from ..core.accumulator import Accumulator
 from ..errors import InputError, MergeError, require
 from ..internal import spec_of
 from ._logged_names import DEFAULT_NAME, ChosenKeys, LoggedNames
-from ._training import samplers_of, warn, without_waiting
+from ._training import warn, without_waiting
 
 __all__ = ["MetricsCallback"]
 
 Callback: Any = require("lightning.pytorch", "lightning").Callback
 
-from .torch import DistributedSampler, EvalSampler, _in_process_group, sync, torch  # noqa: E402
+from ._padded_samplers import PaddedLoader, padded_loaders  # noqa: E402
+from .torch import Checkpoint, _in_process_group, sync, torch  # noqa: E402
 
 _STEPS = {"train": "training_step", "val": "validation_step", "test": "test_step"}
 
@@ -54,6 +55,8 @@ class MetricsCallback(Callback):  # type: ignore[misc]
         self._options = without_waiting(self._template)
         self._one_batch = self._template.empty() if on_step else None
         self._running: dict[str, list[Accumulator]] = {}  # this rank's rows, by stage and data loader
+        self._padded: dict[tuple[str, int], PaddedLoader] = {}  # by stage and data loader
+        self._lacks_batches = False  # whether this training epoch was resumed without its earlier rows
         self._skipping: set[str] = set()  # stages in which a step of this epoch returned None
         self._logged: dict[str, set[str]] = {}  # the names of each stage's last values
         self.results: dict[str, Any] = {}
@@ -65,15 +68,12 @@ class MetricsCallback(Callback):  # type: ignore[misc]
 
     def _start_evaluation(self, stage: str, loaders: Any, batches: Sequence[int]) -> None:
         self._start(stage, len(batches))
-        if stage in self._stages and any(map(_pads, samplers_of(loaders))):
-            warn(
-                f"DistributedSampler repeats rows to even out the ranks, so the {stage} metrics count some twice. "
-                "Give the DataLoader sampler=streammetrics.integrations.torch.EvalSampler(dataset). "
-                "Inside a batch sampler, it also needs Trainer(use_distributed_sampler=False)."
-            )
+        self._padded = {place: padded for place, padded in self._padded.items() if place[0] != stage}
+        if stage in self._stages:
+            self._padded |= {(stage, at): padded for at, padded in enumerate(padded_loaders(loaders)) if padded}
 
     def _arguments(self, stage: str, outputs: Any) -> dict[str, Any]:
-        """Those of `update` among a step's outputs. There are none if the batch is not to be counted."""
+        """Return the arguments of `update` among a step's outputs. There are none if the batch is not to be counted."""
         if stage not in self._running:
             return {}
         if outputs is None or (isinstance(outputs, Mapping) and not outputs):  # in training, None arrives as {}
@@ -92,13 +92,18 @@ class MetricsCallback(Callback):  # type: ignore[misc]
             f"Add them, or leave {stage!r} out of stages=."
         )
 
-    def _update(self, stage: str, outputs: Any, loader: int) -> None:
-        if arguments := self._arguments(stage, outputs):
+    def _update(self, stage: str, outputs: Any, loader: int = 0, batch_idx: int = 0) -> None:
+        arguments = self._arguments(stage, outputs)
+        if arguments and (padded := self._padded.get((stage, loader))):
+            arguments = padded.without_repeats(arguments, batch_idx)
+        if arguments:
             self._running[stage][loader].update(**arguments, **self._options)
 
     def _synced(self, stage: str, trainer: Any) -> dict[str, tuple[str, float]]:
         """Renew `results`, and give the key and the value for each name to log."""
         totals, found = [sync(accumulator) for accumulator in self._running[stage]], {}
+        if stage == "train" and self._lacks_batches:
+            totals = []  # values of a part of the epoch would pass for the whole's
         for old in [label for label in self.results if label.partition("/")[0] == stage]:
             del self.results[old]
         for loader, total in enumerate(totals):
@@ -120,12 +125,12 @@ class MetricsCallback(Callback):  # type: ignore[misc]
         options = {"sync_dist": True, "reduce_fx": "max", "add_dataloader_idx": False}
         for name, (key, value) in self._synced(stage, trainer).items():
             module.log(name, value, prog_bar=self._names.is_shown(key), **options)
-        totals = (total for label, total in self.results.items() if label.partition("/")[0] == stage)
-        if stage in self._skipping and not any(total.count for total in totals):
+        totals = [total for label, total in self.results.items() if label.partition("/")[0] == stage]
+        if stage in self._skipping and totals and not any(total.count for total in totals):
             warn(f"The {stage} metrics have no rows, as steps returned None. {self._what_to_return(stage)}")
 
     def setup(self, trainer: Any, pl_module: Any, stage: str) -> None:
-        self._running = {}
+        self._running, self._lacks_batches = {}, False
         if trainer.world_size > 1 and not _in_process_group():
             raise InputError("MetricsCallback merges ranks through torch.distributed. Use a strategy that has it.")
 
@@ -139,14 +144,16 @@ class MetricsCallback(Callback):  # type: ignore[misc]
         # Not at the epoch's hooks: after a resume, Lightning may skip its start or repeat its end.
         if batch_idx == 0:
             self._start("train", 1)
+            self._lacks_batches = False
         elif "train" in self._stages and "train" not in self._running:
-            warn("The checkpoint has no state for these metrics, so this epoch's cover only the batches from here on.")
+            warn("The checkpoint has no state for the training metrics, so they are logged from the next epoch on.")
             self._start("train", 1)
+            self._lacks_batches = True
 
     def on_train_batch_end(self, trainer: Any, pl_module: Any, outputs: Any, *_: Any) -> None:
         # A value on the host means a wait for the device, so it is read only where Lightning would log it.
         if self._one_batch is None or not (trainer._logger_connector.should_update_logs or trainer.fast_dev_run):
-            self._update("train", outputs, 0)
+            self._update("train", outputs)
         elif arguments := self._arguments("train", outputs):
             self._running["train"][0].merge(self._one_batch.reset().update(**arguments))
             for key, value in self._one_batch.compute(keys=self._names.step_keys).items():
@@ -163,7 +170,7 @@ class MetricsCallback(Callback):  # type: ignore[misc]
     def on_validation_batch_end(
         self, trainer: Any, pl_module: Any, outputs: Any, batch: Any, batch_idx: int, dataloader_idx: int = 0
     ) -> None:
-        self._update("val", outputs, dataloader_idx)
+        self._update("val", outputs, dataloader_idx, batch_idx)
 
     def on_validation_epoch_end(self, trainer: Any, pl_module: Any) -> None:
         if trainer.sanity_checking:
@@ -180,7 +187,7 @@ class MetricsCallback(Callback):  # type: ignore[misc]
     def on_test_batch_end(
         self, trainer: Any, pl_module: Any, outputs: Any, batch: Any, batch_idx: int, dataloader_idx: int = 0
     ) -> None:
-        self._update("test", outputs, dataloader_idx)
+        self._update("test", outputs, dataloader_idx, batch_idx)
 
     def on_test_epoch_end(self, trainer: Any, pl_module: Any) -> None:
         self._log("test", trainer, pl_module)
@@ -195,10 +202,10 @@ class MetricsCallback(Callback):  # type: ignore[misc]
 
     def on_save_checkpoint(self, trainer: Any, pl_module: Any, checkpoint: dict[str, Any]) -> None:
         # After an exception the other ranks may never come, and waiting would cost the whole checkpoint.
-        if "train" not in self._running or (trainer.interrupted and trainer.world_size > 1):
+        if "train" not in self._running or self._lacks_batches or (trainer.interrupted and trainer.world_size > 1):
             return
         try:
-            checkpoint["callbacks"][self.state_key] = sync(self._running["train"][0]).state_dict()
+            checkpoint["callbacks"][self.state_key] = Checkpoint(self._running["train"][0]).state_dict()
         except InputError as error:  # of an earlier batch
             if not trainer.interrupted:
                 raise
@@ -207,12 +214,5 @@ class MetricsCallback(Callback):  # type: ignore[misc]
     def on_load_checkpoint(self, trainer: Any, pl_module: Any, checkpoint: dict[str, Any]) -> None:
         if saved := checkpoint["callbacks"].get(self.state_key):
             with suppress(MergeError):  # other metrics than before are no reason to refuse a model
-                total = self._template.empty().load_state_dict(saved)
-                # It holds the rows of all ranks, so just one takes it.
-                self._running["train"] = [total if trainer.is_global_zero else total.empty()]
-
-
-def _pads(sampler: Any) -> bool:
-    if isinstance(sampler, EvalSampler) or not isinstance(sampler, DistributedSampler):
-        return False
-    return bool(sampler.total_size > len(sampler.dataset))
+                Checkpoint(resumed := self._template.empty()).load_state_dict(saved)
+                self._running["train"] = [resumed]

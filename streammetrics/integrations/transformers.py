@@ -7,9 +7,9 @@ from ..compose.templates import checked_template
 from ..core.accumulator import Accumulator
 from ..errors import InputError, require
 from ..internal import spec_of
-from ._trainer_outputs import batches, may_repeat_rows, running_trainer
+from ._trainer_outputs import batches, examples_before_repeats, running_trainer
 from ._trainer_padding import PaddingCheck
-from ._training import samplers_of, warn, without_waiting
+from ._training import samplers_of, sliced, without_waiting
 
 __all__ = ["ComputeMetrics"]
 
@@ -20,7 +20,8 @@ class ComputeMetrics:
     `shift=True` is for causal language models, whose logits at one position predict the label at the next.
     `by` feeds a `GroupBy` and `unit` a `Jackknife`. Each is a column with a value for each example of the evaluation
     dataset, or a function that gives those of an `EvalPrediction`. `keys` and `per_class` are those of `compute()`.
-    `result` is the accumulator of the last finished evaluation.
+    `padded=False` says that a regression target of -100 is a real amount. `result` is the accumulator of the last
+    finished evaluation.
     """
 
     def __init__(
@@ -32,6 +33,7 @@ class ComputeMetrics:
         unit: Any = None,
         keys: Iterable[str] | None = None,
         per_class: bool | Mapping[Any, Any] | Sequence[Any] = False,
+        padded: bool = True,
     ) -> None:
         if not isinstance(shift, bool):
             raise InputError(f"is {shift!r}, but must be True for a causal model, or else False.", "shift")
@@ -40,23 +42,25 @@ class ComputeMetrics:
         self._keys, self._per_class = [keys] if isinstance(keys, str) else keys and list(keys), per_class
         template.compute(keys=[key for key in self._keys or () if "/" not in key])  # a slip should not cost a pass
         self._options = without_waiting(template)
-        self._loader: Any = None
+        self._padded = padded
+        self._loaders: list[Any] = []
         self.result: Any = None
         self.reset()
 
     def __call__(self, prediction: Any, compute_result: bool = True) -> dict[str, float]:
-        # Each evaluation has a loader of its own, so rows left by one that was interrupted can be told.
-        loader = require("accelerate.state", "transformers").GradientState().active_dataloader
-        if loader is not self._loader:
-            self._loader = loader
+        # Accelerate lists a loader each time that it starts, so the rows of an interrupted evaluation can be told.
+        loaders = require("accelerate.state", "transformers").GradientState().dataloader_references
+        if loaders != self._loaders:
+            self._loaders = loaders
             self.reset()
         trainer = running_trainer() if compute_result else None
+        loader = loaders[-1] if trainer is None else trainer.callback_handler.eval_dataloader
         try:
-            self._add(prediction, trainer)
+            self._add(prediction, trainer, examples_before_repeats(loader))
             if not compute_result:
                 return {}
             self._padding.settle()
-            self._check_rows(loader if trainer is None else trainer.callback_handler.eval_dataloader)
+            self._check_columns(loader)
             values = self._running.compute(keys=self._keys, per_class=self._per_class)
         except InputError:
             padding = self._padding
@@ -70,23 +74,30 @@ class ComputeMetrics:
 
     def reset(self) -> None:
         """Forget the rows of an unfinished evaluation."""
-        self._running, self._padding, self._examples = self._running.empty(), PaddingCheck(self._running), 0
+        self._running, self._examples = self._running.empty(), 0
+        self._padding = PaddingCheck(self._running, self._padded)
 
-    def _add(self, prediction: Any, trainer: Any) -> None:
+    def _add(self, prediction: Any, trainer: Any, real_examples: int | None) -> None:
         # The Trainer has gathered the batch from all ranks already: to sync would count it again.
         pairs = list(batches(prediction.label_ids, prediction.predictions, trainer))
         size, done = sum(len(labels) for labels, _ in pairs), 0
-        columns = {name: self._column(name, prediction, size) for name in self._columns}
+        kept = size if real_examples is None else min(size, real_examples - self._examples)
+        if size and not kept:
+            raise InputError(f"The dataset has more examples than the {real_examples:,} that its __len__ gives.")
+        columns = {name: self._column(name, prediction, size, kept) for name in self._columns}
         for labels, logits in pairs:
+            if done + len(labels) > kept:
+                labels, logits = labels[: kept - done], logits[: kept - done]
             self._padding.add(labels, logits)
-            own = {name: _sliced(column, done, done + len(labels)) for name, column in columns.items()}
+            own = {name: sliced(column, done, done + len(labels)) for name, column in columns.items()}
             truth, scores = self._aligned(labels, logits)
             self._running.update(truth, scores, **own | self._options)
-            done += len(labels)
-        self._examples += size
+            if (done := done + len(labels)) == kept:
+                break
+        self._examples += kept
 
-    def _column(self, name: str, prediction: Any, size: int) -> Any:
-        """The values of the `size` examples in `prediction`."""
+    def _column(self, name: str, prediction: Any, size: int, kept: int) -> Any:
+        """Return the values of at least the first `kept` of the `size` examples in `prediction`."""
         if callable(given := self._columns[name]):
             if (found := _length(column := given(prediction), name)) != size:
                 raise InputError(
@@ -95,16 +106,11 @@ class ComputeMetrics:
                     name,
                 )
             return column
-        if (length := _length(given, name)) < self._examples + size:
+        if (length := _length(given, name)) < self._examples + kept:
             raise InputError(f"has {length:,} values, but the evaluation has more examples. Give one for each.", name)
-        return _sliced(given, self._examples, self._examples + size)
+        return sliced(given, self._examples, self._examples + kept)
 
-    def _check_rows(self, loader: Any) -> None:
-        if may_repeat_rows(loader):
-            warn(
-                "With dispatch_batches=False, the first rows of an iterable dataset fill up its last batch, so the "
-                "metrics may count them twice. Leave dispatch_batches at its default, or use an indexed dataset."
-            )
+    def _check_columns(self, loader: Any) -> None:
         for name, given in self._columns.items():
             if callable(given):
                 continue
@@ -139,20 +145,12 @@ def _checked_columns(template: Accumulator, **columns: Any) -> dict[str, Any]:
 
 
 def _length(column: Any, name: str) -> int:
-    """Of one column, or of a tuple or dict of them."""
+    """Return the length of one column, or of a tuple or dict of them."""
     parts = column.values() if isinstance(column, Mapping) else column if isinstance(column, tuple) else [column]
     lengths = {len(part) if hasattr(part, "__len__") and not isinstance(part, str | bytes) else None for part in parts}
     if len(lengths) != 1 or (length := lengths.pop()) is None:
         raise InputError('takes a value for each example, such as dataset["language"], or a function.', name)
     return length
-
-
-def _sliced(column: Any, start: int, stop: int) -> Any:
-    if isinstance(column, Mapping):
-        return {name: _sliced(part, start, stop) for name, part in column.items()}
-    if isinstance(column, tuple):
-        return tuple(_sliced(part, start, stop) for part in column)
-    return getattr(column, "iloc", column)[start:stop]
 
 
 def _keeps_order(loader: Any) -> bool:

@@ -1,5 +1,4 @@
 import csv
-import math
 import warnings
 
 import pytest
@@ -139,35 +138,58 @@ def interrupted(rank, folder, devices):
         fit(OnExceptionCheckpoint(folder), model=Model(fail_at=2), devices=devices)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        metrics, _, _ = fit(checkpoint=folder / "on_exception.ckpt", devices=devices, max_epochs=1)
-    return metrics.results["train"].count, any("only the batches from here on" in str(w.message) for w in caught)
+        metrics, _, runner = fit(checkpoint=folder / "on_exception.ckpt", devices=devices, max_epochs=1)
+    assert ("train" in metrics.results) == ("train_accuracy" in runner.callback_metrics)
+    return metrics.results.get("train"), any("from the next epoch on" in str(w.message) for w in caught)
 
 
-def test_a_checkpoint_after_an_exception_keeps_the_rows_or_says_that_it_did_not(on_ranks, tmp_path):
-    assert interrupted(0, tmp_path / "one", 1) == (24, False)
-    assert on_ranks(interrupted, tmp_path / "three", 3) == [(12, True)] * 3
+def test_a_checkpoint_after_an_exception_keeps_the_rows_or_their_epoch_is_not_logged(on_ranks, tmp_path):
+    assert interrupted(0, tmp_path / "one", 1) == (one_pass(24), False)
+    assert on_ranks(interrupted, tmp_path / "three", 3) == [(None, True)] * 3
 
 
 def test_a_checkpoint_of_other_metrics_still_resumes(tmp_path):
     fit(ModelCheckpoint(tmp_path, "half", every_n_train_steps=6), max_steps=6)
-    with pytest.warns(UserWarning, match="only the batches from here on"):
-        metrics, _, _ = fit(template=sm.TopK(2), checkpoint=tmp_path / "half.ckpt", max_epochs=1)
-    assert metrics.results["train"].count == 12
+    with pytest.warns(UserWarning, match="from the next epoch on"):
+        metrics, model, _ = fit(template=sm.TopK(2), checkpoint=tmp_path / "half.ckpt")
+    assert (metrics.results["train"].count, len(model.history("train_accuracy@2"))) == (24, 1)
 
 
-def validated(rank, rows, exact):
+SIZES = 2, 18, 19, 22, 23  # on three ranks, a repeat is then a batch of its own or the end of one
+
+
+def validated(rank, exact):
     metrics = MetricsCallback(TEMPLATE)
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        (logged,) = trainer(metrics, devices=3).validate(Model(), loader(rows, exact), verbose=False)
-    assert math.isclose(logged["val_log_loss"], metrics.results["val"].compute()["log_loss"], rel_tol=1e-6)
-    return metrics.results["val"].count, any("EvalSampler" in str(w.message) for w in caught)
+    trainer(metrics, devices=3).validate(Model(), [loader(rows, exact) for rows in SIZES[exact:]], verbose=False)
+    return list(metrics.results.values())
 
 
-def test_a_sampler_that_pads_is_warned_of(on_ranks):
-    assert on_ranks(validated, 19, True) == [(19, False)] * 3
-    assert on_ranks(validated, 18, False) == [(18, False)] * 3
-    assert on_ranks(validated, 19, False) == [(21, True)] * 3
+@pytest.mark.parametrize("exact", [False, True])
+def test_the_rows_that_a_sampler_repeats_are_left_out(on_ranks, exact):
+    assert on_ranks(validated, exact) == [[one_pass(rows) for rows in SIZES[exact:]]] * 3
+
+
+class Tokens(Model):
+    """Each example has two rows."""
+
+    def validation_step(self, rows):
+        pairs = torch.stack([2 * rows, 2 * rows + 1], 1)
+        return super().validation_step(pairs.flatten() if self.fail_at == "flat" else pairs, 0) | {"by": "all"}
+
+
+def with_tokens(rank):
+    metrics = MetricsCallback(sm.GroupBy(TEMPLATE))
+    with pytest.raises(sm.InputError, match="without flattening"):
+        trainer(metrics, devices=3).validate(Tokens("flat"), loader(11, False), verbose=False)
+    totals = []
+    for model, exact in ((Tokens(), False), (Tokens("flat"), True)):
+        trainer(metrics, devices=3).validate(model, loader(11, exact), verbose=False)
+        totals.append(metrics.results["val"]["all"])
+    return totals
+
+
+def test_repeats_among_flattened_rows_are_refused(on_ranks):
+    assert on_ranks(with_tokens) == [[one_pass(22)] * 2] * 3
 
 
 def test_a_training_step_may_skip_its_batch():
@@ -214,22 +236,23 @@ def test_a_validation_step_may_skip_its_batch_and_an_epoch_of_skips_is_warned_of
 
 
 class Batches(torch.utils.data.BatchSampler):
-    pass
+    def __iter__(self):
+        return reversed(list(super().__iter__()))
 
 
 def batched(rank, rows, exact):
     metrics = MetricsCallback(TEMPLATE)
     sampler = Batches(EvalSampler(range(rows)) if exact else range(rows), 2, False)
     runner = trainer(metrics, devices=3, use_distributed_sampler=not exact)
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        runner.validate(Model(), torch.utils.data.DataLoader(range(rows), batch_sampler=sampler), verbose=False)
-    return metrics.results["val"].count, any("EvalSampler" in str(w.message) for w in caught)
+    runner.validate(Model(), torch.utils.data.DataLoader(range(rows), batch_sampler=sampler), verbose=False)
+    return metrics.results["val"]
 
 
-def test_padding_inside_a_batch_sampler_is_warned_of(on_ranks):
-    assert on_ranks(batched, 10, False) == [(12, True)] * 3
-    assert on_ranks(batched, 9, False) == [(9, False)] * 3
-    assert on_ranks(batched, 10, True) == [(10, False)] * 3
+def test_repeats_inside_a_batch_sampler_of_another_order_are_refused(on_ranks):
+    with pytest.raises(sm.InputError, match="use_distributed_sampler=False"):
+        on_ranks(batched, 10, False)
+    assert on_ranks(batched, 9, False) == [one_pass(9)] * 3
+    assert on_ranks(batched, 10, True) == [one_pass(10)] * 3
 
 
 @pytest.mark.parametrize("how", ["exception", "between batches"])

@@ -1,5 +1,4 @@
 import itertools
-import warnings
 import weakref
 
 import numpy as np
@@ -83,9 +82,11 @@ def test_no_logits_outlive_their_batch(tmp_path):
     assert alive == [0, 0, 0, 0]
 
 
-def test_an_interrupted_evaluation_leaves_nothing_for_the_next(tmp_path):
+@pytest.mark.parametrize("same_loader", [False, True])
+def test_an_interrupted_evaluation_leaves_nothing_for_the_next(tmp_path, same_loader):
     metrics = ComputeMetrics(TEMPLATE, shift=True)
-    runner = trainer(tmp_path, metrics, Bigrams(fail_at=3))
+    settings = {"dataloader_persistent_workers": same_loader, "dataloader_num_workers": int(same_loader)}
+    runner = trainer(tmp_path, metrics, Bigrams(fail_at=3), settings=settings)
     with pytest.raises(KeyboardInterrupt):
         runner.evaluate()
     runner.evaluate()
@@ -193,10 +194,11 @@ def streamed(rank, folder):
     for rows, streaming, dispatch in itertools.product([Stream(), SizedStream()], [True, False], [False, None]):
         metrics = ComputeMetrics(sm.TopK(1, ignore=-100), shift=False)
         settings = {"accelerator_config": {"dispatch_batches": dispatch}}
-        with warnings.catch_warnings(record=True, action="always") as caught:
+        try:
             trainer(folder, metrics, None, streaming, rows, first_two, settings).evaluate()
-        warned = any(issubclass(w.category, sm.InputWarning) and "twice" in str(w.message) for w in caught)
-        outcomes.append((metrics.result.count // 2, warned))
+            outcomes.append(metrics.result)
+        except sm.InputError as error:
+            outcomes.append("__len__" in str(error) and "refused")
     return outcomes
 
 
@@ -204,9 +206,11 @@ def first_two(texts):
     return padded([text[:2] for text in texts])
 
 
-def test_an_iterable_dataset_counts_each_row_once_or_warns(on_ranks, tmp_path):
-    assert streamed(0, tmp_path) == [(7, False)] * 8
-    assert on_ranks(streamed, tmp_path) == [[(12, True), (7, False)] * 4] * 3
+def test_an_iterable_dataset_counts_each_row_once_or_is_refused(on_ranks, tmp_path):
+    tokens = first_two(TEXTS)["labels"]
+    whole = sm.TopK(1, ignore=-100).update(tokens, BIGRAMS[tokens])
+    assert streamed(0, tmp_path) == [whole] * 8
+    assert on_ranks(streamed, tmp_path) == [["refused", whole] * 2 + [whole] * 4] * 3
 
 
 class Doubler(torch.nn.Module):
@@ -228,14 +232,15 @@ def test_amounts_that_the_trainer_padded_are_refused_or_ignored(tmp_path):
     for template in (sm.Regression(), sm.Regression(ignore=0)):
         with pytest.raises(sm.InputError, match="ignore=-100"):
             evaluate(template)
-    assert evaluate(sm.Regression(ignore=-100)) == sm.Regression(ignore=-100).update([1, 2, 3, 4], [2, 4, 6, 8])
+    pooled = sm.Regression(ignore=-100, multioutput=False)
+    assert evaluate(pooled) == pooled.update([1, 2, 3, 4], [2, 4, 6, 8])
 
 
 @pytest.mark.filterwarnings("error::streammetrics.InputWarning")
 @pytest.mark.parametrize("array", [np.array, torch.tensor])
 def test_only_padding_is_taken_for_padding(array):
-    def count(template, labels, logits):
-        metrics = ComputeMetrics(template, shift=False)
+    def count(template, labels, logits, **options):
+        metrics = ComputeMetrics(template, shift=False, **options)
         metrics(transformers.EvalPrediction(logits, labels))
         return metrics.result.count
 
@@ -247,8 +252,11 @@ def test_only_padding_is_taken_for_padding(array):
     with pytest.raises(sm.InputError, match="ignore=-100"):
         count(sm.ConfusionMatrix(one_hot=False), array([[1.0, -100.0]]), array([[1, 1]]))
     assert count(sm.Regression(), array([-100.0, 1.0]), array([-100.0, 2.0])) == 2
-    with pytest.warns(sm.InputWarning, match="If that is padding"):
-        assert count(sm.Regression(), array([[1.0, -100.0]]), array([[1.0, 2.0]])) == 2
+    for labels in (array([[1.0, -100.0]]), array([[-100.0, 1.0]])):
+        with pytest.raises(sm.InputError, match=r"ignore=-100.*padded=False"):
+            count(sm.Regression(), labels, array([[1.0, 2.0]]))
+        assert count(sm.Regression(ignore=-100), labels, array([[1.0, 2.0]])) == 1
+        assert count(sm.Regression(), labels, array([[1.0, 2.0]]), padded=False) == 2
 
 
 def test_no_value_is_read_from_a_device_before_the_last_batch():
