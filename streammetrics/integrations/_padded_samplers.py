@@ -7,7 +7,7 @@ from ..errors import InputError, require
 from ._training import is_scalar, samplers_of, sliced
 
 data = require("torch.utils.data", "lightning")
-_WRAPPER = require("lightning.pytorch.overrides.distributed", "lightning").DistributedSamplerWrapper
+_WRAPPER = require("lightning.fabric.utilities.distributed", "lightning").DistributedSamplerWrapper
 _REPEATS = "DistributedSampler repeats examples to even out the ranks, and the metrics cannot tell which"
 _USE_EVAL_SAMPLER = "Give the DataLoader sampler=streammetrics.integrations.torch.EvalSampler(dataset)"
 

@@ -41,21 +41,23 @@ def _across_lanes(lanes, LANES: tl.constexpr):
 
 
 @triton.jit
-def _tile(start, lead, place, classes, class_stride, live, BLOCK: tl.constexpr):
-    """Return the columns at these places after `start`, and their scores, which are -inf outside the row.
+def _tile(start, lead, first, classes, class_stride, live, LANES: tl.constexpr, BLOCK: tl.constexpr):
+    """Return which of `LANES` places after `start` lie in the row, and their scores, which are -inf outside it.
 
     With a `BLOCK` over 1, `start` is the 16-byte boundary that lies `lead` scores before the row. Whole blocks are
     then read, in one load each. That only turns the lanes round: each still gets every `LANES`th column, in order.
     """
+    place = first + tl.arange(0, LANES)[None, :]
     if BLOCK == 1:
-        column = place
-        x = tl.load(start[:, None] + place.to(tl.int64) * class_stride, live[:, None] & (place < classes), -_INF)
+        in_row = place < classes
+        x = tl.load(start[:, None] + place.to(tl.int64) * class_stride, live[:, None] & in_row, -_INF).to(tl.float32)
     else:
-        column = (place - lead[:, None]) & 0x7FFFFFFF  # so that places before the row count as beyond it
+        in_row = (place >= lead[:, None]) & (place < (lead + classes)[:, None])
         end = tl.where(live, (lead + classes + BLOCK - 1) // BLOCK, 0) * BLOCK
-        x = tl.load(start[:, None] + place, place < end[:, None], -_INF)
-        x = tl.where(column < classes, x.to(tl.float32), -_INF)
-    return column, x.to(tl.float32)
+        x = tl.load(start[:, None] + place, place < end[:, None], -_INF).to(tl.float32)
+        if (first == 0) | (first + LANES > classes):  # only a row's ends share a block with other memory
+            x = tl.where(in_row, x, -_INF)
+    return in_row, x
 
 
 @triton.jit(do_not_specialize=["skip", "rows", "middle", "inner", "tiles", "misalignment"])
@@ -79,7 +81,7 @@ def scan(
     start = scores + (offset - lead)
     if BLOCK > 1:
         start = tl.multiple_of(start, 16)
-    true, bar = truth.to(tl.int32)[:, None], own[:, None]
+    true, bar = (truth.to(tl.int32) + lead)[:, None], own[:, None]
     # Measured from the truth's own logit, the terms need no running maximum.
     shift = tl.where(own > -_INF, own, 0)
 
@@ -90,7 +92,8 @@ def scan(
     above, tied = tl.zeros([ROWS, LANES], tl.int32), tl.zeros([ROWS, LANES], tl.int32)
     retrieved = tl.zeros([ROWS, LANES], tl.int32)
     for first in range(0, classes + (BLOCK - 1), LANES):
-        column, x = _tile(start, lead, first + lane, classes, class_stride, live, BLOCK)
+        column = first + lane  # counted from `start`, as `true` is
+        in_row, x = _tile(start, lead, first, classes, class_stride, live, LANES, BLOCK)
         firsts = tl.where(x > peaks, first, firsts)
         peaks = tl.maximum(peaks, x, propagate_nan=tl.PropagateNan.ALL)
         ahead += tl.where(column < true, x >= bar, x > bar).to(tl.int32)
@@ -99,8 +102,8 @@ def scan(
                 term = tl.where(column == true, 0, tl.exp(x - shift[:, None]))
                 sums += term
             else:
-                lows = tl.minimum(lows, tl.where(column < classes, x, _INF))
-                sums += tl.where(column < classes, x, 0)
+                lows = tl.minimum(lows, tl.where(in_row, x, _INF))
+                sums += tl.where(in_row, x, 0)
                 term = tl.where(column == true, 0, tl.minimum(tl.maximum(x, 0), 1))
             if CALIBRATION:
                 squares += term * term
@@ -123,8 +126,8 @@ def scan(
                 shift = tl.where(again, peak, shift)
                 sums, squares = tl.where(again[:, None], 0, sums), tl.where(again[:, None], 0, squares)
                 for first in range(0, classes + (BLOCK - 1), LANES):
-                    column, x = _tile(start, lead, first + lane, classes, class_stride, again, BLOCK)
-                    term = tl.where(again[:, None] & (column != true), tl.exp(x - shift[:, None]), 0)
+                    in_row, x = _tile(start, lead, first, classes, class_stride, again, LANES, BLOCK)
+                    term = tl.where(again[:, None] & (first + lane != true), tl.exp(x - shift[:, None]), 0)
                     sums += term
                     if CALIBRATION:
                         squares += term * term
@@ -152,7 +155,8 @@ def scan(
             tl.store(terms + row + rows, tl.where(live & ~missing, confidence.to(tl.float32), 0), inside)
             tl.store(terms + row + rows + rows, tl.where(live & ~missing, brier.to(tl.float32), 0), inside)
     tl.store(order + row, tl.where(live, tl.where(missing, _MISSING, top), 0), inside)
-    tl.store(order + row + rows, tl.sum(ahead, 1), inside)
+    # The places before the row tie with a truth of -inf.
+    tl.store(order + row + rows, tl.sum(ahead, 1) - tl.where(own == -_INF, lead, 0), inside)
     if RANK_COUNTS:
         rank_counts = order + row + rows + rows
         tl.store(rank_counts, tl.sum(above, 1), inside)
