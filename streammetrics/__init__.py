@@ -3,6 +3,7 @@
 The public surface is the names below, and the modules `extend`, `monitor` and `integrations.*`.
 """
 
+from .compose.bins import binned
 from .compose.collection import Collection
 from .compose.compare import compare
 from .compose.estimate import estimate
@@ -26,6 +27,7 @@ from .metrics.regression import Regression
 from .metrics.relative_error import RelativeError
 from .metrics.spans import Spans
 from .metrics.top_k import TopK
+from .metrics.worst_rows import WorstRows
 from .sources.evaluation import evaluate
 from .threads import get_num_threads, set_num_threads
 
@@ -56,6 +58,8 @@ __all__ = [
     "Spans",
     "TopK",
     "Window",
+    "WorstRows",
+    "binned",
     "compare",
     "estimate",
     "evaluate",

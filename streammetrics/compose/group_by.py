@@ -20,10 +20,13 @@ from ..inputs.keys.groups import group_key
 from ..inputs.settings import check_int, listed
 from ..present import Block, Picture, label
 from ..state.segments import Array
+from .bins import shown_order
 from .frames import columns_of
 from .group_spec import NAMES, GroupSpec, key_schema, names_schema
+from .slice_search import SliceSearch, matching
 from .slice_views import Slices, group_picture, slice_table, worst_groups
 from .sliced import Sliced
+from .slices import FoundSlices
 
 _NO_DIRECTION = 'Pass higher_is_better=True or False, or give a Mean better="higher" or "lower".'
 
@@ -61,8 +64,9 @@ class GroupBy(Sliced):
         return dimensions_of(self)
 
     def keys(self) -> list[Any]:
-        """The groups that have rows, sorted, with None last."""
-        return list(self._state().keys)
+        """Return the keys of the groups that have rows, sorted, with None last. Ranges sort as numbers."""
+        keys = self._state().keys
+        return keys.take(shown_order(keys)).tolist()  # type: ignore[no-any-return]
 
     def items(self) -> list[tuple[Any, Any]]:
         """Return each key with the live accumulator of its group."""
@@ -93,9 +97,16 @@ class GroupBy(Sliced):
             view._move_to(SharedState(Runs(view._spec, view._state())), ())
             del self._views[key]
 
-    def total(self) -> Any:
-        """A new accumulator with the rows of all groups."""
-        return self._template._with_state(self._spec.total(self._state()))
+    def total(self, where: Mapping[Any, Any] | None = None) -> Any:
+        """Return a new accumulator with the rows of all groups, or of those that match a dict of dimension to key."""
+        state = self._state()
+        if not isinstance(where, Mapping | None):
+            raise InputError(f'is {where!r}. Give a dict of dimension to key, such as {{"os": "android"}}.', "where")
+        if not where or not len(state.keys):
+            return self._template._with_state(self._spec.total(state))
+        wanted = {_place_of(name, self.dimensions, len(state.keys.codes)): group_key(k) for name, k in where.items()}
+        members = self._spec.template.take(state.members, np.flatnonzero(matching(state.keys, wanted)))
+        return self._template._with_state(self._spec.total_of(members))
 
     def rollup(self, *dimensions: str | int) -> Self:
         """A new GroupBy over just these dimensions, given by name or by position from 0."""
@@ -146,6 +157,30 @@ class GroupBy(Sliced):
             return float(sum(values.tolist()))
         return math.fsum(values * rows) / float(rows.sum()) if rows.sum() else math.nan
 
+    def find_slices(
+        self,
+        metric: str,
+        n: int = 5,
+        *,
+        depth: int = 2,
+        min_rows: int = 30,
+        level: float = 0.95,
+        higher_is_better: bool | None = None,
+    ) -> FoundSlices:
+        """Return up to `n` slices where `metric` is really worse than on the other rows, the strongest first.
+
+        A slice fixes the keys of up to `depth` dimensions, and has `min_rows` or more. If the model is equally good
+        everywhere, the chance that any is reported is at most 1 - `level`.
+        """
+        same, level = self.copy(), checked_level(level)
+        n, depth, min_rows = check_int("n", n, 0), check_int("depth", depth, 1), check_int("min_rows", min_rows, 0)
+        state, template = same._state(), self._spec.template
+        better = _direction(template.chosen(self._spec.total(state), [metric])[metric], metric, higher_is_better)
+        if not len(state.keys):
+            return FoundSlices([], metric, level, 0)
+        search = SliceSearch(template, state.members, state.keys, metric, better, level)
+        return search.found(n, depth, min_rows, same.dimensions)
+
     def _defined(self, state: Any, key: str, min_rows: int) -> tuple[Result, Array, Array]:
         """Return a key's result, and the places and values of the groups that have one from enough rows."""
         template, least = self._spec.template, check_int("min_rows", min_rows, 0, 2**63 - 1)
@@ -168,13 +203,12 @@ class GroupBy(Sliced):
         """
         pd, same = require("pandas", "pandas"), self.copy()
         state, level = same._state(), checked_level(level)
-        groups = state.keys.tolist()
+        groups = state.keys.take(order := shown_order(state.keys)).tolist()
         index = pd.Index(groups, dtype=object if groups[-1:] == [None] else None)
         if groups and (names := same.dimensions):
             index.names = list(names)
-        return pd.DataFrame(
-            columns_of(self._spec.template, state.members, keys, per_class, level if intervals else None), index
-        )
+        columns = columns_of(self._spec.template, state.members, keys, per_class, level if intervals else None)
+        return pd.DataFrame({name: column[order] for name, column in columns.items()}, index)
 
     def _prefixed(self) -> list[tuple[str, Accumulator]]:
         """Return a copy of each group, by what its keys start with."""

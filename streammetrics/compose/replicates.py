@@ -35,6 +35,16 @@ def metrics_in(spec: Spec, state: Any, prefix: str = "") -> Iterator[tuple[str, 
         yield prefix, spec, state
 
 
+def limits_of(result: Result) -> Interval:
+    """Return the limits of a value. The mean of zeros and ones is a share, whatever its metric allows."""
+    least, most = result.limits
+    if result.moments and math.isinf(least) and math.isinf(most):
+        moments = result.moments()
+        if moments.is_finite and moments.wx == moments.wxx:
+            return SHARE
+    return least, most
+
+
 class Folding(NamedTuple):
     """The buckets that hold rows, once their numbers are taken modulo some divisor."""
 
@@ -121,13 +131,7 @@ class Replicated:
 
     @cached
     def limits(self) -> Interval:
-        """The mean of zeros and ones is a share, whatever its metric allows."""
-        least, most = self.whole.limits
-        if self.whole.moments and math.isinf(least) and math.isinf(most):
-            moments = self.whole.moments()
-            if moments.is_finite and moments.wx == moments.wxx:
-                return SHARE
-        return least, most
+        return limits_of(self.whole)
 
     @cached
     def bias(self) -> float:

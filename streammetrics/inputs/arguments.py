@@ -37,7 +37,7 @@ def named_arguments(
         if unknown := given.keys() - takes:
             listed = ", ".join([*sorted(takes), "sample_weight"])
             raise TypeError(f"update() got {min(unknown)}=, but this {owner} takes {listed}.")
-        if lacking := takes - given.keys() - {"group_sizes"}:
+        if lacking := takes - given.keys() - {"group_sizes", "ids"}:
             hint = " Give each row's id, or that of its user or document." if max(lacking) == "unit" else ""
             raise InputError(f"This {owner} needs {max(lacking)}= in every update().{hint}")
     given["sample_weight"] = sample_weight
