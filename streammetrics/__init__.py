@@ -20,9 +20,11 @@ from .metrics.distribution import Distribution
 from .metrics.log_loss import LogLoss
 from .metrics.mean import Mean
 from .metrics.multilabel import Multilabel
+from .metrics.normalized_entropy import NormalizedEntropy
 from .metrics.overlap import Overlap
 from .metrics.query_auc import QueryAUC
 from .metrics.ranking import Ranking
+from .metrics.ratio import Ratio
 from .metrics.regression import Regression
 from .metrics.relative_error import RelativeError
 from .metrics.spans import Spans
@@ -31,7 +33,7 @@ from .metrics.worst_rows import WorstRows
 from .sources.evaluation import evaluate
 from .threads import get_num_threads, set_num_threads
 
-__version__ = "0.2.2"
+__version__ = "0.3.0"
 
 __all__ = [
     "Accumulator",
@@ -49,9 +51,11 @@ __all__ = [
     "Mean",
     "MergeError",
     "Multilabel",
+    "NormalizedEntropy",
     "Overlap",
     "QueryAUC",
     "Ranking",
+    "Ratio",
     "Regression",
     "RelativeError",
     "Rolling",

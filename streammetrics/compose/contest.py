@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 
 from ..core.accumulator import Accumulator
 from ..core.conflicts import refuse_difference
-from ..core.diagnostic import Diagnostic
-from ..core.result import Better, Results
+from ..core.result import Better, Diagnostic, Results
 from ..errors import InputError, MergeError
 from ..inputs.settings import choice, listed
 from ..stats.jackknife import LEAST_BUCKETS

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..core.accumulator import Accumulator, rebuilt
 from ..core.conflicts import merge_schemas
-from ..core.result import Better, Result, badness
+from ..core.result import SHARE, Better, Result, badness
 from ..core.runs import Runs
 from ..core.shared_state import SharedState
 from ..core.showing import checked_level
@@ -142,7 +142,8 @@ class GroupBy(Sliced):
     def gap(self, metric: str, *, higher_is_better: bool | None = None, min_rows: int = 0) -> float:
         """Return how far the worst group is from the best, of those that `worst` ranks. NaN with fewer than two."""
         result, _, values = self._defined(self._state(), metric, min_rows)
-        bad = badness(values, _direction(result, metric, higher_is_better))
+        is_rate = result.better == "neither" and result.limits == SHARE  # parity needs no direction
+        bad = values if is_rate else badness(values, _direction(result, metric, higher_is_better))
         if len(values) < 2:
             return math.nan
         worst, best = values.item(bad.argmax()), values.item(bad.argmin())

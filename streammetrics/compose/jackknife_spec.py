@@ -100,7 +100,7 @@ class JackknifeSpec(KeyedSpec):
         for (prefix, spec, total), buckets in each:
             wanted = None if keys is None else [key.removeprefix(prefix) for key in keys if key.startswith(prefix)]
             if wanted is None or wanted:
-                own = Replicates(spec, total, buckets, numbers, self.buckets, per_class)
+                own = Replicates(spec, total, buckets, numbers, self.buckets, wanted, per_class)
                 found |= {prefix + key: Replicated(own, key, own.modulus) for key in own.whole}
         return found
 

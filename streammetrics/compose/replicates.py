@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.diagnostic import Diagnostic
-from ..core.result import SHARE, Result, Results
+from ..core.result import SHARE, Diagnostic, Result, Results
 from ..core.spec import Spec
 from ..state.segments import Array, compacted
 from ..stats import jackknife
@@ -57,15 +56,12 @@ class Folding(NamedTuple):
 class Replicates:
     """What all keys of one metric share. `buckets` has a cell for each of `numbers`."""
 
-    def __init__(self, spec: Any, total: Any, buckets: Any, numbers: Array, count: int, per_class: Any) -> None:
-        self._spec, self._total, self._buckets, self._numbers, self._per_class = (
-            spec,
-            total,
-            buckets,
-            numbers,
-            per_class,
-        )
-        self.whole: Results = spec.results(total, None, per_class)
+    def __init__(
+        self, spec: Any, total: Any, buckets: Any, numbers: Array, count: int, keys: list[str] | None, per_class: Any
+    ) -> None:
+        self._spec, self._total, self._buckets, self._numbers = spec, total, buckets, numbers
+        self._per_class = per_class
+        self.whole: Results = spec.results(total, keys, per_class)
         most = spec.leaves[0].most_buckets
         self.modulus = buckets_for(most if total.nbytes < _LARGE else min(most, _BUCKETS_IF_LARGE), count)
         self.count, self.used = int(total.count), np.count_nonzero(buckets.counts)

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.diagnostic import Diagnostic
-from ..core.result import Better, Result, badness
+from ..core.result import Better, Diagnostic, Result, badness
 from ..core.showing import shown
 from ..core.spec import Spec
 from ..errors import InputError
@@ -134,20 +133,22 @@ class SliceSearch:
             is_candidate = (rows >= least) & (values == values)
             count += int(np.count_nonzero(is_candidate))
             rollups.append(Rollup(subset, own, state))
-            scores.append(np.where(is_candidate, self._rough_strength(values, usual, _sizes(result, rows)), 0.0))
+            scores.append(np.where(is_candidate, self._rough_strength(values, usual, _shares(result, rows)), 0.0))
         flat = np.concatenate([np.zeros(0), *scores])
         starts = np.cumsum([0, *map(len, scores)])
         order = (-flat).argsort(kind="stable")[: np.count_nonzero(flat > 0)]
         owners = starts.searchsorted(order, "right") - 1
         return (Candidate(rollups[own], int(at - starts[own])) for own, at in zip(owners, order, strict=True)), count
 
-    def _rough_strength(self, values: Array, usual: float, sizes: Array) -> Array:
+    def _rough_strength(self, values: Array, usual: float, shares: Array) -> Array:
         """Return what would be proportional to a test's statistic, if every row had the same spread."""
         with np.errstate(invalid="ignore", divide="ignore"):
             gaps = badness(values, self._better) - badness(usual, self._better)
-            return np.nan_to_num(gaps * np.sqrt(sizes / (1 - sizes / sizes.sum())), nan=0.0, posinf=0.0)
+            return np.nan_to_num(gaps * np.sqrt(shares / (1 - shares)), nan=0.0, posinf=0.0)
 
-    def _strongest(self, candidates: Iterator[Candidate], left: Array, count: int) -> tuple[dict[int, Any], float] | None:
+    def _strongest(
+        self, candidates: Iterator[Candidate], left: Array, count: int
+    ) -> tuple[dict[int, Any], float] | None:
         """Return the slice with the most evidence against it and its p-value, if that passes."""
         sides = 1.0 if self._better == "nearer zero" else 0.5
         needed = min(normal_quantile(1 - min((1 - self._level) / count / sides, 0.99)), unpaired.MOST_ERRORS)
@@ -232,8 +233,10 @@ def _can_be_judged(result: Result) -> bool:
     return result.is_defined() and not (result.doubt and result.doubt())
 
 
-def _sizes(result: Result, rows: Array) -> Array:
-    return rows.astype(float)
+def _shares(result: Result, rows: Array) -> Array:
+    """Return each cell's share of the rows that the values rest on, such as a recall's positives."""
+    support = np.broadcast_to(rows if result.support is None else result.support(), len(rows))
+    return np.asarray(support / (support.sum() or 1), float)
 
 
 def _narrowed(spec: Spec, state: Any, key: str) -> tuple[Spec, Any, str]:
@@ -242,7 +245,9 @@ def _narrowed(spec: Spec, state: Any, key: str) -> tuple[Spec, Any, str]:
         return _narrowed(spec.template, spec.current(state), key)
     if isinstance(spec, CollectionSpec):
         for prefix, member, own in zip(spec.prefixes, spec.members, state.members, strict=True):
-            if key.startswith(prefix) and (name := key.removeprefix(prefix)) in member.results(own, [name], "/" in name):
+            if key.startswith(prefix) and (name := key.removeprefix(prefix)) in member.results(
+                own, [name], "/" in name
+            ):
                 return _narrowed(member, own, name)
     if isinstance(spec, JackknifeSpec) and isinstance(spec.template, CollectionSpec):
         inner, members, key = _narrowed(spec.template, state.members, key)

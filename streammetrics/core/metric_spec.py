@@ -154,10 +154,11 @@ class MetricSpec(Spec):
         return self._checked(state)
 
     def each_result(self, state: Sums, keys: Collection[str] | None, per_class: Any) -> ResultItems:
-        if len(state.counts) == 1 or (len(state.counts) and self.metric._takes_many_cells):
-            return self._results(state, per_class).items()
-        whole = self.add([state], [np.zeros_like(state.counts)])  # the sum of all cells says which keys there are
-        return self.cell_results(state, self._results(whole, per_class), per_class).items()
+        at_once = len(state.counts) == 1 or (len(state.counts) and self.metric._takes_many_cells)
+        # Otherwise the sum of all cells says which keys there are.
+        results = self._results(state if at_once else self.add([state], [np.zeros_like(state.counts)]), per_class)
+        results = {key: result for key, result in results.items() if not result.on_request or key in (keys or ())}
+        return (results if at_once else self.cell_results(state, results, per_class)).items()
 
     def cell_results(self, state: Sums, models: Results, per_class: Any) -> Results:
         """Return results like `models` for a state of many cells."""
@@ -197,4 +198,5 @@ def _of_cells(model: Result, key: str, cells: Callable[[], list[Results]]) -> Re
         filled=model.filled and (lambda zero_division: each(lambda result: result.value(zero_division))),
         gaps=model.gaps and partial(each, lambda result: np.ravel(result.gaps() if result.gaps else [])),
         moments=None,
+        support=None,
     )

@@ -42,6 +42,8 @@ class Result:
     caveat: Callable[[], str] | None = None  # why an interval from resampling may be too narrow, or ""
     gaps: Callable[[], Any] | None = None  # signed, by cell and gap, where the value is the sum of their sizes
     meaning: str = ""  # of a result that heads a report, as in "(75%) of rows were predicted correctly"
+    support: Callable[[], Any] | None = None  # in proportion to the rows that it rests on, where those are not all
+    on_request: bool = False  # whether it is left out unless its key is asked for
 
     def __post_init__(self) -> None:
         if self.better not in (None, "higher", "lower", "nearer zero", "neither"):
@@ -91,6 +93,12 @@ class Result:
     def interval_at(self, level: float) -> Interval | None:
         found = None if self.interval is None else self.interval(level)
         return None if found is None else (float(found[0]), float(found[1]))
+
+
+class Diagnostic(Result):
+    """A fact about these very rows, such as a bound on rounding. It has no interval, and is never compared."""
+
+    __slots__ = ()
 
 
 def _mean_interval(moments: Callable[[], Moments], limits: tuple[float, float], level: float) -> Interval:

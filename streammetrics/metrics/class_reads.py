@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.result import Result, Results, once
+from ..core.result import Better, Result, Results, once
 from ..errors import InputError
 from ..inputs.arrays.convert import to_lists
 from ..inputs.settings import Label, check_float, choice, refuse, scalar
@@ -36,7 +36,27 @@ MAX_LISTED = 5_000_000  # classes, in a read that gives a value for each
 def averaged(
     counts: Callable[[], ClassCounts], formula: Formula, average: str, doubt: Callable[[], str] | None = None
 ) -> Result:
-    return Result.ratio(partial(_average, counts, formula, average), doubt)
+    support = (lambda: formula(counts().sums())[1]) if average == "micro" else None
+    return Result.ratio(partial(_average, counts, formula, average), doubt, support=support)
+
+
+def specificity(c: Counts) -> tuple[Any, Any]:
+    return c.tn, c.tn + c.fp
+
+
+RATES: dict[str, tuple[Formula, Better]] = {
+    "specificity": (specificity, "higher"),
+    "false_positive_rate": (lambda c: (c.fp, c.tn + c.fp), "lower"),
+    "selection_rate": (lambda c: (c.tp + c.fp, sum(c)), "neither"),
+}
+
+
+def rates_on_request(counts: Callable[[], ClassCounts]) -> Results:
+    """Return the rates of one class that `compute()` leaves out unless they are asked for."""
+    results = {key: averaged(counts, formula, "micro") for key, (formula, _) in RATES.items()}
+    for key, result in results.items():
+        result.better, result.on_request = RATES[key][1], True
+    return results
 
 
 def _average(counts: Callable[[], ClassCounts], formula: Formula, average: str, zero_division: float) -> Any:
@@ -85,10 +105,10 @@ class MatchReads(ABC):
     def _class_results(self) -> dict[Label, Results]:
         seen = self._class_counts()
         own = {label: once(partial(seen.of, [label])) for label in self._listed_labels(seen)}
-        return {
-            label: {name: averaged(counts, formula, "micro") for name, formula in BY_CLASS.items()}
-            for label, counts in own.items()
-        }
+        return {label: self._results_of_class(counts) for label, counts in own.items()}
+
+    def _results_of_class(self, counts: Callable[[], ClassCounts]) -> Results:
+        return {name: averaged(counts, formula, "micro") for name, formula in BY_CLASS.items()}
 
     def _ratio(self, formula: Formula, average: Average, labels: Labels, zero_division: float) -> Score:
         if str(average) == "binary":
@@ -136,6 +156,9 @@ class MatchReads(ABC):
 class PerClassReads(MatchReads):
     """Also those that count true negatives."""
 
+    def _results_of_class(self, counts: Callable[[], ClassCounts]) -> Results:
+        return super()._results_of_class(counts) | rates_on_request(counts)
+
     def counts(self) -> dict[Label, Counts]:
         """Each class's `tp`, `fp`, `fn` and `tn`."""
         seen = self._class_counts()
@@ -145,7 +168,7 @@ class PerClassReads(MatchReads):
 
     def specificity(self, average: Average = None, *, labels: Labels = None, zero_division: float = 0.0) -> Score:
         """Of the rows that are not of a class, the share that were not called it."""
-        return self._ratio(lambda c: (c.tn, c.tn + c.fp), average, labels, zero_division)
+        return self._ratio(specificity, average, labels, zero_division)
 
     def class_accuracy(self, average: Average = None, *, labels: Labels = None, zero_division: float = 0.0) -> Score:
         """The share of rows where "this class or not" was answered rightly."""

@@ -8,9 +8,8 @@ from typing import Any, Literal, NamedTuple, Unpack
 
 import numpy as np
 
-from ..core.diagnostic import Diagnostic
 from ..core.metric import Metric
-from ..core.result import SHARE, Result, Results, explained
+from ..core.result import SHARE, Diagnostic, Result, Results, explained
 from ..core.sums import Parts, Sums
 from ..errors import InputError
 from ..inputs.arrays.column import Array
@@ -28,7 +27,7 @@ from ..state.sketches import ScoredRows, Sketches, rows_per_thread
 from ..state.table import Table
 from ..stats import intervals
 from ..stats.areas import AREAS, areas_of, curve_of, mean_of_defined
-from ..stats.curve import Curve
+from ..stats.curve import ROUNDING, Curve
 from ..stats.per_class import AVERAGES, Score
 from ..threads import cached
 
@@ -272,9 +271,18 @@ class Curves(Metric):
         beta: float | None = None,
         fp_cost: float | None = None,
         fn_cost: float | None = None,
+        min_precision: float | None = None,
+        min_recall: float | None = None,
         label: Any = None,
     ) -> float:
-        """The threshold with the best F-beta (F1 by default), Youden's J, or total cost of errors."""
+        """Return the threshold with the best F-beta (F1 by default), Youden's J, or total cost of errors.
+
+        Only thresholds that reach `min_precision` and `min_recall` count, and if there is none the result is NaN.
+        Given alone, `min_precision` picks the highest recall, and `min_recall` the highest precision.
+        """
+        has_criterion = any(value is not None for value in (by, beta, fp_cost, fn_cost))
+        least_precision = 0.0 if min_precision is None else check_float("min_precision", min_precision, 0, 1)
+        least_recall = 0.0 if min_recall is None else check_float("min_recall", min_recall, 0, 1)
         priced = fp_cost is not None or fn_cost is not None
         by = choice("by", by or ("cost" if priced else "fbeta"), "f1", "fbeta", "youden", "cost")
         if (beta is not None and by != "fbeta") or (priced and by != "cost"):
@@ -286,19 +294,28 @@ class Curves(Metric):
         curve = self._curve(label)
         if not curve.has_both_classes:
             return math.nan
-        if by == "youden":
+        if not has_criterion and (min_precision is None) != (min_recall is None):
+            merit = curve.tpr if min_recall is None else np.nan_to_num(curve.precision) + ROUNDING * curve.tpr
+        elif by == "youden":
             merit = curve.tpr - curve.fpr
         elif by == "cost":
             merit = -fp_cost * curve.fp - fn_cost * (curve.tp[-1] - curve.tp)
         else:
             merit = curve.tp / np.maximum(beta**2 * curve.tp[-1] + curve.tp + curve.fp, math.ulp(0))
+        # The sums are rounded shares, so a rate that just meets its floor may come out a hair below it.
+        is_allowed = curve.tpr >= least_recall * (1 - ROUNDING)
+        if min_precision is not None:
+            is_allowed &= curve.precision >= least_precision * (1 - ROUNDING)
+        if not is_allowed.any():
+            return math.nan
+        merit = np.where(is_allowed, merit, -math.inf)
         best = np.where(curve.reachable(), merit, -math.inf).argmax()
         if self._reading.from_logits and merit[best] < merit.max():
             raise InputError(
                 "The best cut lies between logits so extreme that no probability tells them apart. "
                 "Leave from_logits= out, here and in ConfusionMatrix, to get and use it as a logit."
             )
-        return float(curve.thresholds[best])
+        return float(curve.thresholds[best]) if is_allowed[best] else math.nan
 
     def precision_at_recall(self, recall: float, label: Any = None) -> float:
         """The highest precision of any threshold with at least this recall."""

@@ -6,9 +6,8 @@ from typing import Any, Literal, NamedTuple, Unpack
 
 import numpy as np
 
-from ..core.diagnostic import Diagnostic
 from ..core.metric import Metric
-from ..core.result import NOT_NEGATIVE, Results
+from ..core.result import NOT_NEGATIVE, Diagnostic, Results
 from ..core.sums import Parts, Sums
 from ..errors import InputError
 from ..inputs.arrays.column import Array

@@ -51,6 +51,18 @@ class Slopes:
         chosen = np.array([one == label for one in self.labels] + [False])
         return self._of_ratio(formula, "micro", chosen, estimate, level)
 
+    def of_rate(self, estimate: float, level: float, formula: Formula, label: Label) -> Interval:
+        """For a share of some of the rows, by one class's counts. It may take in the true negatives."""
+        chosen = np.array([one == label for one in self.labels] + [False])
+        is_true, is_called = chosen[self.true] + 0, chosen[self.predicted] + 0
+        tp, tn = is_true * is_called, (1 - is_true) * (1 - is_called)
+        hits, among = formula(Counts(tp, is_called - tp, is_true - tp, tn))
+        whole, squares = np.sum(among * self.cells), np.sum(among * self.cell_squares)
+        if not (whole > 1e-150 and squares > 0):
+            return 0.0, 1.0
+        error = math.sqrt(self._variance((hits - estimate * among) / whole))
+        return bounded(estimate, error, whole**2 / squares, level)
+
     def _variance(self, slopes: Array) -> float:
         return float(np.sum(self.cell_squares * (slopes - np.sum(slopes * self.cells)) ** 2))
 

@@ -8,7 +8,7 @@ from scipy import stats
 from sklearn import metrics
 
 import streammetrics as sm
-from streammetrics.core.diagnostic import Diagnostic
+from streammetrics.core.result import Diagnostic
 from streammetrics.monitor import Alert
 from tests.core.subjects import SUBJECTS, draw
 

@@ -153,6 +153,11 @@ SUBJECTS = {
         sm.GroupBy(sm.Collection(sm.LogLoss(), sm.WorstRows(2, loss="log_loss"))),
         plus(BINARY, by=two_keys, ids=below(10**6)),
     ),
+    "ratio": (
+        sm.Ratio(better="lower"),
+        lambda rng, n: {"numerators": normal()(rng, n), "denominators": 1 + below(9)(rng, n)},
+    ),
+    "normalized entropy": (sm.NormalizedEntropy(), BINARY),
     "custom": (Overshoot(0.5), REALS),
     "row metric": (Pinball(0.9), REALS),
     "raw class curves": (sm.Curves(max_bins=4, one_vs_rest=True), LOGITS),

@@ -48,4 +48,6 @@ def _named(column: Column, values: Array, sieve: RowFilter) -> tuple[Array, list
         codes, names = np.where(sieve.kept(column.masked), len(names), codes.astype(np.int64)), [*names, None]
     codes, used = compacted(codes.astype(np.int64, copy=False), len(names))
     names = names if len(used) == len(names) else [names[code] for code in used.tolist()]
-    return codes, [name if type(name) is str else str(name) if type(name) is UUID else group_key(name) for name in names]
+    return codes, [
+        name if type(name) is str else str(name) if type(name) is UUID else group_key(name) for name in names
+    ]

@@ -29,7 +29,7 @@ from ...stats.intervals import UNKNOWN, Interval
 from ...stats.margins import Margins
 from ...stats.per_class import AVERAGES, BY_CLASS, HEADLINE, ClassCounts, amounts, f1, jaccard
 from ...threads import cached
-from ..class_reads import PerClassReads, averaged, check_listable
+from ..class_reads import RATES, PerClassReads, averaged, check_listable, rates_on_request
 from .tally import confusion_of, counted_at_once
 
 MAX_LABELS = 1_000_000
@@ -252,6 +252,10 @@ class ConfusionMatrix(PerClassReads, Metric):
             return 1
         return self._reading.pos_label  # type: ignore[no-any-return]
 
+    def _has_only_0_and_1(self) -> bool:
+        labels = self._reading.labels() or self._parts()[0].labels
+        return len(labels) <= 2 and all(label in (0, 1) for label in labels)
+
     def _results(self) -> Results:
         counts, positive = once(self._class_counts), self._positive
         slopes, own = once(lambda: Slopes(self._margins())), once(lambda: counts().of([positive]))
@@ -273,6 +277,10 @@ class ConfusionMatrix(PerClassReads, Metric):
         for key, formula in HEADLINE.items() if positive is not None else ():
             result = averaged(own, formula, "micro", None if key == "recall" else one_class)
             results[key] = _with_interval(result, slopes, Slopes.of_class, formula, positive)
+        if positive is not None or self._has_only_0_and_1():
+            label = 1 if positive is None else positive
+            for key, result in rates_on_request(once(lambda: counts().of([label]))).items():
+                results[key] = _with_interval(result, slopes, Slopes.of_rate, RATES[key][0], label)
         return explained(results, _MEANINGS if positive is None else _BINARY_MEANINGS)
 
     def _class_results(self) -> dict[Label, Results]:
@@ -280,6 +288,8 @@ class ConfusionMatrix(PerClassReads, Metric):
         for label, results in by_class.items():
             for key, formula in BY_CLASS.items():
                 _with_interval(results[key], slopes, Slopes.of_class, formula, label)
+            for key, (formula, _) in RATES.items():
+                _with_interval(results[key], slopes, Slopes.of_rate, formula, label)
         return by_class
 
     def _main_keys(self) -> list[str]:
