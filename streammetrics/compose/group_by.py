@@ -18,13 +18,13 @@ from ..core.spec import Spec
 from ..errors import InputError, require
 from ..inputs.keys.groups import group_key
 from ..inputs.settings import check_int, listed
-from ..present import Block, Picture, label
+from ..present import Block, Picture
 from ..state.segments import Array
 from .bins import shown_order
 from .frames import columns_of
 from .group_spec import NAMES, GroupSpec, key_schema, names_schema
+from .group_views import WorstGroups, group_tables
 from .slice_search import SliceSearch, matching
-from .slice_views import Slices, group_picture, slice_table, worst_groups
 from .sliced import Sliced
 from .slices import FoundSlices
 
@@ -219,34 +219,18 @@ class GroupBy(Sliced):
     def _overall(self) -> Any:
         return self.total()._overall()
 
-    def _worst_slices(self, key: str) -> tuple[Slices, str, Accumulator]:
-        """The groups to show, a title that says which, and all rows together."""
-        state, overall, template = self._state(), self._overall(), self._spec.template
-        result, rows = template.chosen(state.members, [key])[key], template.rows_read(state.members)
-        usual = overall._result_for(key).defined_values(1).item()
-        places, which = worst_groups(result.defined_values(len(rows)), rows, usual, result.better)
-        slices = [(label(state.keys[at]), self._cell(state.members, at)._overall()) for at in places]
-        return slices, f"{key} by {self._noun()}, {which}", overall
-
-    def _noun(self) -> str:
-        return " / ".join(self.dimensions) or "group"
-
     def _details(self, level: float | None) -> list[Block]:
-        keys = self._main_keys()
-        slices, title, _ = self._worst_slices(keys[0])
-        return [slice_table(title, self._noun(), slices, keys, level), *self.total()._details(level)]
+        return [*group_tables(self, level), *self.total()._details(level)]
 
     def _picture_of(self, key: str, level: float) -> Picture:
-        return group_picture(*self._worst_slices(key), key, level)
+        return WorstGroups(self, key).picture(level)
 
     def _slice_blocks(self, level: float) -> list[Block]:
-        keys = self._main_keys()
-        slices, title, overall = self._worst_slices(keys[0])
-        picture = group_picture(slices, title, overall, keys[0], level)
-        return [picture, slice_table(title, self._noun(), slices, keys, level)]
+        worst = WorstGroups(self)
+        return [worst.picture(level), worst.table(level)]
 
     def _pictures(self, level: float) -> list[Picture]:
-        return [self._picture_of(self._main_keys()[0], level), *self.total()._pictures(level)]
+        return [WorstGroups(self).picture(level), *self.total()._pictures(level)]
 
     def __repr__(self) -> str:
         state = self._state()

@@ -6,7 +6,7 @@ from typing import Any
 from ..core.accumulator import Accumulator
 from ..present import Block, Picture, draw
 from .keyed import KeyedSpec
-from .slice_views import checked_metric
+from .tasks import checked_metric, leading_keys
 from .templates import checked_template, depth_around
 
 
@@ -26,13 +26,14 @@ class Sliced(Accumulator):
 
     def plot(self, ax: Any = None, *, metric: str | None = None) -> Any:
         """Draw one key of the template's `compute()` for each slice, with its interval. Returns the Axes."""
-        return draw([self.copy()._picture_of(checked_metric(self._template, metric), 0.95)], ax)
+        same = self.copy()
+        return draw([same._picture_of(checked_metric(same._overall(), metric), 0.95)], ax)
 
     def _template_at(self, step: Any) -> Accumulator:
         return self._template
 
     def _main_keys(self) -> list[str]:
-        return self._template._main_keys()
+        return leading_keys(self._overall())
 
     def _cell(self, members: Any, at: int) -> Any:
         """Return a new accumulator with one cell of a state of the template."""

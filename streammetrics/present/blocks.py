@@ -90,6 +90,7 @@ class Grid:
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[Any]]
+    prominent: bool = False  # whether a page shows it without a click
 
     def spelt(self, undefined: str | None = None) -> list[list[str]]:
         """The header, then the rows. `undefined` stands in for NaN."""

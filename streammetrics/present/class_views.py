@@ -17,6 +17,7 @@ _MOST_ROWS = 30
 _MOST_COLUMNS = 12
 _MOST_DRAWN = 30
 _MOST_NAMED = 5
+NO_BETTER = "is no better than always answering"
 
 
 def _listed(seen: ClassCounts, noun: str) -> tuple[ClassCounts, str]:
@@ -39,13 +40,24 @@ def per_class(seen: ClassCounts, noun: str) -> list[Block]:
         [f"({average})", *(seen.average(formula, average, 0.0) for formula in HEADLINE.values()), None]
         for average in AVERAGES
     ]
-    table = Grid(title, [noun, *HEADLINE, "support"], rows)
+    table = Grid(title, [noun, *HEADLINE, "support"], rows, prominent=noun == "class" and len(seen.labels) > 2)
     tp, fp, fn, _ = seen.counts
     if not len(missing := np.flatnonzero((tp + fp == 0) & (fn > 0))):
         return [table]
     names = ", ".join(label(seen.labels[at]) for at in missing[:_MOST_NAMED])
     more = f" and {len(missing) - _MOST_NAMED:,} more" if len(missing) > _MOST_NAMED else ""
     return [Note(f"{names}{more} {'is' if len(missing) == 1 else 'are'} never predicted.", warning=True), table]
+
+
+def errors_by_label(seen: ClassCounts) -> Grid:
+    """Return the misses and false alarms of each label, or of those with the most errors."""
+    tp, fp, fn, _ = seen.counts
+    worst = (-((fp + fn) / (seen.total or 1)).astype(float)).argsort(kind="stable")[:_MOST_ROWS]
+    columns = [amounts(column[worst], seen.unit).tolist() for column in (tp + fn, fn, fp)]
+    rows = [[*row] for row in zip(names_of(seen.labels[at] for at in worst.tolist()), *columns, strict=True)]
+    which = "most errors first" if len(worst) == len(tp) else f"the {len(worst)} of {len(tp):,} with the most errors"
+    header = ["label", "true rows", "missed", "false alarms"]
+    return Grid(f"Misses and false alarms by label, {which}", header, rows, prominent=True)
 
 
 def per_class_picture(seen: ClassCounts, noun: str) -> Dots:
@@ -61,7 +73,7 @@ def confusion_details(
     commonest = int(margins.rows.argmax())
     if sum(margins.hits) <= margins.rows[commonest]:
         warning = (
-            f"Accuracy ({number(margins.class_counts.accuracy())}) is no better than always answering "
+            f"Accuracy ({number(margins.class_counts.accuracy())}) {NO_BETTER} "
             f"{label(margins.labels[commonest])} ({number(margins.rows[commonest] / margins.total)})."
         )
         blocks.append(Note(warning, warning=True))

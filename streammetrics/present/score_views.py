@@ -11,7 +11,8 @@ from ..state.table import Table
 from ..stats.curve import Curve
 from ..stats.intervals import of_share
 from .blocks import Block, Grid, Lines, Note, Picture, Series
-from .spelling import label
+from .operating_points import OperatingPoint, spots
+from .spelling import labels as names_of
 
 _MOST_CURVES = 10  # there are no more colours than that
 _MOST_ROWS = 30
@@ -35,24 +36,27 @@ def curve_details(areas: dict[Any, float], precisions: dict[Any, float]) -> list
         blocks.append(Note("ROC-AUC is undefined: it needs both positive and negative rows.", warning=True))
     if len(areas) > 1:
         labels, which = _lowest(areas, _MOST_ROWS)
-        rows = [[label(one), areas[one], precisions[one]] for one in labels]
+        rows = [[name, areas[one], precisions[one]] for one, name in zip(labels, names_of(labels), strict=True)]
         blocks.append(Grid(f"Areas by class{which}", ["class", "roc_auc", "average_precision"], rows))
     return blocks
 
 
-def curve_pictures(areas: dict[Any, float], curve_of: Callable[[Any], Curve]) -> list[Picture]:
+def curve_pictures(
+    areas: dict[Any, float], curve_of: Callable[[Any], Curve], points: Sequence[OperatingPoint] = ()
+) -> list[Picture]:
     labels, which = _lowest(areas, _MOST_CURVES)
     roc, pr = [], []
-    for one in labels:
+    for one, name in zip(labels, names_of(labels), strict=True):
         curve = curve_of(one)
-        roc.append(Series(_with_value(label(one), "AUC", curve.roc_auc()), curve.tpr, curve.fpr))
+        roc.append(Series(_with_value(name, "AUC", curve.roc_auc()), curve.tpr, curve.fpr))
         # In steps, whose area is the average precision. Straight lines between points would flatter it.
         precision, recall = curve.precision[1:].repeat(2), curve.tpr.repeat(2)[1:-1]
-        pr.append(Series(_with_value(label(one), "AP", curve.average_precision()), precision, recall))
+        pr.append(Series(_with_value(name, "AP", curve.average_precision()), precision, recall))
     square: dict[str, Any] = {"unit_square": True, "markers": False}
+    on_roc, on_pr = spots(points, "false_positive_rate", "recall"), spots(points, "recall", "precision")
     return [
-        Lines(f"ROC{which}", "false positive rate", "true positive rate", roc, diagonal=True, **square),
-        Lines(f"Precision and recall{which}", "recall", "precision", pr, **square),
+        Lines(f"ROC{which}", "false positive rate", "true positive rate", roc, diagonal=True, spots=on_roc, **square),
+        Lines(f"Precision and recall{which}", "recall", "precision", pr, spots=on_pr, **square),
     ]
 
 
