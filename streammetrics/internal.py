@@ -83,6 +83,11 @@ def recent_history(window: Window, most: int) -> list[tuple[dt.datetime, dt.date
     return window._history(most)
 
 
-def slice_blocks(container: Sliced, level: float) -> list[Block]:
+def slice_blocks(container: Sliced, level: float, metric: str | None = None) -> list[Block]:
     """Return a picture and a table of the slices, without the details of all rows."""
-    return container._slice_blocks(level)
+    return container._slice_blocks(level, metric)
+
+
+def details_of(accumulator: Accumulator, level: float) -> list[Block]:
+    """Return the warnings and tables that follow the table of `compute()` in its report."""
+    return accumulator._details(level)

@@ -1,101 +1,118 @@
-"""The page that --html writes: the answer first, then what was evaluated, then the details."""
+"""The report of eval, trec and show: the answer, then where the model fails, the pictures, and the folded tables."""
 
-import datetime as dt
-import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from .. import present
+from ..compose.answers import opening
 from ..compose.group_by import GroupBy
-from ..compose.slice_views import window_span
+from ..compose.group_views import WorstGroups, by_dimension, group_tables, with_dimensions
+from ..compose.task_views import task_pictures
+from ..compose.tasks import checked_metric
 from ..compose.window import Window
-from ..core.result import SHARE, Result
-from ..core.showing import interval_name, metrics_table, sections, shown
-from ..internal import main_keys, overall_of, recent_history, results_of, slice_blocks, spec_of, state_of
-from ..present import Block, Facts, Heading, Headline, Note, label, page
+from ..core.showing import metrics_table, report_blocks
+from ..errors import InputError
+from ..internal import details_of, overall_of, results_of, slice_blocks
+from ..present import Banner, Block, Facts, Fold, Grid, Heading, Note
+from ..present.class_views import NO_BETTER
+from .evidence import Evidence
+from .report_facts import facts_of, remarks_on
+from .report_rows import failures
+from .truth_sizes import errors_by_size
 
 _LEVEL = 0.95
-_MOST_HEADLINES = 6
-_DIRECTIONS = {"higher": "Higher is better", "lower": "Lower is better", "nearer zero": "Nearer zero is better"}
+_MOST_DRAWN = 15  # groups of each dimension. The folded table has more
 
 
-def html(accumulator: Any, title: str, facts: Mapping[str, str]) -> str:
-    """`facts` say where the rows came from."""
-    whole = accumulator.total() if isinstance(accumulator, Window) else accumulator
-    described = Facts("What was evaluated", [*facts.items(), *_facts(accumulator).items()])
-    if not whole.count:
-        return page(title, [Note("There are no rows, so no metric is defined.", warning=True), described])
+def html(
+    accumulator: Any,
+    title: str,
+    facts: Mapping[str, str],
+    evidence: Evidence | None = None,
+    metric: str | None = None,
+    dimensions: Sequence[str] = (),
+    left_out: Sequence[str] = (),
+    failed: Sequence[str] = (),
+) -> str:
+    """Return the page. `facts` say where the rows came from, and `left_out` and `failed` are sentences."""
+    whole = _all_rows(accumulator, dimensions)
     pooled = whole.total() if isinstance(whole, GroupBy) else whole
-    _, *details = sections(pooled, _LEVEL)
-    notes = [block for block in details if isinstance(block, Note)]
-    blocks = [*_headlines(overall_of(pooled)), described, *notes]
-    if isinstance(whole, GroupBy):
-        blocks += [Heading("By group"), *slice_blocks(whole, _LEVEL)]
-    if isinstance(accumulator, Window):
-        blocks += [Heading("Over time"), *slice_blocks(accumulator, _LEVEL)]
-    blocks += [Heading("All rows"), *(block for block in details if not isinstance(block, Note))]
-    if isinstance(accumulator, Window):
-        blocks += _last_window(accumulator)
-    return page(title, blocks)
+    overall = overall_of(pooled)
+    gates = [Banner("failed", gate, "bad") for gate in failed]
+    remarks = [Note(remark, warning=True) for remark in left_out]
+    remarks += [Note(remark) for remark in remarks_on(accumulator, overall, facts)]
+    described = Facts("What was evaluated", [*{**facts, **facts_of(accumulator, overall)}.items()])
+    if not whole.count:
+        nothing = Note("There are no rows, so no metric is defined.", warning=True)
+        return present.page(title, [*gates, nothing, *remarks, described])
+
+    _check(overall, metric)
+    shuffled = evidence.shuffled.compute() if evidence and evidence.shuffled and evidence.shuffled.count else {}
+    details = details_of(pooled, _LEVEL)
+    # The answer has already set accuracy against its baseline.
+    notes = [block for block in details if isinstance(block, Note) and NO_BETTER not in block.title]
+    tables = [block for block in details if not isinstance(block, Note)]
+    by_size = errors_by_size(evidence.by_size, _LEVEL) if evidence and evidence.by_size else []
+    every_key = metrics_table(results_of(overall), _LEVEL)
+    return present.page(
+        title,
+        [
+            *gates,
+            *opening(overall, _LEVEL, shuffled),
+            *remarks,
+            *notes,
+            *_section("Where it fails", failures(whole, overall, evidence, metric, _LEVEL)),
+            *_section("By group", _groups(whole, metric), "Tables by group"),
+            *_section("Over time", _history(accumulator, metric), "Table by window"),
+            *_section("In detail", [*by_size, every_key, *task_pictures(overall, _LEVEL), *tables], "All the numbers"),
+            described,
+        ],
+    )
 
 
-def _last_window(window: Window) -> list[Block]:
-    """It is what --json and --require read."""
-    [(start, end, current)] = recent_history(window, 1)
-    span = Note(f"{window_span(start, end)} UTC. Rows in it: {current.count:,}.")
-    groups = slice_blocks(current, _LEVEL)[1:] if isinstance(current, GroupBy) else []
-    return [Heading("The last window"), span, metrics_table(results_of(overall_of(current)), _LEVEL), *groups]
+def text(
+    accumulator: Any, evidence: Evidence | None = None, metric: str | None = None, dimensions: Sequence[str] = ()
+) -> str:
+    """Return the report for a terminal. Like the page, it is of all rows, also where they are kept by time."""
+    whole = _all_rows(accumulator, dimensions)
+    overall, details = overall_of(whole), list[Block]()
+    if whole.count:
+        _check(overall, metric)
+        details += _history(accumulator, metric)
+        details += group_tables(whole, _LEVEL, metric) if isinstance(whole, GroupBy) else []
+        details += details_of(whole.total() if isinstance(whole, GroupBy) else whole, _LEVEL)
+    found = failures(whole, overall, evidence, metric, _LEVEL) if evidence and whole.count else []
+    return present.text([*report_blocks(whole, _LEVEL, details), *found])
 
 
-def _headlines(overall: Any) -> list[Block]:
-    results = results_of(overall)
-    keys = [key for key, result in results.items() if result.meaning] or main_keys(overall)
-    return [_headline(key, results[key]) for key in keys[:_MOST_HEADLINES]]
+def _all_rows(accumulator: Any, dimensions: Sequence[str]) -> Any:
+    whole = accumulator.total() if isinstance(accumulator, Window) else accumulator.copy()
+    return with_dimensions(whole, dimensions) if isinstance(whole, GroupBy) and dimensions else whole
 
 
-def _headline(key: str, result: Result) -> Headline:
-    value, interval = shown(result, _LEVEL)
-    if math.isnan(value):
-        return Headline(key, "undefined", "These rows give it no value")
-    spelt = _percent if tuple(result.limits) == SHARE and result.meaning else _rounded
-    detail = ""
-    if result.doubt and (doubt := result.doubt()):
-        detail = f"It {doubt}."
-    elif interval and not any(map(math.isnan, interval)):
-        detail = f"{interval_name(_LEVEL)}: {spelt(interval[0])} to {spelt(interval[1])}"
-    return Headline(key, spelt(value), result.meaning or _DIRECTIONS.get(result.better or "", ""), detail)
+def _check(overall: Any, metric: str | None) -> None:
+    try:
+        checked_metric(overall, metric)
+    except InputError as error:
+        raise InputError(error.problem, "--metric") from None
 
 
-def _rounded(value: float) -> str:
-    """Short enough for large type on a phone."""
-    return f"{value:,.0f}" if 999.95 <= abs(value) < 1e8 else f"{value:#.4g}"
+def _section(heading: str, blocks: Sequence[Block], fold: str = "") -> list[Block]:
+    """Return the blocks under a heading, with the full tables folded away after them."""
+    tables = [block for block in blocks if isinstance(block, Grid) and not block.prominent]
+    seen = [block for block in blocks if not isinstance(block, Grid) or block.prominent]
+    return [Heading(heading), *seen, *([Fold(fold, tables)] if tables else [])] if blocks else []
 
 
-def _percent(share: float) -> str:
-    """With the digits that it takes to tell nearly all from all, and nearly none from none."""
-    rest = min(share, 1 - share)
-    return f"{share:.{1 if not 0 < rest < 0.001 else min(-math.floor(math.log10(rest)) - 2, 10)}%}"
+def _groups(whole: Any, metric: str | None) -> list[Block]:
+    if not isinstance(whole, GroupBy):
+        return []
+    views = by_dimension(whole, metric)
+    tables = [view.table(_LEVEL) for view in (views if len(views) == 1 else [*views, WorstGroups(whole, metric)])]
+    if "bias" in views[0].keys[1:]:
+        views += by_dimension(whole, "bias")
+    return [*(view.picture(_LEVEL, _MOST_DRAWN) for view in views), *tables]
 
 
-def _facts(accumulator: Any) -> dict[str, str]:
-    """What the state itself knows."""
-    leaves, facts = [leaf.settings for leaf in spec_of(accumulator).leaves], {}
-
-    def used(name: str) -> list[Any]:
-        return [*{repr(own[name]): own[name] for own in leaves if own.get(name) is not None}.values()]
-
-    thresholds = [one if isinstance(one, list) else [one] for one in used("threshold")]
-    if positives := used("pos_label") or ([1] if thresholds else []):
-        facts["positive class"] = ", ".join(map(label, positives))
-    if thresholds:
-        facts["threshold"] = "; ".join(", ".join(map(str, one)) for one in thresholds)
-    if ignored := used("ignore"):
-        facts["ignored truth"] = "missing" if ignored[0] != ignored[0] else label(ignored[0])
-    facts["rows"] = f"{accumulator.count:,}"
-    if accumulator.omitted:
-        facts["omitted for a missing value"] = f"{accumulator.omitted:,}"
-    if isinstance(accumulator, Window) and accumulator.count:
-        panes, spec = state_of(accumulator).keys, spec_of(accumulator)
-        facts["period (UTC)"] = window_span(spec.start_of(panes[0]), spec.start_of(panes[-1] + 1))
-        if accumulator.expired:
-            facts["expired, and not counted"] = f"{accumulator.expired:,}"
-    return facts | {"date of this report": f"{dt.datetime.now(dt.UTC):%Y-%m-%d %H:%M} UTC"}
+def _history(accumulator: Any, metric: str | None) -> list[Block]:
+    return slice_blocks(accumulator, _LEVEL, metric) if isinstance(accumulator, Window) else []

@@ -11,6 +11,7 @@ from .comparison_views import Findings
 from .contest import Model, check_same_rows, differences_of, main_key_of
 from .difference import Difference
 from .group_by import GroupBy, dimensions_of
+from .tasks import row_noun
 
 
 class Comparison(Mapping[str, Difference]):
@@ -77,6 +78,8 @@ def comparison_of(
         judged=judged,
         paired=a.terms.paired,
         names=names,
+        noun=row_noun(a.whole),
+        dimensions=dimensions_of(a.accumulator),
     )
     for group, (mine, theirs) in groups.items():
         own = differences_of(mine, theirs, directions, max(judged, 1))

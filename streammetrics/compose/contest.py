@@ -15,6 +15,7 @@ from .jackknife import Jackknife
 from .jackknife_spec import buckets_in_use
 from .pairing import check_rows, check_settings
 from .replicates import buckets_for
+from .tasks import deciding_key
 
 
 class Terms(NamedTuple):
@@ -135,7 +136,7 @@ def _overruled(given: Any, known: Mapping[str, Any]) -> dict[str, Better | None]
 
 def main_key_of(model: Model, keys: Iterable[str]) -> str:
     keys = list(keys)
-    return next(key for key in [*(model.terms.keys or model.whole._main_keys()), *keys] if key in keys)
+    return next(key for key in [*(model.terms.keys or [deciding_key(model.whole)]), *keys] if key in keys)
 
 
 def differences_of(

@@ -225,8 +225,8 @@ class GroupBy(Sliced):
     def _picture_of(self, key: str, level: float) -> Picture:
         return WorstGroups(self, key).picture(level)
 
-    def _slice_blocks(self, level: float) -> list[Block]:
-        worst = WorstGroups(self)
+    def _slice_blocks(self, level: float, metric: str | None) -> list[Block]:
+        worst = WorstGroups(self, metric)
         return [worst.picture(level), worst.table(level)]
 
     def _pictures(self, level: float) -> list[Picture]:

@@ -6,7 +6,8 @@ from typing import Any
 from ..core.showing import interval_name
 from ..errors import InputError
 from ..inputs.settings import listed
-from ..present import Block, Dots, Grid, Heading, Note, Series
+from ..present import Answer, Block, Dots, Fold, Grid, Heading, Note, Series, in_words, number
+from .comparison_views import is_variant
 
 
 def blocks(board: Any, metric: str | None, *, with_picture: bool = False) -> list[Block]:
@@ -18,13 +19,14 @@ def blocks(board: Any, metric: str | None, *, with_picture: bool = False) -> lis
     ]
     values = {other: {one.name: one.value for one in board.standings(other)} for other in board if other != key}
     others = [[other, *(own[one.name] for one in standings)] for other, own in values.items()]
+    header = ["metric", *(one.name for one in standings)]
     return [
         Heading(f"{len(standings):,} models: {rows} rows"),
-        Note(_answer(board, key)),
+        *(Answer(said) for said in (_answer(board, key), _disagreement(board, key)) if said),
         *([Note(caveat, warning=True)] if (caveat := board.caveat(key)) else []),
         Grid("", ["rank", "model", key, interval_name(board.level)], table),
         *([picture(board, key)] if with_picture else []),
-        *([Grid("Other metrics", ["metric", *(one.name for one in standings)], others)] if others else []),
+        *([Fold("All the numbers", [Grid("Other metrics", header, others)])] if others else []),
     ]
 
 
@@ -47,7 +49,18 @@ def _ranks(one: Any) -> str:
 def _answer(board: Any, key: str) -> str:
     if board.directions[key] in (None, "neither"):
         return f"The models are not ranked by {key}: neither way is known to be better."
-    leaders = [one.name for one in board.standings(key) if one.best_rank == 1]
+    leaders = [one for one in board.standings(key) if one.best_rank == 1]
     if len(leaders) == 1:
-        return f"By {key}, {leaders[0]} is the best."
-    return f"By {key}, any of these could be the best: {', '.join(leaders)}."
+        return f"By {key}, {leaders[0].name} is the best, with {number(leaders[0].value)}."
+    return f"By {key}, any of these could be the best: {', '.join(one.name for one in leaders)}."
+
+
+def _disagreement(board: Any, key: str) -> str:
+    """Return a sentence on the keys by which the model at the top is clearly beaten."""
+    top, by_leader = board.standings(key)[0].name, dict[str, list[str]]()
+    for other in board:
+        standings = board.standings(other)
+        if other != key and not is_variant(other) and any(one.name == top and one.best_rank > 1 for one in standings):
+            by_leader.setdefault(standings[0].name, []).append(other)
+    leads = [f"{name} leads by {in_words(keys, 8)}" for name, keys in by_leader.items()]
+    return f"But other metrics put {top} clearly behind: {'; '.join(leads)}." if leads else ""

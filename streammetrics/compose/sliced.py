@@ -21,7 +21,7 @@ class Sliced(Accumulator):
     def _picture_of(self, key: str, level: float) -> Picture: ...
 
     @abstractmethod
-    def _slice_blocks(self, level: float) -> list[Block]:
+    def _slice_blocks(self, level: float, metric: str | None) -> list[Block]:
         """Return a picture and a table of the slices, without the details of all rows."""
 
     def plot(self, ax: Any = None, *, metric: str | None = None) -> Any:

@@ -16,6 +16,7 @@ from ..state.segments import distinct
 from .frames import columns_of
 from .slice_views import MOST_WINDOWS, MOST_WINDOWS_DRAWN, history_picture, history_table, window_span
 from .sliced import Sliced
+from .tasks import leading_keys
 from .window_spec import WindowSpec
 
 Duration = dt.timedelta | str
@@ -174,8 +175,9 @@ class Window(Sliced):
         step: Any = self._spec.step if self._spec.counts_steps else dt.timedelta(microseconds=self._spec.step)
         return history_picture(self._history(MOST_WINDOWS_DRAWN + 1), step, key, level)
 
-    def _slice_blocks(self, level: float) -> list[Block]:
-        keys = self._main_keys()
+    def _slice_blocks(self, level: float, metric: str | None) -> list[Block]:
+        leading = leading_keys(self.total()._overall())
+        keys = [*dict.fromkeys([metric or leading[0], *leading])]
         return [self._picture_of(keys[0], level), history_table(self._history(MOST_WINDOWS + 1), keys, level)]
 
     def _pictures(self, level: float) -> list[Picture]:

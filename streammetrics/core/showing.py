@@ -64,13 +64,17 @@ class Showable:
         return {key: results[key].interval_at(level) for key in keys}
 
     def _blocks(self, level: float | None, pictures: Iterable[Picture] = (), *, for_page: bool = False) -> list[Block]:
-        omitted = f", {self.omitted:,} omitted" if self.omitted else ""
-        heading = Heading(f"{type(self).__name__}: {self.count:,} {'row' if self.count == 1 else 'rows'}{omitted}")
-        table = metrics_table(self._overall()._all_results(), level if self.count else None, as_computed=not for_page)
         details = self._details(level) if self.count else []
-        notes = [block for block in details if isinstance(block, Note)]
-        tables = [block for block in details if not isinstance(block, Note)]
-        return [heading, *notes, table, *pictures, *tables]
+        return report_blocks(self, level, [*pictures, *details], for_page=for_page)
+
+
+def report_blocks(shown: Showable, level: float | None, details: list[Block], *, for_page: bool = False) -> list[Block]:
+    """Return a heading, the notes among `details`, the table of `compute()`, and the other details."""
+    omitted = f", {shown.omitted:,} omitted" if shown.omitted else ""
+    heading = Heading(f"{type(shown).__name__}: {shown.count:,} {'row' if shown.count == 1 else 'rows'}{omitted}")
+    table = metrics_table(shown._overall()._all_results(), level if shown.count else None, as_computed=not for_page)
+    notes = [block for block in details if isinstance(block, Note)]
+    return [heading, *notes, table, *(block for block in details if not isinstance(block, Note))]
 
 
 def metrics_table(results: Results, level: float | None, *, as_computed: bool = False) -> Grid:

@@ -29,7 +29,7 @@ from .blocks import (
 from .document import page
 from .drawing import draw
 from .markup import fragment
-from .spelling import in_words, label, labels, number, p_value, percent, rounded
+from .spelling import in_words, label, labels, number, p_value, percent, rounded, shortened_apart
 from .terminal import text
 
 __all__ = [
@@ -61,5 +61,6 @@ __all__ = [
     "page",
     "percent",
     "rounded",
+    "shortened_apart",
     "text",
 ]

@@ -1,5 +1,7 @@
 """streammetrics compare, as a release gate."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -71,10 +73,59 @@ def test_a_url_is_never_repeated(run, states, tmp_path, monkeypatch):
 
 
 def test_a_warning_leaves_the_json_whole(run):
-    for name, ids in {"a": IDS, "b": IDS.repeat(2)}.items():
-        sm.Jackknife(sm.Mean()).update(LUCK[ids], unit=ids).save(name)
+    for name in "ab":
+        sm.Jackknife(sm.Curves()).update(IDS < 20, LUCK, unit=IDS).save(name)
     done = run("compare a b --json")
-    assert done.metrics["mean"]["difference"] == 0 and done.err.count("did not see the same rows") == 1
+    assert done.metrics["roc_auc"]["difference"] == 0 and done.err.count("may be too narrow") == 1
+
+
+def test_the_advice_for_different_rows_is_in_flags_and_works(run):
+    for name, ids in {"a": IDS, "twice": IDS.repeat(2), "half": IDS[:300]}.items():
+        sm.Jackknife(sm.Mean()).update(LUCK[ids], unit=ids).save(name)
+    refused = run("compare a twice")
+    assert refused.status == 2 and "give --allow-different-rows" in refused.err and "give --unpaired" in refused.err
+    assert "=" not in refused.err
+    assert run("compare a twice --allow-different-rows --json").metrics["mean"]["difference"] == 0
+    found = run("compare a half --unpaired --json").metrics["mean"]
+    assert found["low"] < found["difference"] == pytest.approx(LUCK[:300].mean() - LUCK.mean())
+
+
+def test_a_fall_in_auc_is_named_when_accuracy_could_be_chance(run, tmp_path):
+    right = np.where(TRUTH ^ (LUCK > 0.8), 1, -1)
+    sureness = {"old": np.where(LUCK > 0.8, 0.1, 0.4), "new": np.where(LUCK > 0.8, 0.4, 0.1)}
+    (tmp_path / "private").mkdir()
+    for name, sure in sureness.items():
+        both = sm.Jackknife(sm.Collection(sm.ConfusionMatrix(threshold=0.5), sm.Curves()))
+        both.update(TRUTH, 0.5 + right * sure, unit=IDS).save(f"private/{name}.state")
+    done = run("compare private/old.state private/new.state --html page.html --require 'roc_auc.low>0'")
+    page = (tmp_path / "page.html").read_text()
+    for shown in (done.out, page):
+        opening = shown[shown.index("The difference in accuracy could be chance: new has") :][:330]
+        assert "But old is better by" in opening and "roc_auc (-0.3" in opening
+        assert "private" not in shown and "max_error" not in shown
+    assert done.status == 1 and "roc_auc.low&gt;0.0, since it is -0." in page
+
+
+def test_a_comparison_opens_with_the_groups_won_and_lost(run, states):
+    assert "Of 2 groups, b wins 1 (rest) and loses 1 (<i>x.y) by accuracy." in run("compare a.state b.state").out
+
+
+def test_three_states_give_a_leaderboard(run, tmp_path):
+    models = {}
+    for name, right in {"poor": 0.6, "good": 0.9, "fair": 0.75}.items():
+        models[name] = sm.Jackknife(sm.ConfusionMatrix(), 64).update(TRUTH, TRUTH ^ (right < LUCK), unit=IDS)
+        models[name].save(f"{name}.state")
+    command = "compare poor.state good.state fair.state"
+    assert run(f"{command} --json").metrics["accuracy"] == [one._asdict() for one in sm.compare(models)["accuracy"]]
+    done = run(f"{command} --html page.html --require 'good/accuracy.worst_rank<=1'")
+    assert done.status == 0 and "good is the best" in done.out and "good is the best" in Path("page.html").read_text()
+    assert run(f"{command} --require 'fair/accuracy.best_rank<=1'").status == 1
+
+
+def test_files_of_one_name_stay_apart(run, states, tmp_path):
+    (tmp_path / "new").mkdir()
+    Path("b.state").rename("new/a.state")
+    assert run("compare a.state new/a.state").out.startswith("a #2 against a #1: 600 rows")
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ import pytest
 
 import streammetrics as sm
 from streammetrics.cli import report
+from streammetrics.compose.group_views import WorstGroups
 from streammetrics.monitor import Monitor
 
 ROWS = "y,p,t\nfraud,0.9,0\nok,0.1,0\nfraud,0.2,0\nok,0.2,86400\n"
@@ -25,13 +26,14 @@ def words(page):
 def test_the_page_says_what_was_evaluated_and_covers_the_whole_file(run, tmp_path):
     flags = "--true y --proba p --pos-label fraud --threshold 0.3 --time t --window 1d --html page.html"
     before = dt.datetime.now(dt.UTC).date()
-    assert run(f"eval {tmp_path}/rows.csv {flags} --json", rows_csv=ROWS).metrics["accuracy"] == 1
+    assert run(f"eval {tmp_path}/rows.csv {flags}", rows_csv=ROWS).status == 0
     text = words(page := Path("page.html").read_text(encoding="utf-8"))
-    assert text.startswith("rows.csv accuracy 75.0% of rows were predicted correctly")
+    assert text.startswith("rows.csv The model is right on 75.0% (95% interval: 30.1% to 95.4%) of the rows.")
+    assert "would be right on 50.0%, so the model removes 50.0% of that rule's errors" in text
     assert "file rows.csv truth column y probability column p time column t positive class fraud threshold 0.3" in text
     assert any(f"this report {day}" in text for day in (before, dt.datetime.now(dt.UTC).date()))
-    assert re.search(r"All rows metric value 95% interval accuracy 0.7500.*The last window.*accuracy 1.0000", text)
-    assert "recall undefined" in text and not re.search(r"\bnan\b", text) and tmp_path.name not in page
+    assert re.search(r"Over time.*1970-01-02 to 1970-01-03 1 1.0000.*95% interval accuracy 0.7500", text)
+    assert "undefined" in text and not re.search(r"\bnan\b", text) and tmp_path.name not in page
 
 
 def test_a_page_of_no_rows_says_so(run):
@@ -46,7 +48,7 @@ def test_small_groups_cannot_crowd_out_a_real_one(others, size):
     right = rng.random(len(by)) < np.where(np.array(by) == "real", 0.55, 0.75)
     right[-30 * size :] &= size > 3
     groups = sm.GroupBy(sm.ConfusionMatrix()).update(np.ones(len(by), int), right, by=by)
-    names = [name for name, _ in groups._worst_slices("accuracy")[0]]
+    names = [name for name, _ in WorstGroups(groups).slices]
     assert len(names) <= 30 and "real" in (names if size == 30 else names[:1])
 
 

@@ -1,0 +1,78 @@
+"""What a report needs of the rows that the saved state does not keep: slices, the worst rows, and baselines."""
+
+from typing import Any
+
+import numpy as np
+
+import streammetrics as sm
+
+from ..compose.tasks import leading_keys, metrics_of
+from ..core.result import badness
+from ..errors import InputError
+from ..inputs.arrays.convert import to_lists
+from ..inputs.settings import listed
+from ..internal import result_for, results_of
+from .truth_sizes import size_keys
+
+MOST_ROWS = 10
+
+
+class Evidence:
+    """Takes the same batches as the accumulator of `template`, which has no GroupBy or Window."""
+
+    def __init__(self, template: Any, metric: str | None = None, id_name: str = "line") -> None:
+        members = [member for _, member in metrics_of(template)]
+        self._member, self._metric, self.id_name = _owner(members, template, metric), metric, id_name
+        self._has_units = isinstance(template, sm.Jackknife)
+        self.searched = sm.GroupBy(sm.Jackknife(self._member) if self._has_units else self._member)
+        first = members[0]
+        self.by_size = sm.GroupBy(first) if isinstance(first, sm.Regression) else None
+        self.shuffled = first.empty() if isinstance(first, sm.Ranking) else None
+        # A ranking's worst rows are whole queries, so each is scored alone.
+        self.worst_queries: list[tuple[Any, Any]] = []
+
+    def update(
+        self,
+        y_true: Any,
+        y_pred: Any = None,
+        sample_weight: Any = None,
+        *,
+        group_sizes: Any = None,
+        unit: Any = None,
+        ids: Any = None,
+        find: dict[str, Any] | None = None,
+    ) -> None:
+        """Add a batch that the accumulator has accepted. `find` has the keys of each column to search."""
+        rows = (y_true,) if y_pred is None else (y_true, y_pred)
+        more = {"sample_weight": sample_weight} | ({} if group_sizes is None else {"group_sizes": group_sizes})
+        if find:
+            self.searched.update(*rows, by=find, **more, **({"unit": unit} if self._has_units else {}))
+        if self.by_size is not None:
+            self.by_size.update(*rows, by=size_keys(np.asarray(y_true, float)), **more)
+        if self.shuffled is not None and group_sizes is not None:
+            # Ties count as the mean over their orders. A score that is not finite marks a document with no rank.
+            scores = np.asarray(y_pred, float)
+            self.shuffled.update(y_true, np.where(np.isfinite(scores), 0.0, scores), **more)
+        if ids is not None and self.shuffled is not None:
+            self._keep_worst(sm.GroupBy(self._member).update(*rows, by=np.arange(len(ids)), **more), ids)
+
+    def _keep_worst(self, each: Any, ids: Any) -> None:
+        key = self._metric or leading_keys(self._member)[0]
+        names, better = to_lists(ids), result_for(self._member, key).better
+        found = self.worst_queries + [(names[at], each[at].copy()) for at, _ in each.worst(key, MOST_ROWS)]
+        found.sort(key=lambda pair: -badness(result_for(pair[1], key).value(), better))
+        self.worst_queries = found[:MOST_ROWS]
+
+
+def _owner(members: list[Any], template: Any, metric: str | None) -> Any:
+    """Return the member that has the key. That of a class cannot be checked before the rows show the classes."""
+    for member in members:
+        try:
+            if metric is not None:
+                result_for(member, metric)
+            return member
+        except InputError:
+            continue
+    if "/" in str(metric):
+        return members[0]
+    raise InputError(f"is {metric!r}. Choose from {listed(list(results_of(template)), 30)}.", "--metric")
