@@ -39,7 +39,8 @@ def facts_of(accumulator: Any, overall: Any) -> dict[str, str]:
     facts |= dict(words for (name, value), words in _RANKING_RULES.items() if value in _used(accumulator, name))
     if isinstance(accumulator, Window) and accumulator.count:
         panes, spec = state_of(accumulator).keys, spec_of(accumulator)
-        facts["period (UTC)"] = window_span(spec.start_of(panes[0]), spec.start_of(panes[-1] + 1))
+        start, end = spec.start_of(panes[0]), spec.start_of(panes[-1] + 1)
+        facts[f"period ({getattr(start, 'tzinfo', 'steps')})"] = window_span(start, end)
     return facts | {"date of this report": f"{dt.datetime.now(dt.UTC):%Y-%m-%d %H:%M} UTC"}
 
 

@@ -23,7 +23,7 @@ from ..state.exact import each
 from ..state.moments import Moments
 from ..stats.intervals import Interval, exp, of_loss
 
-_MEANING = "is the mean penalty for doubting the truth. Lower is better"
+_MEANING = "is the log-loss. Lower is better"
 
 
 class LogLoss(RowMetric):

@@ -97,18 +97,19 @@ def _alike(texts: Sequence[str]) -> list[list[int]]:
     return [own for own in places.values() if len(own) > 1]
 
 
-def _whole_label(value: Any) -> str:
+def whole_label(value: Any) -> str:
+    """Return the name of a class or a group, quoted where its ends would not show."""
     if isinstance(value, tuple):
-        return " / ".join(map(_whole_label, value))
+        return " / ".join(map(whole_label, value))
     text = "(missing)" if value is None else str(value)
     return text if text and text == text.strip() else repr(text)
 
 
 def label(value: Any) -> str:
-    """Return the name of a class or a group, quoted where its ends would not show."""
-    return " / ".join(map(label, value)) if isinstance(value, tuple) else shortened(_whole_label(value), _LONGEST)
+    """Return the name of a class or a group, less the middle of a long one."""
+    return " / ".join(map(label, value)) if isinstance(value, tuple) else shortened(whole_label(value), _LONGEST)
 
 
 def labels(values: Iterable[Any]) -> list[str]:
     """Return the names of classes or groups that are shown together, no two of them alike."""
-    return shortened_apart([*map(_whole_label, values)], _LONGEST)
+    return shortened_apart([*map(whole_label, values)], _LONGEST)

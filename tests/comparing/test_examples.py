@@ -10,13 +10,13 @@ from tests.integrations.rows import example
 
 def test_two_trec_runs(tmp_path, capfd):
     assert example("compare_trec_runs")["main"](tmp_path) == 0
-    assert "By ndcg@10, b is better" in capfd.readouterr().out
+    assert "By ndcg@10, bm25 is better" in capfd.readouterr().out
 
     def reciprocal_ranks(name):
         """trec_eval orders by score and then by name, as the example's ranks do."""
         lines = [line.split() for line in (tmp_path / f"{name}.run").read_text().splitlines()]
         found = {query: 1 / int(rank) for query, _, document, rank, *_ in lines if query == document}
-        return [found.get(query, 0) for query in dict.fromkeys(line[0] for line in lines)]
+        return [found.get(line.split()[0], 0) for line in (tmp_path / "qrels").read_text().splitlines()]
 
     classic = stats.ttest_rel(reciprocal_ranks("bm25"), reciprocal_ranks("overlap")).confidence_interval()
     found = sm.compare(sm.load(tmp_path / "overlap.state"), sm.load(tmp_path / "bm25.state"))["mrr"]

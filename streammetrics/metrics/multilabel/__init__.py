@@ -22,7 +22,7 @@ from ...inputs.names import index_names, order_by_name
 from ...inputs.roles import Inputs, Role
 from ...inputs.settings import DEFAULTS, Classes, InputOptions, Label, NanPolicy, checked_threshold, refuse
 from ...present import Block, Picture
-from ...present.class_views import per_class, per_class_picture
+from ...present.class_views import errors_by_label, per_class, per_class_picture
 from ...state.exact import per_cell, quotient, unbounded, where
 from ...state.moments import NO_MOMENTS, Moments, moments_of
 from ...state.segments import NO_CELLS, sums_within
@@ -211,7 +211,8 @@ class Multilabel(PerClassReads, Metric):
         return defined.mean() if math.isnan(value) else defined.mean_filled(self._moments(), value)
 
     def _details(self, level: float | None) -> list[Block]:
-        return per_class(self._class_counts(), "label")
+        counts = self._class_counts()
+        return [*per_class(counts, "label"), errors_by_label(counts)]
 
     def _pictures(self, level: float) -> list[Picture]:
         return [per_class_picture(self._class_counts(), "label")]
