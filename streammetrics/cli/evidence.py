@@ -10,8 +10,8 @@ from ..compose.tasks import leading_keys, metrics_of
 from ..core.result import badness
 from ..errors import InputError
 from ..inputs.arrays.convert import to_lists
-from ..inputs.settings import listed
-from ..internal import result_for, results_of
+from ..inputs.settings import DEFAULTS, listed
+from ..internal import result_for, results_of, spec_of
 from .truth_sizes import size_keys
 
 MOST_ROWS = 10
@@ -28,8 +28,12 @@ class Evidence:
         first = members[0]
         self.by_size = sm.GroupBy(first) if isinstance(first, sm.Regression) else None
         self.shuffled = first.empty() if isinstance(first, sm.Ranking) else None
-        # A ranking's worst rows are whole queries, so each is scored alone.
-        self.worst_queries: list[tuple[Any, Any]] = []
+        self.worst = _worst_rows(members)
+        # WorstRows takes neither queries nor scores that are already per row, so each of those is scored alone.
+        self._scores_alone = isinstance(first, sm.Ranking) or (
+            isinstance(first, sm.Mean) and first.higher_is_better("mean") is not None
+        )
+        self.worst_alone: list[tuple[Any, Any]] = []
 
     def update(
         self,
@@ -53,15 +57,30 @@ class Evidence:
             # Ties count as the mean over their orders. A score that is not finite marks a document with no rank.
             scores = np.asarray(y_pred, float)
             self.shuffled.update(y_true, np.where(np.isfinite(scores), 0.0, scores), **more)
-        if ids is not None and self.shuffled is not None:
+        if ids is not None and self.worst is not None:
+            if find and not isinstance(self.worst, sm.GroupBy):
+                self.worst = sm.GroupBy(self.worst)
+            self.worst.update(*rows, ids=ids, **more, **({"by": find} if find else {}))
+        elif ids is not None and self._scores_alone:
             self._keep_worst(sm.GroupBy(self._member).update(*rows, by=np.arange(len(ids)), **more), ids)
 
     def _keep_worst(self, each: Any, ids: Any) -> None:
         key = self._metric or leading_keys(self._member)[0]
         names, better = to_lists(ids), result_for(self._member, key).better
-        found = self.worst_queries + [(names[at], each[at].copy()) for at, _ in each.worst(key, MOST_ROWS)]
+        found = self.worst_alone + [(names[at], each[at].copy()) for at, _ in each.worst(key, MOST_ROWS)]
         found.sort(key=lambda pair: -badness(result_for(pair[1], key).value(), better))
-        self.worst_queries = found[:MOST_ROWS]
+        self.worst_alone = found[:MOST_ROWS]
+
+
+def _worst_rows(members: list[Any]) -> Any:
+    """Return a WorstRows that reads the rows as these metrics do, or None if it cannot."""
+    for kind, loss in ((sm.LogLoss, "log_loss"), (sm.Regression, "absolute_error"), (sm.ConfusionMatrix, "zero_one")):
+        for settings in (spec_of(member).leaves[0].settings for member in members if isinstance(member, kind)):
+            if settings.get("threshold") is None:
+                reading = {name: value for name, value in settings.items() if name in DEFAULTS}
+                omitting = {"nan_policy": "omit"} if reading["nan_policy"] == "wrong" else {}
+                return sm.WorstRows(MOST_ROWS, loss=loss, **reading | omitting)  # type: ignore[arg-type]
+    return None
 
 
 def _owner(members: list[Any], template: Any, metric: str | None) -> Any:
