@@ -124,6 +124,61 @@ def power(gain, trials=TRIALS):
     return {key: times / trials for key, times in found.items()}
 
 
+def spellings(buckets, trials=TRIALS):
+    """The p-values of one pair of models under many spellings of the ids. The paired t test gives 0.036."""
+    a, b = np.zeros((2, 1319))
+    a[:28] = b[28:74] = a[74:800] = b[74:800] = 1
+    empty, ids = sm.Jackknife(sm.Mean(better="higher"), buckets), np.arange(1319)
+    pairs = ([empty.empty().update(right, unit=ids + 2000 * at) for right in (a, b)] for at in range(trials))
+    return np.array([sm.compare(*pair)["mean"].p_value for pair in pairs])
+
+
+def wrong_ranks(accuracies, paired, trials=TRIALS):
+    """The share of leaderboards that put some model above one that is as good or better."""
+    rng, empty, wrong = np.random.default_rng(2), sm.Mean(better="higher"), 0
+    empty, true = sm.Jackknife(empty) if paired else empty, dict(zip("abcdefgh", accuracies, strict=False))
+    for _ in range(trials):
+        shared, more = rng.normal(size=ROWS) * paired, {"unit": np.arange(ROWS) + rng.integers(2**40)} if paired else {}
+        bars = {name: stats.norm.ppf(share) * math.sqrt(1 + paired) for name, share in true.items()}
+        models = {name: empty.empty().update(shared + rng.normal(size=ROWS) < bars[name], **more) for name in true}
+        wrong += any(
+            one.best_rank > 1 + sum(share > true[one.name] for share in accuracies)
+            or one.worst_rank < sum(share >= true[one.name] for share in accuracies)
+            for one in sm.compare(models, paired=paired)["mean"]
+        )
+    return wrong / trials
+
+
+def unpaired_coverage(make, size, trials=TRIALS):
+    """By key, how often the interval of a difference holds the truth, where b has a tenth of a's rows."""
+    rng = np.random.default_rng(3)
+    case, covered = make(rng, size), Counter()
+    truth, *models = rows_of(case, slice(None))
+    first, second = (case.template.empty().update(truth, pred).compute() for pred in models)
+    for _ in range(trials):
+        pair = []
+        for side, rows in ((1, ROWS), (2, ROWS // 10)):
+            columns = rows_of(case, rng.integers(len(case.truth), size=rows // size))
+            ids = {"unit": rng.integers(2**40) + np.arange(rows) // size} if size > 1 else {}
+            empty = sm.Jackknife(case.template) if ids else case.template.empty()
+            pair.append(empty.update(columns[0], columns[side], **ids))
+        keys = [key for key in case.keys if key not in ("average_precision", "r2")]
+        for key, found in sm.compare(*pair, keys=keys, paired=False).items():
+            covered[key] += found.low <= second[key] - first[key] <= found.high
+    return {key: times / trials for key, times in covered.items()}
+
+
+def few_units(units, accuracy, trials=TRIALS):
+    """How often an interval holds an accuracy, where each unit has 1 to 19 rows that are all right or all wrong."""
+    rng, covered = np.random.default_rng(4), 0
+    for _ in range(trials):
+        owners = np.arange(units).repeat(rng.integers(1, 20, units))
+        right = (rng.random(units) < accuracy)[owners]
+        low, high = sm.Jackknife(sm.Mean()).update(right, unit=owners + rng.integers(2**40)).interval("mean")
+        covered += low <= accuracy <= high
+    return covered / trials
+
+
 def overheads(rows=1_000_000):
     rng = np.random.default_rng(0)
     ids, labels, scores = rng.permutation(rows), rng.integers(10, size=rows), rng.random(rows)
@@ -196,7 +251,40 @@ def power_row(gain, trials=TRIALS):
     return Row("power of compare", (time.perf_counter() - start) / trials, note=note)
 
 
+def timed_row(work, describe, simulate, *arguments):
+    """The last argument is the number of trials."""
+    start = time.perf_counter()
+    note = describe(simulate(*arguments))
+    return Row(work, (time.perf_counter() - start) / arguments[-1], note=note)
+
+
+def quick_simulations(trials=TRIALS):
+    """Those that cost so little that they are drawn more often."""
+
+    def spread(p_values):
+        low, high = np.quantile(p_values, [0.025, 0.975])
+        return f"95% of p-values from {low:.3f} to {high:.3f}; b is named in {np.mean(p_values < 0.05):.0%}"
+
+    for buckets in (32, 128, 256, 1024):
+        yield timed_row(f"spellings of the ids, {buckets:,} buckets", spread, spellings, buckets, 5 * trials)
+    for accuracies in ([0.8] * 5, [0.7, 0.8, 0.8, 0.9, 0.9]):
+        for paired in (True, False):
+            work = f"leaderboard of {accuracies}, paired={paired}"
+            yield timed_row(work, "a wrong rank in {:.1%}".format, wrong_ranks, accuracies, paired, 2 * trials)
+    for units, accuracy in ((20, 0.8), (20, 0.95), (100, 0.8), (100, 0.98)):
+        work = f"95% intervals, {units} uneven units, accuracy {accuracy}"
+        yield timed_row(work, "{:.1%}".format, few_units, units, accuracy, 5 * trials)
+
+
 def simulations(trials=TRIALS):
+    def shares(found):
+        return ", ".join(f"{key} {share:.1%}" for key, share in found.items())
+
+    yield from quick_simulations(trials)
+    for name in ("binary", "regression"):
+        for size in (1, 10):
+            work = f"95% intervals, unpaired, {name}, units of {size}"
+            yield timed_row(work, shares, unpaired_coverage, CASES[name], size, trials)
     for name, make in CASES.items():
         for size in (1, 10):
             yield coverage_row(name, make, size, trials)

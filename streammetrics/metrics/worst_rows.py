@@ -20,8 +20,7 @@ from ..inputs.settings import Classes, ReadingSettings, check_int, choice
 from ..inputs.values import read_numbers, refuse_infinite
 from ..present import Block, Grid, label
 from ..state.exact import per_cell
-from ..state.keys import Keys
-from ..state.segments import distinct, lengths_of
+from ..state.segments import lengths_of
 from ..state.top_rows import TopRows, contenders, floats_of, sortable
 from ..threads import cached
 
@@ -129,43 +128,50 @@ class WorstRows(Metric):
         true, predicted = rows["true"], rows["predicted"]
         losses = rows["loss"] if "loss" in rows.columns else (true != predicted).astype(np.float32)
         chosen = contenders(losses, rows.cells, rows.cell_count, self._n)
-        floats, names = _hold_floats(rows.schema), rows.names or self._reading.labels()
         columns = [
-            _coded(sortable(-losses[chosen])),
-            _coded(rows["id"][chosen]) if "id" in rows.columns else _coded(np.full(len(chosen), None)),
+            sortable(-losses[chosen]),
+            rows["id"][chosen] if "id" in rows.columns else np.full(len(chosen), None),
             *(
-                _coded(sortable(column[chosen])) if is_float else _labelled(column[chosen], rows.names, names)
-                for column, is_float in zip((true, predicted), floats, strict=True)
+                sortable(column[chosen]) if is_float else self._labels(column[chosen].astype(np.int64), rows.names)
+                for column, is_float in zip((true, predicted), _hold_floats(rows.schema), strict=True)
             ),
         ]
-        keys = Keys(tuple(one.values[0] for one in columns), tuple(one.codes[0] for one in columns), True)
         cells = np.zeros(len(chosen), np.int64) if rows.cells is None else rows.cells[chosen].astype(np.int64)
-        return (TopRows.of([cells], [keys], rows.cell_count, self._n),)
+        return (TopRows.of(cells, columns, rows.cell_count, self._n),)
+
+    def _labels(self, places: Array, names: tuple[Any, ...] | None) -> Array:
+        """Return labels from their places among `names` or the classes. A prediction of no class, -1, gives None."""
+        if names is None:
+            return places
+        if isinstance(labels := names or self._reading.labels(), list | tuple) and labels:
+            return np.array([None if at < 0 else labels[at] for at in places.tolist()], object)
+        return np.where(places < 0, np.array(None), places) if np.count_nonzero(places < 0) else places
 
     def _is_consistent(self, state: Sums) -> bool:
         (top,), loss = state.parts, state.schema.get(LOSS)
-        if len(top.rows.values) != 4 or top.most != self._n or not loss or loss not in _ROLES:
+        if len(top.columns) != 4 or top.most != self._n or not loss or loss not in _ROLES:
             return False
-        floats = zip(top.rows.values, (True, False, *_hold_floats(state.schema)), strict=True)
+        floats = zip(top.columns, (True, False, *_hold_floats(state.schema)), strict=True)
         are_floats = all(values.dtype == np.int64 for values, is_float in floats if is_float)
         return are_floats and np.array_equal(lengths_of(top.edges), np.minimum(state.counts, self._n))
 
     def rows(self) -> list[WorstRow]:
         """Return the rows that are kept, the worst first."""
         state = self._state()
-        if not len(kept := state.parts[0].rows):
+        if not (kept := state.parts[0].columns):
             return []
         true, predicted = (
-            (floats_of(kept.column(at)) if is_float else kept.column(at)).tolist()
+            (floats_of(kept[at]) if is_float else kept[at]).tolist()
             for at, is_float in enumerate(_hold_floats(state.schema), 2)
         )
-        losses = 0.0 - floats_of(kept.column(0))
-        return [*map(WorstRow, kept.column(1).tolist(), true, predicted, losses.tolist())]
+        losses = 0.0 - floats_of(kept[0])
+        return [*map(WorstRow, kept[1].tolist(), true, predicted, losses.tolist())]
 
     def _worst_loss(self) -> Any:
         (top,) = self._parts()
         worst, filled = np.full(len(top.edges) - 1, math.nan), lengths_of(top.edges) > 0
-        worst[filled] = 0.0 - floats_of(top.rows.column(0)[top.edges[:-1][filled]])
+        if top.columns:
+            worst[filled] = 0.0 - floats_of(top.columns[0][top.edges[:-1][filled]])
         return per_cell(worst)
 
     def _results(self) -> Results:
@@ -183,19 +189,3 @@ def _hold_floats(schema: Any) -> tuple[bool, bool]:
     """Return whether the truth and the prediction are floats, and not labels."""
     amounts = schema[LOSS] == "absolute_error"
     return amounts, amounts or (schema[LOSS] == "log_loss" and schema.get(SCORE_COLUMNS) == 1)
-
-
-def _coded(column: Array) -> Keys:
-    if column.dtype == object:
-        return Keys.of(column.tolist())
-    codes, values = distinct(column.astype(np.int64, copy=False))
-    return Keys((values,), (codes,))
-
-
-def _labelled(column: Array, own_names: Any, names: Any) -> Keys:
-    """Return labels from their places in `names`. A prediction of the ignored value has the place -1, and is None."""
-    places = _coded(column)
-    if own_names is None:
-        return places
-    labels = Keys.of([None if at < 0 else names[at] if names else at for at in places.values[0].tolist()])
-    return Keys(labels.values, (labels.codes[0][places.codes[0]],))

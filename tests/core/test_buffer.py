@@ -27,6 +27,7 @@ STEPS = 30
 CHECKED_AT_ONCE = {
     *("far labels", "ranking of ids", "mean", "distribution", "window", "omitting", "everything"),
     *("custom", "pairs of keys", "grouped jackknives", "spans", "spans of ids", "masked labels"),
+    *(name for name in SUBJECTS if "worst" in name),
 }
 
 

@@ -16,7 +16,7 @@ from streammetrics import Mean, Rolling
 from .subjects import SUBJECTS, changed, draw, empty, take
 
 DROPPING = {"declared labels", "words", "argmax", "skipping ranking", "omitting", "everything"}
-DROPPING |= {"query auc", "grouped jackknives", "overlap", "spans of ids", "masked labels"}
+DROPPING |= {"query auc", "grouped jackknives", "overlap", "spans of ids", "masked labels", "worst labels"}
 
 
 @pytest.mark.parametrize("name", sorted(SUBJECTS.keys() - DROPPING))
