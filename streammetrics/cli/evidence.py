@@ -23,8 +23,8 @@ class Evidence:
     def __init__(self, template: Any, metric: str | None = None, id_name: str = "line") -> None:
         members = [member for _, member in metrics_of(template)]
         self._member, self._metric, self.id_name = _owner(members, template, metric), metric, id_name
-        self._has_units = isinstance(template, sm.Jackknife)
-        self.searched = sm.GroupBy(sm.Jackknife(self._member) if self._has_units else self._member)
+        self.has_units = isinstance(template, sm.Jackknife)
+        self.searched = sm.GroupBy(sm.Jackknife(self._member) if self.has_units else self._member)
         first = members[0]
         self.by_size = sm.GroupBy(first) if isinstance(first, sm.Regression) else None
         self.shuffled = first.empty() if isinstance(first, sm.Ranking) else None
@@ -33,6 +33,9 @@ class Evidence:
         self._scores_alone = isinstance(first, sm.Ranking) or (
             isinstance(first, sm.Mean) and first.higher_is_better("mean") is not None
         )
+        self._alone, self.with_nothing_relevant = self._member, 0
+        if isinstance(first, sm.Ranking):  # a query with nothing to find is not the model's failure
+            self._alone = sm.Ranking(**{**spec_of(first).leaves[0].settings, "no_relevant": "skip"})
         self.worst_alone: list[tuple[Any, Any]] = []
 
     def update(
@@ -50,7 +53,7 @@ class Evidence:
         rows = (y_true,) if y_pred is None else (y_true, y_pred)
         more = {"sample_weight": sample_weight} | ({} if group_sizes is None else {"group_sizes": group_sizes})
         if find:
-            self.searched.update(*rows, by=find, **more, **({"unit": unit} if self._has_units else {}))
+            self.searched.update(*rows, by=find, **more, **({"unit": unit} if self.has_units else {}))
         if self.by_size is not None:
             self.by_size.update(*rows, by=size_keys(np.asarray(y_true, float)), **more)
         if self.shuffled is not None and group_sizes is not None:
@@ -62,7 +65,10 @@ class Evidence:
                 self.worst = sm.GroupBy(self.worst)
             self.worst.update(*rows, ids=ids, **more, **({"by": find} if find else {}))
         elif ids is not None and self._scores_alone:
-            self._keep_worst(sm.GroupBy(self._member).update(*rows, by=np.arange(len(ids)), **more), ids)
+            each = sm.GroupBy(self._alone).update(*rows, by=np.arange(len(ids)), **more)
+            self._keep_worst(each, ids)
+            if self.shuffled is not None and sample_weight is None:  # a weight of 0 drops a query too
+                self.with_nothing_relevant += len(ids) - each.count - each.omitted
 
     def _keep_worst(self, each: Any, ids: Any) -> None:
         key = self._metric or leading_keys(self._member)[0]

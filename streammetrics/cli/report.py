@@ -41,6 +41,8 @@ def html(
     gates = [Banner("failed", gate, "bad") for gate in failed]
     remarks = [Note(remark, warning=True) for remark in left_out]
     remarks += [Note(remark) for remark in remarks_on(accumulator, overall, facts)]
+    if evidence and evidence.with_nothing_relevant:
+        remarks.append(Note(f"Queries with no relevant document to find: {evidence.with_nothing_relevant:,}."))
     described = Facts("What was evaluated", [*{**facts, **facts_of(accumulator, overall)}.items()])
     if not whole.count:
         nothing = Note("There are no rows, so no metric is defined.", warning=True)
@@ -51,8 +53,11 @@ def html(
     details = details_of(pooled, _LEVEL)
     # The answer has already set accuracy against its baseline.
     notes = [block for block in details if isinstance(block, Note) and NO_BETTER not in block.title]
-    tables = [block for block in details if not isinstance(block, Note)]
-    by_size = errors_by_size(evidence.by_size, _LEVEL) if evidence and evidence.by_size else []
+    by_class = [block for block in details if isinstance(block, Grid) and block.prominent]
+    tables = [block for block in details if not isinstance(block, Note) and block not in by_class]
+    by_size: list[Block] = []
+    if evidence and evidence.by_size:  # it keeps no units, so with those its intervals would be too narrow
+        by_size = errors_by_size(evidence.by_size, None if evidence.has_units else _LEVEL)
     every_key = metrics_table(results_of(overall), _LEVEL)
     return present.page(
         title,
@@ -61,11 +66,11 @@ def html(
             *opening(overall, _LEVEL, shuffled),
             *remarks,
             *notes,
-            *_section("Where it fails", failures(whole, overall, evidence, metric, _LEVEL)),
+            described,
+            *_section("Where it fails", [*failures(whole, overall, evidence, metric, _LEVEL), *by_class]),
             *_section("By group", _groups(whole, metric), "Tables by group"),
             *_section("Over time", _history(accumulator, metric), "Table by window"),
             *_section("In detail", [*by_size, every_key, *task_pictures(overall, _LEVEL), *tables], "All the numbers"),
-            described,
         ],
     )
 

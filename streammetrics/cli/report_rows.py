@@ -1,7 +1,7 @@
 """The part of a report that says where the model fails: the slices that are really worse, and the worst rows."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..compose.group_by import GroupBy
@@ -11,7 +11,7 @@ from ..core.showing import interval_name, shown
 from ..errors import InputError
 from ..internal import result_for, spec_of
 from ..present import Block, Grid, Note, in_words, label, labels, p_value
-from .evidence import MOST_ROWS, Evidence
+from .evidence import Evidence
 
 _ROWS_OF_A_SLICE = 3
 
@@ -71,27 +71,30 @@ def _worst_rows(evidence: Evidence, slices: Sequence[Slice]) -> list[Block]:
     """Return a table of the worst rows of each slice, and one of the worst of all the others."""
     worst: Any = evidence.worst
     settings, seen, in_slices = spec_of(worst).leaves[0].settings, list[Any](), []
+    if not (of_all := [row for row in (worst.total() if isinstance(worst, GroupBy) else worst).rows() if row.loss]):
+        return []
+    more: dict[str, Callable[[Any], float]] = {}
+    if settings["loss"] == "absolute_error":
+        more = {"error": lambda row: row.y_pred - row.y_true}
+    elif settings["loss"] == "log_loss" and (settings["from_logits"] or not isinstance(of_all[0].y_pred, float)):
+        more = {"probability of the truth": lambda row: math.exp(-row.loss)}
+
+    def cells(row: Any) -> list[Any]:
+        given = (one if isinstance(one, float) else label(one) for one in (row.y_true, row.y_pred))
+        return [label(row.id), *given, *(read(row) for read in more.values())]
+
     for name, one in zip(labels(map(_name, slices)), slices, strict=True):
         rows = [row for row in worst.total(one.where).rows() if row.loss and row not in seen][:_ROWS_OF_A_SLICE]
-        in_slices += [[name, *_cells(row, settings["loss"])] for row in rows]
+        in_slices += [[name, *cells(row)] for row in rows]
         seen += rows
-    others = [row for row in (worst.total() if isinstance(worst, GroupBy) else worst).rows() if row.loss]
-    others = [_cells(row, settings["loss"]) for row in others if row not in seen][:MOST_ROWS]
-    last = {"log_loss": ["probability given to the truth"], "absolute_error": ["error"], "zero_one": []}
-    header = [evidence.id_name, "truth", "prediction", *last[settings["loss"]]]
+    others = [cells(row) for row in of_all if row not in seen]
+    header = [evidence.id_name, "truth", "prediction", *more]
     which = "Some wrong rows" if settings["loss"] == "zero_one" else "The worst rows"
     tables = [
         Grid(f"{which} of those slices", ["slice", *header], in_slices, prominent=True),
         Grid(f"{which} of all{', besides those' if seen else ''}", header, others, prominent=True),
     ]
     return [table for table in tables if table.rows]
-
-
-def _cells(row: Any, loss: str) -> list[Any]:
-    cells = [label(row.id), *(one if isinstance(one, float) else label(one) for one in (row.y_true, row.y_pred))]
-    if loss == "absolute_error":
-        return [*cells, row.y_pred - row.y_true]
-    return [*cells, math.exp(-row.loss)] if loss == "log_loss" else cells
 
 
 def _worst_alone(evidence: Evidence, overall: Any, metric: str | None) -> Grid:

@@ -35,8 +35,8 @@ def _edges(least: Array, rows: Array) -> list[float]:
     return sorted(edge for edge in edges if least.min() < edge <= least.max())
 
 
-def errors_by_size(groups: Any, level: float) -> list[Block]:
-    """Return a picture and a table, from a GroupBy(Regression) over `size_keys`. None if there is only one range."""
+def errors_by_size(groups: Any, level: float | None) -> list[Block]:
+    """Return a picture and a table, from a GroupBy(Regression) over `size_keys`. One range gets neither."""
     members, template = state_of(groups).members, template_of(groups)
     least = _least_values(groups.keys())
     if not len(least) or not (edges := _edges(least, members.counts)):

@@ -129,7 +129,7 @@ def _of_queries(ranking: Ranking, words: _Words, shuffled: Mapping[str, float]) 
     )
     if f"ndcg{at}" in shuffled:
         said += f" The same documents in a random order would earn {percent(shuffled['ndcg' + at])}."
-    return f"{said} {words('hit_rate' + at)} of the queries have a relevant document in {top}."
+    return f"{said} There is a relevant document in {top} for {words('hit_rate' + at)} of the queries."
 
 
 def _baselines(metric: Any, shares: Mapping[Any, float]) -> dict[str, str]:

@@ -54,6 +54,11 @@ def worst_groups(values: Array, sizes: Sizes, usual: float, better: Better | Non
     return places, which + last
 
 
+def _fewest_to_miss(recall: float, groups: int) -> int:
+    """Return the fewest positives that chance would let less than one of so many groups miss altogether, up to 5."""
+    return next((count for count in range(1, 5) if groups * (1 - recall) ** count < 1), 5)
+
+
 class WorstGroups:
     """The groups that are shown, ranked by `metric` or else by the key that suits the task."""
 
@@ -65,11 +70,13 @@ class WorstGroups:
         usual = self.overall._result_for(key).defined_values(1).item()
         result, sizes = template.chosen(state.members, [key])[key], Sizes(template.rows_read(state.members))
         if rare := rare_rows(self.overall, groups._template._with_state(state.members), key):
-            sizes = Sizes(np.round(rare[1], 6), f"rows of {label(rare[0])}", 5, 10)
+            sizes = Sizes(
+                np.round(rare[1], 6), f"rows of class {label(rare[0])}", _fewest_to_miss(usual, len(state.keys)), 10
+            )
         places, which = worst_groups(result.defined_values(len(state.keys)), sizes, usual, result.better)
         members = [groups._cell(state.members, at)._overall() for at in places]
         self.slices: Slices = list(zip(labels(state.keys[at] for at in places), members, strict=True))
-        self.title = f"{key} by {self.noun}, {which}"
+        self.title, self._count = f"{key} by {self.noun}, {which}", len(state.keys)
         counted = rare and not weighting(self.overall)
         self._more = {sizes.noun: [round(sizes.amounts[at]) for at in places]} if counted else {}
 
@@ -80,7 +87,9 @@ class WorstGroups:
         key, slices = self.keys[0], self.slices[:most]
         series, axis = series_of([member for _, member in slices], key, level)
         result, names = self.overall._result_for(key), [name for name, _ in slices]
-        title = self.title if len(slices) == len(self.slices) else f"{key} by {self.noun}, the first {most}"
+        title, word = self.title, "highest" if result.better in (None, "neither") else "worst"
+        if len(slices) < len(self.slices):
+            title = f"{key} by {self.noun}, the {most} {word} of {self._count:,}"
         if result.better == "nearer zero":
             return Dots(title, axis, names, [series], 0.0, f"no {key}")
         return Dots(title, axis, names, [series], shown(result)[0], limits=result.limits)

@@ -1,6 +1,7 @@
 """Tables and the picture of a leaderboard."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 from ..core.showing import interval_name
@@ -20,13 +21,15 @@ def blocks(board: Any, metric: str | None, *, with_picture: bool = False) -> lis
     values = {other: {one.name: one.value for one in board.standings(other)} for other in board if other != key}
     others = [[other, *(own[one.name] for one in standings)] for other, own in values.items()]
     header = ["metric", *(one.name for one in standings)]
+    tables = [Grid("", ["rank", "model", key, interval_name(board.level)], table)]
+    tables += [Grid("Other metrics", header, others)] if others else []
+    how = "on the same rows, so a rank can be sure where intervals overlap" if board.paired else "on different rows"
     return [
         Heading(f"{len(standings):,} models: {rows} rows"),
         *(Answer(said) for said in (_answer(board, key), _disagreement(board, key)) if said),
         *([Note(caveat, warning=True)] if (caveat := board.caveat(key)) else []),
-        Grid("", ["rank", "model", key, interval_name(board.level)], table),
-        *([picture(board, key)] if with_picture else []),
-        *([Fold("All the numbers", [Grid("Other metrics", header, others)])] if others else []),
+        *([_ranked_picture(board, key), Fold("All the numbers", tables)] if with_picture else tables),
+        Note(f"A rank is a range where the rows leave it open. Every pair of models is compared {how}."),
     ]
 
 
@@ -34,6 +37,10 @@ def picture(board: Any, metric: str | None) -> Dots:
     standings = board.standings(key := _checked(board, metric))
     series = Series("", [one.value for one in standings], None, [(one.low, one.high) for one in standings])
     return Dots(f"{key} by model", f"{key}, with {interval_name(board.level)}", [s.name for s in standings], [series])
+
+
+def _ranked_picture(board: Any, key: str) -> Dots:
+    return replace(picture(board, key), names=[f"{one.name}: rank {_ranks(one)}" for one in board.standings(key)])
 
 
 def _checked(board: Any, metric: str | None) -> str:

@@ -44,12 +44,12 @@ def slice_table(
     return Grid(title, [name for name, _ in columns], [*map(list, zip(*(cells for _, cells in columns), strict=True))])
 
 
-def series_of(members: Sequence[Accumulator], key: str, level: float, x: Any = None) -> tuple[Series, str]:
+def series_of(members: Sequence[Accumulator], key: str, level: float | None, x: Any = None) -> tuple[Series, str]:
     """Return the values with their intervals, and an axis label that says whether there are any. Undefined is a gap."""
     points = [_shown(member, key, level) for member in members]
     intervals = [interval for _, interval in points]
     series = Series("", [value for value, _ in points], x, [interval or UNKNOWN for interval in intervals])
-    return series, f"{key}, with {interval_name(level)}" if any(intervals) else key
+    return series, f"{key}, with {interval_name(level)}" if level and any(intervals) else key
 
 
 def window_span(start: Any, end: Any) -> str:

@@ -7,7 +7,7 @@ same size on a phone as on a desk. Titles, legends and the names of rows are HTM
 import datetime as dt
 import math
 from collections.abc import Iterable, Sequence
-from itertools import cycle, groupby
+from itertools import count, cycle, groupby
 from typing import Any
 
 import numpy as np
@@ -95,7 +95,7 @@ def _lines(picture: Lines) -> str:
         parts.append(_line(series, across.percent(x), up, colour, picture.markers))
     if all(np.isnan(finite(series.values)).all() for series in picture.series):
         parts.append('<text x="50%" y="45%" text-anchor="middle">No value to draw</text>')
-    parts += [_spot(spot, across, up) for spot in picture.spots]
+    parts += _spots(picture.spots, across, up)
 
     alarm = f'stroke="{_ALARM}" {_DASHED}'
     parts += [_across(up.percent(mark.at), alarm) for mark in picture.bounds if up.low <= mark.at <= up.high]
@@ -115,12 +115,21 @@ def _lines(picture: Lines) -> str:
     )
 
 
-def _spot(spot: Spot, across: Axis, up: Axis) -> str:
-    x, y = f"{across.percent(spot.x):.2f}%", f"{100 - up.percent(spot.y):.2f}%"
-    return (
-        f'<circle cx="{x}" cy="{y}" r="8" fill="var(--card)" stroke="var(--ink)"/>'
-        f'<text x="{x}" y="{y}" dy="4" text-anchor="middle" fill="var(--ink)">{escaped(spot.letter)}</text>'
-    )
+def _spots(spots: Sequence[Spot], across: Axis, up: Axis) -> list[str]:
+    """A letter that would cover another moves aside, and a line joins it to its point."""
+    lines, letters, taken = [], [], list[tuple[float, float]]()
+    for spot in spots:
+        x, y = float(across.percent(spot.x)), 100 - float(up.percent(spot.y))
+        inwards = (1 if x < 50 else -1), (1 if y < 50 else -1)
+        places = ((x + 5 * steps * inwards[0], y + 4 * steps * inwards[1]) for steps in count())
+        taken.append(next(place for place in places if all(math.dist(place, other) > 6 for other in taken)))
+        a, b = (f"{at:.2f}%" for at in taken[-1])
+        lines.append(f'<line x1="{x:.2f}%" y1="{y:.2f}%" x2="{a}" y2="{b}" stroke="var(--ink)"/>')
+        letters.append(
+            f'<circle cx="{a}" cy="{b}" r="8" fill="var(--card)" stroke="var(--ink)"/>'
+            f'<text x="{a}" y="{b}" dy="4" text-anchor="middle" fill="var(--ink)">{escaped(spot.letter)}</text>'
+        )
+    return lines + letters
 
 
 def _amounts(many: Sequence[Series]) -> list[Any]:

@@ -40,7 +40,8 @@ def operating_points(curve: Curve, in_use: OperatingPoint | None) -> list[Operat
     aims: dict[int, list[str]] = {}
     for aim, (allowed, merit) in choices.items():
         if allowed.any():
-            aims.setdefault(int(np.where(allowed, merit, -1).argmax()), []).append(aim)
+            best = np.flatnonzero(allowed & (merit == merit[allowed].max()))
+            aims.setdefault(int(best[curve.tp[best].argmax()]), []).append(aim)
     points = [in_use] if in_use else []
     for at, own in aims.items():
         threshold = _shortest(curve.thresholds.item(at), curve.thresholds.item(at - 1))

@@ -13,6 +13,7 @@ from ..stats.intervals import of_share
 from .blocks import Block, Grid, Lines, Note, Picture, Series
 from .operating_points import OperatingPoint, spots
 from .spelling import labels as names_of
+from .spelling import rounded
 
 _MOST_CURVES = 10  # there are no more colours than that
 _MOST_ROWS = 30
@@ -27,7 +28,7 @@ def _lowest(areas: dict[Any, float], most: int) -> tuple[list[Any], str]:
 
 
 def _with_value(title: str, name: str, value: float) -> str:
-    return f"{title} ({name} undefined)" if math.isnan(value) else f"{title} ({name} {value:.3f})"
+    return f"{title} ({name} undefined)" if math.isnan(value) else f"{title} ({name} {rounded(value)})"
 
 
 def curve_details(areas: dict[Any, float], precisions: dict[Any, float]) -> list[Block]:
