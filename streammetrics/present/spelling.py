@@ -32,7 +32,9 @@ def percent(share: float) -> str:
     rest = min(share, 1 - share)
     if rest == 0:
         return f"{share:.0%}"
-    return f"{share:.{1 if not 0 < rest < 0.01 else min(-math.floor(math.log10(rest)) - 1, 12)}%}"
+    if not 0 < rest < 0.01:
+        return f"{share:.1%}"
+    return f"{share * 100:.{min(-math.floor(math.log10(rest)) - 1, 15)}f}".rstrip("0").rstrip(".") + "%"
 
 
 def p_value(chance: float) -> str:

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pytest
@@ -122,3 +123,24 @@ matrix.plot()
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert "<table>" in done.stdout and "<svg" in done.stdout
     assert done.returncode == 1 and re.match(r"ImportError: .*streammetrics\[plot]", done.stderr.splitlines()[-1])
+
+
+def test_dark_pages_are_legible_and_paper_is_light_with_its_folds_open(browser, odd):
+    def brightness(selector, style):
+        colour = page.locator(selector).first.evaluate(f"one => getComputedStyle(one).{style}")
+        return sum(map(float, re.findall(r"[\d.]+", colour)[:3])) / 3
+
+    page = browser.new_page(color_scheme="dark")
+    page.set_content(present.page("", [*sections(odd), present.Fold("More", [present.Note("folded")])]))
+    folded = "[...document.querySelectorAll('details p')].every(one => one.checkVisibility())"
+    assert brightness("figure", "backgroundColor") < 50 and not page.evaluate(folded)
+    assert min(brightness("td", "color"), brightness("svg text", "fill"), brightness("svg path", "stroke")) > 150
+    page.emulate_media(media="print")
+    assert brightness("figure", "backgroundColor") > 250 and brightness("td", "color") < 50 and page.evaluate(folded)
+
+
+def test_a_time_axis_follows_the_clock_of_its_zone():
+    zone = ZoneInfo("Europe/Berlin")
+    days = [dt.datetime(2025, 3, day, tzinfo=zone).timestamp() for day in (29, 30, 31)]
+    ticks = time_axis([[days[0], days[-1] + 2 * 86_400]], zone).ticks
+    assert ticks[:3] == list(zip(days, ["29 Mar\n2025", "30 Mar", "31 Mar"], strict=True))

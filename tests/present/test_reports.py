@@ -145,3 +145,18 @@ def test_labels_stay_text_in_a_terminal(odd):
 def test_columns_line_up_and_blank_labels_show():
     table = present.Grid("", ["name", "n"], [[present.label(name), 1000] for name in ("猫", "", " a")])
     assert present.text([table]).splitlines()[2:] == ["猫    1,000", "''    1,000", "' a'  1,000"]
+
+
+@pytest.mark.parametrize("most", [9, 14, 60])
+def test_long_names_stay_distinct(most):
+    names = [f"{'x' * 50}{a}{'y' * 70}{b}{'z' * 50}" for a in "ab" for b in "cd"] + ["x" * 90, "x" * 91, "short"]
+    short = present.shortened_apart(names, most)
+    assert len(set(short)) == len(names) and max(map(len, short)) <= most + 6 and short[-1] == "short"
+    report = sm.GroupBy(sm.Mean()).update(range(7), by=names).report()
+    assert len({line[0] for line in lines(report)[-7:]}) == 7
+
+
+def test_numbers_have_the_digits_that_matter():
+    spelt = [*map(present.number, (0.5, 0.999993, 0.00123456, 12.34567, 1234567.891, -np.inf))]
+    assert spelt == ["0.5000", "0.999993", "0.00123", "12.346", "1,234,568", "-inf"]
+    assert [*map(present.percent, (0, 0.000123, 0.5, 0.99999, 1))] == ["0%", "0.012%", "50.0%", "99.999%", "100%"]
