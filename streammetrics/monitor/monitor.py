@@ -5,30 +5,34 @@ import os
 import re
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from typing import Any, NamedTuple, Self
 
 from ..compose.window import Duration, Window
 from ..core.conflicts import common_description
-from ..errors import InputError, MergeError, warn
+from ..errors import InputError, MergeError
 from ..inputs.arguments import ABSENT
 from ..inputs.batch import Schema
 from ..inputs.keys.times import SECOND, duration, duration_text
 from ..inputs.settings import choice
 from ..internal import spec_of
 from .alerts.health import Problem, problems
+from .copying.copier import Copier
+from .copying.templates import settings_of_copy
 from .reading.coverage import Coverage, by_window
 from .reading.reader import MonitorReader, blaming
 from .reading.view import View
-from .settings import Settings, checked_template, default_call
-from .storage.ledger import Agreed, Replaced
+from .settings import Settings, checked_template, default_call, first_settings
+from .storage.ledger import Agreed, Ledger, Replaced
 from .storage.sqlite import SqliteStore
-from .storage.store import Answer, Fact, Store
+from .storage.store import Answer, Fact, Store, Transaction
 from .storage.values import jsonable
 from .writing.buffered import BufferedLog
 from .writing.logged_rows import LogCall
 from .writing.writer import MonitorWriter
+
+_POSTGRES = re.compile(r"postgres(ql)?://")
 
 
 class _Workings(NamedTuple):
@@ -43,8 +47,8 @@ class Monitor:
     `path` is an SQLite file, which the processes of one machine may share, or a `postgresql://` URL for many hosts.
     A PostgreSQL database holds any number of monitors, by `name`.
 
-    `template`, `wait` (7 days by default) and `default_label` are needed only to make a monitor. Given later, they
-    must be what it holds. A prediction that has no label after `wait` takes `default_label`, if there is one.
+    `template`, `wait` (7 days by default, and at most `keep`) and `default_label` are needed only to make a monitor.
+    Given later, they must be what it holds. A prediction that has no label after `wait` takes `default_label`, if any.
     """
 
     def __init__(
@@ -65,14 +69,9 @@ class Monitor:
             if template is not None:
                 default_call(template, self._given["default_label"])
         self._store = _store_at(path, name, read_only)
-        if_new = None if template is None else self._first_facts
+        if_new = None if template is None else lambda now: _first_facts(first_settings(template, self._given), now)
         self._opened = self._open(self._store.open(if_new, defaults=default_label is not None))
         self._sound_labels: tuple[Schema, set[int]] = {}, set()
-        if template is not None and (wait is not None or default_label is not None):
-            _warn_of_short_keep(self._opened.rules)
-
-    def _first_facts(self, now: int) -> dict[str, Fact]:
-        return {"settings": json.dumps({"wait": "7d"} | self._given), "ledger": Agreed([now]).text()}
 
     def _open(self, settings: Fact) -> _Workings:
         try:
@@ -110,16 +109,25 @@ class Monitor:
     # Logging
 
     def log_predictions(
-        self, ids: Any, y_pred: Any, sample_weight: Any = None, *, time: Any = None, by: Any = ABSENT, unit: Any = None
+        self,
+        ids: Any,
+        y_pred: Any,
+        sample_weight: Any = None,
+        *,
+        time: Any = None,
+        by: Any = ABSENT,
+        unit: Any = None,
+        model: str | None = None,
     ) -> None:
         """Store a batch, or one row given as scalars. If anything in it is refused, nothing is stored.
 
         `unit` is for a Jackknife in the template. It is each row's id unless it is given.
+        `model` names the model, where several predict the same ids. A label joins the prediction of each.
         """
 
         def log(opened: _Workings) -> None:
             if (call := LogCall(opened.rules.window, ids, "y_pred", y_pred)).size:
-                read = partial(call.predictions, sample_weight, time, by, unit, self._store.now())
+                read = partial(call.predictions, sample_weight, time, by, unit, self._store.now(), model=model)
                 opened.writer.write(_by_stored_form(opened, read))
 
         self._with_current(log)
@@ -148,20 +156,24 @@ class Monitor:
 
     # Reading
 
-    def snapshot(self) -> Window:
+    def models(self) -> list[str]:
+        """Return the names of the models, in the order of their first predictions. One with no name is "default"."""
+        return self._with_current(lambda opened: opened.reader.models())
+
+    def snapshot(self, *, model: str | None = None) -> Window:
         """A new Window with every joined row: the same bytes as one that was updated with them directly.
 
-        Rows that are dated ahead of the clock are left out until their time.
+        Rows that are dated ahead of the clock are left out until their time. `model` is needed if there are several.
         """
-        return self._with_current(lambda opened: opened.reader.whole("pieces"))
+        return self._with_current(lambda opened: opened.reader.whole("rows", model))
 
-    def scores(self) -> Window:
+    def scores(self, *, model: str | None = None) -> Window:
         """A new Window of Distributions, in the template's groups, with the score of every prediction."""
-        return self._with_current(lambda opened: opened.reader.whole("score_pieces"))
+        return self._with_current(lambda opened: opened.reader.whole("scores", model))
 
-    def coverage(self) -> list[Coverage]:
+    def coverage(self, *, model: str | None = None) -> list[Coverage]:
         """One entry for each window that holds predictions, oldest first, with the ends of `history()`."""
-        view = self._view()
+        view = self._view(model)
         return by_window(view.template, view.panes)
 
     def stats(self) -> dict[str, int]:
@@ -170,10 +182,44 @@ class Monitor:
 
     def health(self) -> list[Problem]:
         """What is wrong with the feed of predictions and labels. Each problem has a `kind` and a `reason`."""
-        return problems(self._view())
+        return [problem for view in self._views().values() for problem in problems(view)]
 
-    def _view(self) -> View:
-        return self._with_current(lambda opened: opened.reader.view())
+    def _view(self, model: str | None = None) -> View:
+        return self._with_current(lambda opened: opened.reader.view(model))
+
+    def _views(self) -> dict[str, View]:
+        return self._with_current(lambda opened: opened.reader.views())
+
+    # Copying
+
+    def copy_to(
+        self,
+        path: str | os.PathLike[str],
+        template: Window | None = None,
+        *,
+        wait: Duration | None = None,
+        name: str | None = None,
+    ) -> "Monitor":
+        """Make a new monitor, on either store, with all the history of this one and all that waits, and return it.
+
+        `template` may add or drop metrics, add a GroupBy, change `size` and `keep`, and make `step` a multiple.
+        The copy's first predictions may bring more dimensions in `by=`, in which the earlier rows have None.
+        This monitor is only read, at one moment. If the copy fails or is killed, there is no new one.
+        """
+
+        def copy(opened: _Workings) -> None:
+            rules = Settings(settings_of_copy(opened.rules, template, wait))
+
+            def fill(transaction: Transaction) -> None:
+                start_again = transaction.savepoint()  # a read may be run more than once
+                opened.reader.read(lambda old: (start_again(), Copier(old, Ledger(transaction, rules)).copy()))
+
+            with closing(_store_at(path, name, False)) as store:
+                store.create(partial(_first_facts, rules.text), fill, defaults=rules.default is not None)
+
+        self._with_current(copy)
+        is_url = isinstance(path, str) and _POSTGRES.match(path)
+        return Monitor(path, name=name or "default" if is_url else None)
 
     def close(self) -> None:
         """Let go of the file or the connection. Nothing is lost without this, and a later call opens it again."""
@@ -193,13 +239,17 @@ class Monitor:
         return f"<Monitor({self._store.place!r}, wait={duration_text(self._opened.rules.wait)!r})>"
 
 
+def _first_facts(settings: Fact, now: int) -> dict[str, Fact]:
+    return {"settings": settings, "ledger": Agreed.of_new_monitor(now).text()}
+
+
 def _now() -> int:
     return int(time.time() * SECOND)
 
 
 def _store_at(path: str | os.PathLike[str], name: str | None, read_only: bool) -> Store:
     text = os.fspath(path)
-    if re.match(r"postgres(ql)?://", text):
+    if _POSTGRES.match(text):
         from .storage.postgres import PostgresStore  # it needs psycopg
 
         return PostgresStore(text, name, read_only)
@@ -217,11 +267,3 @@ def _by_stored_form(opened: _Workings, check: Callable[[Schema], Answer]) -> Ans
             return check(known)
     opened.writer.schema = known = opened.reader.schema()
     return check(known)
-
-
-def _warn_of_short_keep(rules: Settings) -> None:
-    if (keep := spec_of(rules.window).keep) is not None and keep < rules.wait:
-        warn(
-            f"keep={duration_text(keep)!r} is shorter than wait={duration_text(rules.wait)!r}, so a label can come "
-            "after its pane has expired, and then no window counts it. Make keep= at least as long as wait=."
-        )

@@ -91,7 +91,7 @@ def test_a_bad_call_is_refused_at_once(path, call, message):
 
 
 def test_a_row_has_the_time_of_its_call_and_the_thread_writes_it(place):
-    monitor = Monitor(place, sm.Window(sm.Regression(), "50ms"))
+    monitor = Monitor(place, sm.Window(sm.Regression(), "50ms", keep="1h"))
     with monitor.buffered("500ms") as log:
         log.log_predictions(0, 1.0)
         before = time.time()

@@ -2,6 +2,7 @@ import datetime as dt
 import math
 import pickle
 import uuid
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import pytest
 import streammetrics as sm
 from streammetrics.monitor import Monitor
 from streammetrics.monitor.storage import ledger
+from streammetrics.monitor.writing import compaction
 from streammetrics.monitor.writing import writer as writing
 
 from .streams import START, counts, label, one_pass, plain, predict, stream, template
@@ -21,7 +23,7 @@ def rows_in(place, table):
 @pytest.mark.parametrize("keep", [None, "1h"])
 @pytest.mark.parametrize("seed", range(3))
 def test_any_order_with_repeats_gives_the_bytes_of_one_pass(place, monkeypatch, seed, keep):
-    monkeypatch.setattr(writing, "_ROOM", 600)  # so that cells are folded many times
+    monkeypatch.setattr(compaction, "_ROOM", 600)  # so that cells are folded many times
     monkeypatch.setattr(writing, "_ROWS_BETWEEN_UPKEEP", 200)  # and evicted
     rng, rows, window = np.random.default_rng(seed), stream(3000, seed), template(keep, nan_policy="omit", ignore=-1)
     rows.scores[::50], rows.labels[::31] = np.nan, -1
@@ -102,7 +104,7 @@ def test_weights_and_keys_of_several_columns(place):
 
 def test_ids_are_integers_or_strings_of_any_size(place):
     monitor, token = Monitor(place, plain()), uuid.UUID(int=5)
-    monitor.log_predictions([1, "1", 2**64 - 1, 2**64 - 2, token, ""], [0] * 6)
+    monitor.log_predictions([1, "01", 2**64 - 1, 2**64 - 2, token, ""], [0] * 6)
     monitor.log_labels(np.array([1, 2**64 - 1], np.uint64), [0, 0])
     monitor.log_labels(str(token), 0)
     assert counts(monitor) == {"joined": 3, "pending_predictions": 3}
@@ -162,11 +164,14 @@ def test_a_cell_is_read_in_one_go(place, monkeypatch, by):
     monitor = Monitor(place, window)
     monitor.log_predictions(range(50), scores, time=START, by=by)
     monitor.log_labels(range(50), [1] * 50)
-    monkeypatch.delattr("streammetrics.monitor.storage.pairs.Pairs.split")
+    monkeypatch.delattr("streammetrics.monitor.storage.pairs.picked")
     assert monitor.snapshot() == window.update([1] * 50, scores, time=START, by=by)
 
 
-def test_the_store_stays_bounded(place, clock):
+def test_the_store_stays_bounded(place, clock, monkeypatch):
+    monkeypatch.setattr("streammetrics.monitor.settings._SLOTS", 24)
+    monkeypatch.setattr(compaction, "_CHANCE", SimpleNamespace(random=lambda: 0))
+    monkeypatch.setattr(compaction, "_ROOM", 600)
     monitor, sizes = Monitor(place, template("2h"), wait="1h"), []
     for hour in range(24):
         rows = stream(1000, hour, hours=1)
@@ -182,7 +187,7 @@ def test_the_store_stays_bounded(place, clock):
 
 
 def test_a_call_does_no_more_work_with_many_panes_and_groups(tmp_path, monkeypatch):
-    monkeypatch.setattr(writing, "_ROOM", math.inf)  # or chance would decide which cells are looked at
+    monkeypatch.setattr(compaction, "_ROOM", math.inf)  # or chance would decide which cells are looked at
     monkeypatch.setattr(writing, "_ROWS_BETWEEN_UPKEEP", 20)
 
     def steps(size):
@@ -317,8 +322,6 @@ def test_the_limits_of_a_state_never_wedge_the_file(place, monkeypatch):
     monitor.log_predictions(range(3), [0] * 3, by=["a", "b", "c"], time=[0, 3600, 7200])
     with pytest.raises(sm.InputError, match="over 3 groups"):
         monitor.log_predictions(3, 0, by="d", time=0)
-    with pytest.raises(sm.InputError, match="over 3 panes"):
-        monitor.log_predictions(3, 0, by="a", time=START)
     monitor.log_labels(range(3), [1, 2, 3])
     monitor.log_predictions(3, 0, by="a", time=0)
     monitor.log_labels(3, 0)

@@ -5,6 +5,7 @@ import pytest
 
 import streammetrics as sm
 from streammetrics.monitor import Monitor
+from streammetrics.monitor.writing import compaction
 from streammetrics.monitor.writing import writer as writing
 
 from .streams import START, counts, label, one_pass, plain, predict, stream, template
@@ -80,7 +81,7 @@ def test_the_default_label_is_checked_and_kept(place):
 @pytest.mark.parametrize("keep", [None, "1h"])
 def test_corrections_give_the_bytes_of_one_clean_pass(place, monkeypatch, keep):
     """The curves have far more scores than bins, and cells are folded before and after."""
-    monkeypatch.setattr(writing, "_ROOM", 600)
+    monkeypatch.setattr(compaction, "_ROOM", 600)
     rng, rows, window = np.random.default_rng(0), stream(6000), template(keep)
     monitor, weights = Monitor(place, window), rng.random(6000)
     monitor.log_labels(rows.ids[:3000], rng.integers(2, size=3000))
@@ -115,7 +116,7 @@ def test_a_label_a_group_and_a_pane_can_vanish(place):
 
 
 def test_a_sketch_that_loses_rows_keeps_its_bounds_true(place, monkeypatch):
-    monkeypatch.setattr(writing, "_ROOM", 600)
+    monkeypatch.setattr(compaction, "_ROOM", 600)
     monitor, rows = Monitor(place, plain(sm.Curves(max_bins=64, ignore=-1))), stream(2000)
     monitor.log_predictions(rows.ids, rows.scores, time=START)
     label(monitor, rows)

@@ -128,8 +128,8 @@ def test_no_repr_shows_the_password(url):
 
 def test_a_later_schema_and_a_name_for_a_file_are_refused(server, url, path):
     Monitor(url, plain())
-    server.run("UPDATE streammetrics_monitors SET version = 3", url)
-    with pytest.raises(sm.FormatError, match=r"version 3.*Upgrade"):
+    server.run("UPDATE streammetrics_monitors SET version = 4", url)
+    with pytest.raises(sm.FormatError, match=r"version 4.*Upgrade"):
         Monitor(url)
     with pytest.raises(sm.InputError, match="name picks a monitor"):
         Monitor(path, plain(), name="fraud")

@@ -54,7 +54,7 @@ def test_reading_a_file_of_schema_version_1_changes_nothing(path, clock):
     coverage = reader.coverage()
     assert path.read_bytes() == VERSION_1.read_bytes() and list(path.parent.iterdir()) == [path]
     label(Monitor(path), version_1_rows(), slice(5))
-    assert version_of(path) == 2 and counts(reader)["duplicates"] == 5
+    assert version_of(path) == 3 and counts(reader)["duplicates"] == 5
     assert reader.snapshot() == version_1_pass(slice(180)) and repr(reader.coverage()) == repr(coverage)
 
 

@@ -11,6 +11,7 @@ import pytest
 import streammetrics as sm
 from streammetrics.monitor import Monitor
 from streammetrics.monitor.storage import ledger
+from streammetrics.monitor.writing import compaction
 from streammetrics.monitor.writing import writer as writing
 
 from .streams import (
@@ -30,7 +31,7 @@ from .streams import (
 
 def test_writers_and_a_server_that_are_killed_give_the_bytes_of_one_pass(place, monkeypatch, request):
     server = request.getfixturevalue("server") if isinstance(place, str) else None
-    monkeypatch.setattr(writing, "_ROOM", 2000)  # so that some die in the middle of a fold
+    monkeypatch.setattr(compaction, "_ROOM", 2000)  # so that some die in the middle of a fold
     rng, rows = np.random.default_rng(0), stream(12_000)
     expected = one_pass(template(), rows).to_bytes()
     calls = [(log, part) for log in (predict, label) for part in np.split(rng.permutation(12_000), 120)]
@@ -72,7 +73,7 @@ def test_writers_and_a_server_that_are_killed_give_the_bytes_of_one_pass(place, 
 
 def test_writers_of_the_same_ids_in_other_orders_never_deadlock(place, monkeypatch):
     """With new groups, folds and evictions going on. PostgreSQL would end a deadlock with an error."""
-    monkeypatch.setattr(writing, "_ROOM", 1000)
+    monkeypatch.setattr(compaction, "_ROOM", 1000)
     monkeypatch.setattr(writing, "_ROWS_BETWEEN_UPKEEP", 100)
     rows, window = stream(1500, hours=6), template("2h")
     rows.by = np.arange(1500) // 100

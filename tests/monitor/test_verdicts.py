@@ -158,10 +158,8 @@ def test_a_service_that_rests_each_night_has_not_stopped(path, now):
 
 
 def test_rows_that_expire_before_their_label(path, now):
-    with pytest.warns(sm.InputWarning, match="shorter than wait"):
-        monitor = hourly(path, keep="30d", wait="45d")
-    rest = log(monitor, now[0], labelled=0)
-    now[0] += 31 * DAY
+    monitor = hourly(path, keep="30d")
+    rest = log(monitor, now[0] - 31 * DAY, labelled=0)
     log(monitor, now[0])
     rest()
     assert kinds(monitor) == ["rows_expired"] and ": 100," in monitor.health()[0].reason

@@ -6,12 +6,13 @@ from itertools import groupby
 from typing import NamedTuple
 
 from ...inputs.batch import Rows
+from ..storage.cells import predictions_in
 from ..storage.ledger import WAITING, Ledger
 from ..storage.pairs import Pairs, read
 from ..storage.store import PREDICTIONS, Count, Entry
 from ..writing.join import labelled, pairs_of
 from ..writing.logged_rows import schema_of
-from ..writing.write_batch import sorted_out
+from ..writing.write_batch import Accepted, sorted_out
 
 
 class Due(NamedTuple):
@@ -19,13 +20,13 @@ class Due(NamedTuple):
 
     version: tuple[int, Count]
     size: int
-    pairs: dict[int, list[Pairs]]  # by pane, those that are accepted
-    joined: Counter[int]  # by pane
-    rows: Counter[int]  # by pane, those that the template counts
+    accepted: list[Accepted]
+    blocks: dict[str, dict[int, list[Pairs]]]  # the same pairs, by model and block
+    joined: dict[str, Counter[int]]  # by model and pane
 
 
 def due_now(ledger: Ledger, known: dict[int, Due]) -> dict[int, Due]:
-    """By tick. Only those that differ from the `known` are read."""
+    """Return them by tick. Only those that differ from the `known` are read."""
     rules, name = ledger.rules, WAITING[PREDICTIONS.name]
     if rules.default is None:
         return {}
@@ -43,21 +44,26 @@ def due_now(ledger: Ledger, known: dict[int, Due]) -> dict[int, Due]:
 
 
 def _due(ledger: Ledger, version: tuple[int, Count], entries: list[Entry]) -> Due:
-    def accept(matches: list[Pairs]) -> list[Rows]:
-        rows = read(ledger.rules.window, matches, grouped=False)
+    def accept(pairs: Pairs) -> list[Rows]:
+        rows = read(ledger.rules.window, pairs, grouped=False)
         schema_of(rows, ledger.agreed.form)
         return rows
 
-    accepted, rows = sorted_out(accept, pairs_of(entries))
-    due = Due(version, len(entries), {}, Counter(), rows)
-    for pairs in accepted:
-        due.pairs.setdefault(pairs.pane, []).append(pairs)
-        due.joined[pairs.pane] += len(pairs.preds)
+    accepted = sorted_out(ledger.rules.window, accept, pairs_of(entries))
+    due = Due(version, sum(predictions_in(entry.cell) for entry in entries), accepted, {}, {})
+    for pairs, _, _ in accepted:
+        due.joined.setdefault(pairs.model, Counter()).update(pairs.panes)
+        for block, own in pairs.by_block(ledger.rules.block).items():
+            due.blocks.setdefault(pairs.model, {}).setdefault(block, []).append(own)
     return due
 
 
+def accepted_of(model: str, due: Sequence[Due]) -> list[Accepted]:
+    return [one for tick in due for one in tick.accepted if one.pairs.model == model]
+
+
 def runs(keys: Sequence[int], known: Container[int]) -> Iterator[tuple[int, int]]:
-    """The first and last of each stretch of the sorted `keys` that are not known."""
+    """Give the first and last of each stretch of the sorted `keys` that are not known."""
     for is_known, stretch in groupby(keys, known.__contains__):
         if not is_known:
             first, *others = stretch

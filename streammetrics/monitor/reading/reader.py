@@ -1,52 +1,39 @@
-"""Snapshots, counts and views of a monitor. A pane is parsed once, and again only when its version changes."""
+"""Snapshots, counts and views of a monitor."""
 
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
+from ...compose.keyed import KeyedState
 from ...compose.window import Window
-from ...errors import FormatError, MergeError
+from ...core.conflicts import Conflict
+from ...errors import FormatError, InputError, MergeError
 from ...inputs.batch import Schema
+from ...inputs.settings import listed
 from ...internal import spec_of, with_state
 from ..settings import Settings
 from ..storage import ledger as names
-from ..storage.ledger import Ledger
-from ..storage.pairs import Pairs
-from ..storage.states import pane_state, remains_of
-from ..storage.store import LABELS, PREDICTIONS, Answer, Count, StateTable, Store, StoredChunk
-from .due import Due, due_now, runs
-from .view import LoadedPane, PaneCounts, View
+from ..storage.dimensions import widened_key
+from ..storage.group_counts import GroupCounts, counts_of, read_counts, summed
+from ..storage.ledger import Ledger, of_model
+from ..storage.states import as_pieces, terms_of
+from ..storage.store import DEFAULT_MODEL, LABELS, PREDICTIONS, Answer, Count, Kind, Shelf, Store
+from .blocks import Blocks, Fetched, Survey, Version, fetch, survey
+from .due import Due, accepted_of, due_now
+from .view import PaneCounts, View
 
-Counts = Mapping[str, Mapping[int, Count]]  # by name and key
 _ZERO = (0, 0)
-
-
-class _Survey(NamedTuple):
-    """Which panes of a shelf are kept and not ahead of the clock, and their versions, oldest first."""
-
-    first: float
-    newest: int | None
-    rows: Counter[int]
-    versions: dict[int, Any]
-    due: dict[int, list[Pairs]]  # by pane
-
-
-class _Fetched(NamedTuple):
-    """What it takes to load the panes of a survey, once the transaction has ended."""
-
-    survey: _Survey
-    loaded: dict[int, LoadedPane]
-    pieces: dict[int, list[StoredChunk]]  # of the others
+_FAILURES = 3  # of upkeep in a row, which are more than bad luck
 
 
 class MonitorReader:
-    """Threads may share it: what it remembers changes by single assignments."""
+    """Threads may share it."""
 
     def __init__(self, store: Store, rules: Settings) -> None:
-        self._store, self._rules = store, rules
-        self._loaded: dict[StateTable, dict[int, LoadedPane]] = {shelf: {} for shelf in rules.windows}
+        self._store, self._rules, self._blocks = store, rules, Blocks(rules, self._fetch_now)
         self._due: dict[int, Due] = {}
 
     def read(self, work: Callable[[Ledger], Answer]) -> Answer:
@@ -55,83 +42,82 @@ class MonitorReader:
     def schema(self) -> Schema:
         return self.read(lambda ledger: ledger.agreed.form)
 
+    def models(self) -> list[str]:
+        return [*self.read(_models)]
+
     def _due_now(self, ledger: Ledger) -> list[Due]:
         self._due = due = due_now(ledger, self._due)
         return [*due.values()]
 
-    def _survey(self, ledger: Ledger, shelf: StateTable, counts: Counts, due: list[Due]) -> _Survey:
-        rows = Counter({pane: int(count) for pane, (count, _) in counts[names.ROWS[shelf]].items()})
-        versions: dict[int, Any] = dict(counts[names.VERSIONS[shelf]])
-        pairs, ticks = defaultdict[int, list[Pairs]](list), defaultdict(list)
-        for tick in due if shelf == "pieces" else ():
-            rows.update(tick.rows)
-            for pane, own in tick.pairs.items():
-                pairs[pane] += own
-                ticks[pane].append(tick.version)
-        versions |= {pane: (versions.get(pane), own) for pane, own in ticks.items()}
-        last = ledger.last_pane
-        newest = max((pane for pane, count in rows.items() if count > 0 and pane <= last), default=None)
-        first = self._rules.first_pane(newest)
-        versions = {pane: versions[pane] for pane in sorted(versions) if first <= pane <= last}
-        return _Survey(first, newest, rows, versions, pairs)
+    # States
 
-    def _forget_others(self, shelf: StateTable, kept: _Survey) -> None:
-        loaded = self._loaded[shelf]
-        for pane in set(loaded) - kept.versions.keys():
-            loaded.pop(pane, None)
+    def _fetch_now(self, shelf: Shelf, versions: Mapping[int, Version]) -> dict[int, Fetched]:
+        return self.read(lambda ledger: fetch(ledger, shelf, versions, {}, self._due_now(ledger)))
 
-    def _fetch(self, ledger: Ledger, shelf: StateTable, first: float, last: float) -> _Fetched:
-        counts = ledger.transaction.counts([names.ROWS[shelf], names.VERSIONS[shelf]], first, last)
-        survey = self._survey(ledger, shelf, counts, self._due_now(ledger) if shelf == "pieces" else [])
-        wanted = {pane: version for pane, version in survey.versions.items() if first <= pane <= last}
-        loaded = self.unchanged(shelf, wanted)
-        pieces: dict[int, list[StoredChunk]] = {pane: [] for pane in wanted if pane not in loaded}
-        for start, end in runs([*wanted], loaded):
-            for piece in ledger.transaction.pieces(shelf, start, end):
-                pieces.get(piece[0], []).append(piece)
-        return _Fetched(survey, loaded, pieces)
-
-    def unchanged(self, shelf: StateTable, versions: Mapping[int, Any]) -> dict[int, LoadedPane]:
-        """Those of some panes that are loaded at these versions."""
-        known = self._loaded[shelf].get
-        return {pane: held for pane, version in versions.items() if (held := known(pane)) and held.version == version}
-
-    def _parse(self, shelf: StateTable, fetched: _Fetched) -> dict[int, LoadedPane]:
-        survey, loaded, pieces = fetched
-        while pieces:
-            pane, own = pieces.popitem()
-            state = pane_state(self._rules.windows[shelf], own, survey.due.get(pane, ()))
-            loaded[pane] = self._loaded[shelf][pane] = LoadedPane(survey.versions[pane], state, {})
-        return loaded
-
-    def load(self, shelf: StateTable, first: float, last: float) -> dict[int, LoadedPane]:
+    def states(self, shelf: Shelf, versions: Mapping[int, Version]) -> list[KeyedState]:
         with blaming(self._store):
-            return self._parse(shelf, self.read(lambda ledger: self._fetch(ledger, shelf, first, last)))
+            return [state for _, state in self._blocks.states(shelf, versions)]
 
-    def whole(self, shelf: StateTable) -> Window:
-        def fetch(ledger: Ledger) -> tuple[_Fetched, list[StoredChunk], Any]:
-            fetched = self._fetch(ledger, shelf, -math.inf, math.inf)
-            # Whatever lies before the first pane that is kept waits to be evicted.
-            kept = min(fetched.survey.versions, default=ledger.last_pane + 1)
+    def answers(self, *arguments: Any) -> list[Any]:
+        """As `Blocks.answers`."""
+        with blaming(self._store):
+            return self._blocks.answers(*arguments)
+
+    def whole(self, kind: Kind, model: str | None) -> Window:
+        """Return a Window with all of a model's joined rows, or all of its scores, at one moment."""
+        rules = self._rules
+
+        def fetch_all(ledger: Ledger) -> tuple[Any, ...]:
+            shelf, due = Shelf(_chosen(ledger, model), kind), self._due_now(ledger) if kind == "rows" else []
+            first, _, _, versions = survey(ledger, shelf, due)
+            self._blocks.forget_others(shelf, versions)
+            known = self._blocks.known(shelf, versions)
+            # Whatever lies before the first block that is kept waits to be evicted.
+            kept = min(versions, default=rules.block_of(ledger.last_pane))
             old = ledger.transaction.pieces(shelf, -math.inf, kept - 1)
-            return fetched, old, ledger.transaction.facts(names.EXPIRED[shelf])[0]
+            old += as_pieces(ledger.transaction.facts(of_model(shelf.model, names.EXPIRED[kind]))[0])
+            blocks = (pair for tick in due for pair in tick.blocks.get(shelf.model, {}).items())
+            late = [pairs for block, own in blocks if block + rules.block <= first for pairs in own]
+            return shelf, known, fetch(ledger, shelf, versions, known, due), (old, ledger.agreed.form, late)
 
-        window, (fetched, old, evicted) = self._rules.windows[shelf], self.read(fetch)
-        self._forget_others(shelf, fetched.survey)
-        late = [pairs for pane, own in fetched.survey.due.items() if pane < fetched.survey.first for pairs in own]
-        states = [pane.state for pane in self._parse(shelf, fetched).values()]
-        return with_state(window, spec_of(window).add([remains_of(window, old, evicted, late), *states]))
+        with self._blocks.lock:
+            shelf, states, fetched, expired = self.read(fetch_all)
+            states |= self._blocks.parse(shelf, fetched)
+        window, remains = rules.templates[kind], terms_of(rules.windows[kind], *expired).remains()
+        try:
+            return with_state(window, spec_of(window).add([remains, *(states[block] for block in sorted(states))]))
+        except Conflict as conflict:
+            raise MergeError(
+                f"{self._store.place} holds more than one Window can: {conflict} copy_to() can change those."
+            ) from None
+
+    # Counts
+
+    def group_counts(self, shelf: Shelf, first: float, last: float) -> GroupCounts:
+        def fetch_all(ledger: Ledger) -> tuple[list[GroupCounts], Schema]:
+            ends = (first - self._rules.block + 1, last) if shelf.kind == "traffic" else (0, 0)
+            many = [read_counts(piece[3]) for piece in ledger.transaction.pieces(shelf, *ends)]
+            entries = defaultdict[tuple[int, str], list[int]](lambda: [0] * 4)
+            for pairs, _, omitted in accepted_of(shelf.model, self._due_now(ledger)) if shelf.kind == "traffic" else ():
+                for cell, count in Counter(zip(pairs.panes, pairs.groups, strict=True)).items():
+                    entries[cell][1] += count
+                    entries[cell][2] += omitted[cell]
+            return [*many, counts_of(entries)], ledger.agreed.form
+
+        with blaming(self._store):
+            many, form = self.read(fetch_all)
+        return summed([counts.between(first, last) for counts in many], partial(widened_key, form=form))
 
     def stats(self) -> dict[str, int]:
-        return self.read(lambda ledger: self._stats(ledger, _totals(ledger), self._due_now(ledger)))
+        return self.read(lambda ledger: self._stats(ledger, self._due_now(ledger)))
 
-    def _stats(self, ledger: Ledger, totals: Mapping[str, Count], due: list[Due]) -> dict[str, int]:
-        total = {name: int(count) for name, (count, _) in totals.items()}
+    def _stats(self, ledger: Ledger, due: list[Due]) -> dict[str, int]:
+        total = {name: int(count) for name, (count, _) in _totals(ledger, names.TOTALS).items()}
         waiting = ledger.transaction.counts([*names.WAITING.values()], ledger.cutoff // self._rules.tick, math.inf)
         predictions, labels = (
             int(sum(count for count, _ in waiting[names.WAITING[side.name]].values())) for side in (PREDICTIONS, LABELS)
         )
-        size, joined = sum(tick.size for tick in due), sum(tick.joined.total() for tick in due)
+        size, joined = sum(tick.size for tick in due), sum(one.pairs.size for tick in due for one in tick.accepted)
         stats = {
             "joined": total["joined"] + joined,
             "pending_predictions": predictions,
@@ -147,56 +133,114 @@ class MonitorReader:
             stats["corrected"] = total["corrected"]
         return stats
 
-    def view(self) -> View:
-        return self.read(self._view)
+    # Views
 
-    def _view(self, ledger: Ledger) -> View:
-        rules, totals, due = self._rules, _totals(ledger), self._due_now(ledger)
-        counts = ledger.transaction.counts(
-            [name for own in names.BY_PANE.values() for name in own], -math.inf, math.inf
-        )
-        surveys = {shelf: self._survey(ledger, shelf, counts, due) for shelf in rules.windows}
-        for shelf, survey in surveys.items():
-            self._forget_others(shelf, survey)
-        joined, by_default = surveys["pieces"], Counter[int]()
-        for tick in due:
-            by_default.update(tick.joined)
-        panes, ahead = {}, 0
-        labelled, delays, defaulted = (counts[name].get for name in (names.LABELLED, names.DELAY, names.BY_DEFAULT))
-        for pane, (predictions, _) in counts[names.PREDICTED].items():
-            if pane > ledger.last_pane:
-                ahead += int(predictions)
-            elif pane >= joined.first:
-                panes[pane] = PaneCounts(
-                    int(predictions),
-                    int(labelled(pane, _ZERO)[0]) + by_default.get(pane, 0),
-                    *delays(pane, _ZERO),
-                    int(defaulted(pane, _ZERO)[0]) + by_default.get(pane, 0),
-                    joined.rows.get(pane, 0),
-                )
-        (predictions, last_logged), (unseen, last_unseen) = totals[names.ALL_PREDICTIONS], totals[names.EXPIRED_UNSEEN]
-        return View(
+    def view(self, model: str | None = None) -> View:
+        return self.read(lambda ledger: self._views(ledger, [_chosen(ledger, model)])).popitem()[1]
+
+    def views(self) -> dict[str, View]:
+        """Return a view of each model that is not retired, all of one moment."""
+
+        def of_current(ledger: Ledger) -> dict[str, View]:
+            last_logged = _models(ledger) or {DEFAULT_MODEL: 0}
+            since = max(last_logged.values()) - (spec_of(self._rules.window).keep or self._rules.wait)
+            return self._views(ledger, [model for model, last in last_logged.items() if last >= since])
+
+        return self.read(of_current)
+
+    def _views(self, ledger: Ledger, models: list[str]) -> dict[str, View]:
+        rules, now, due = self._rules, ledger.clock.latest, self._due_now(ledger)
+        slots = ledger.transaction.counts(names.BY_SLOT, rules.first_slot(now), now // rules.slot + 1)
+        lone, conflicts, of_groups, of_labels = (_timed(slots[name], now) for name in names.BY_SLOT)
+        failures = names.upkeep_failures(ledger.transaction)
+        shared = partial(
+            View,
             template=rules.window.empty(),
-            scores_template=rules.windows["score_pieces"].empty(),
-            now=ledger.clock.latest,
+            scores_template=rules.templates["scores"].empty(),
+            now=now,
             wait=rules.wait,
+            slot=rules.slot,
             has_default_label=rules.default is not None,
-            panes=panes,
-            newest=joined.newest,
-            newest_scored=surveys["score_pieces"].newest,
-            last_logged=min(int(last_logged), ledger.clock.latest) or None,
-            predictions=int(predictions),
-            future_rows=ahead,
-            expired_unseen=int(unseen),
-            last_expired_unseen=min(int(last_unseen), ledger.clock.latest) or None,
-            stats=self._stats(ledger, totals, due),
-            _versions={shelf: survey.versions for shelf, survey in surveys.items()},
+            stats=self._stats(ledger, due),
+            lone_labels=lone,
+            conflicts=conflicts,
+            group_conflicts=of_groups,
+            label_conflicts=of_labels,
+            longest_lead=int(_totals(ledger, [names.LEADS])[names.LEADS][1]),
+            upkeep_failure=failures[1:] if failures and failures[0] >= _FAILURES else None,
+            _rules=rules,
             _source=self,
         )
+        return {model: shared(model=model, **self._of_model(ledger, model, due)) for model in models}
+
+    def _of_model(self, ledger: Ledger, model: str, due: list[Due]) -> dict[str, Any]:
+        now, surveys = ledger.clock.latest, {kind: survey(ledger, Shelf(model, kind), due) for kind in names.ROWS}
+        for kind, found in surveys.items():
+            self._blocks.forget_others(Shelf(model, kind), found.versions)
+        panes = _pane_counts(ledger, model, surveys["rows"], due)
+        totals = _totals(ledger, [of_model(model, name) for name in (names.ALL_PREDICTIONS, names.EXPIRED_UNSEEN)])
+        (predictions, last_logged), (unseen, last_unseen) = totals.values()
+        name, labels = of_model(model, names.LABEL_VALUES), [*ledger.agreed.label_values, None]
+        values = _timed(ledger.transaction.counts([name], -math.inf, math.inf)[name], now)
+        return {
+            "panes": {pane: counts for pane, counts in panes.items() if pane <= ledger.last_pane},
+            "newest": surveys["rows"].newest,
+            "newest_scored": surveys["scores"].newest,
+            "last_logged": min(int(last_logged), now) or None,
+            "predictions": int(predictions),
+            "future_rows": sum(counts.predictions for pane, counts in panes.items() if pane > ledger.last_pane),
+            "expired_unseen": int(unseen),
+            "last_expired_unseen": min(int(last_unseen), now) or None,
+            "label_values": {labels[place]: own for place, own in values.items()},
+            "_surveys": surveys,
+        }
 
 
-def _totals(ledger: Ledger) -> dict[str, Count]:
-    return {name: own.get(0, _ZERO) for name, own in ledger.transaction.counts(names.TOTALS, 0, 0).items()}
+def _pane_counts(ledger: Ledger, model: str, joined: Survey, due: list[Due]) -> dict[int, PaneCounts]:
+    wanted = names.PREDICTED, names.LABELLED, names.DELAY, names.BY_DEFAULT, names.OMITTED
+    counts = ledger.transaction.counts([of_model(model, name) for name in wanted], joined.first, math.inf)
+    predicted, labelled, delays, defaulted, omitted = counts.values()
+    by_default, omitted_by_default = Counter[int](), Counter[int]()
+    for tick in due:
+        by_default.update(tick.joined.get(model, ()))
+    for accepted in accepted_of(model, due):
+        omitted_by_default.update(pane for pane, _ in accepted.omitted.elements())
+    return {
+        pane: PaneCounts(
+            int(predictions),
+            int(labelled.get(pane, _ZERO)[0]) + by_default.get(pane, 0),
+            *delays.get(pane, _ZERO),
+            int(defaulted.get(pane, _ZERO)[0]) + by_default.get(pane, 0),
+            joined.rows.get(pane, 0),
+            int(omitted.get(pane, _ZERO)[0]) + omitted_by_default.get(pane, 0),
+        )
+        for pane, (predictions, _) in predicted.items()
+    }
+
+
+def _timed(counts: Mapping[int, Count], now: int) -> dict[int, tuple[int, int]]:
+    return {key: (int(count), min(int(last), now)) for key, (count, last) in counts.items() if count > 0}
+
+
+def _totals(ledger: Ledger, wanted: Any) -> dict[str, Count]:
+    return {name: own.get(0, _ZERO) for name, own in ledger.transaction.counts(wanted, 0, 0).items()}
+
+
+def _models(ledger: Ledger) -> dict[str, int]:
+    """Return when each model last logged a prediction, in the order of their first."""
+    models = ledger.agreed.models
+    totals = _totals(ledger, [of_model(model, names.ALL_PREDICTIONS) for model in models]) if models else {}
+    each = zip(models, totals.values(), strict=True)
+    return {model: min(int(last), ledger.clock.latest) for model, (count, last) in each if count}
+
+
+def _chosen(ledger: Ledger, model: str | None) -> str:
+    models = [*_models(ledger)]
+    if model is None and len(models) > 1:
+        raise InputError(f"This monitor holds several models. Pass model= with one of {listed(models)}.")
+    if model is not None and (not isinstance(model, str) or (models and model not in models)):
+        raise InputError(f"is {model!r}, which has logged no predictions. Choose from {listed(models)}.", "model")
+    return model or [*models, DEFAULT_MODEL][0]
 
 
 @contextmanager

@@ -1,17 +1,26 @@
-"""One reading of a monitor, which alerts, health checks, pages and Prometheus are made from."""
+"""One reading of one model of a monitor, which alerts, health checks, pages and Prometheus are made from."""
 
 import math
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...compose.keyed import KeyedState
 from ...compose.window import Window
 from ...compose.window_spec import WindowSpec
 from ...internal import spec_of, with_state
-from ..storage.store import StateTable
+from ...threads import cached
+from ..settings import Settings
+from ..storage.group_counts import GroupCounts
+from ..storage.sql import finite
+from ..storage.states import between, without_counts
+from ..storage.store import Kind, Shelf
+from .blocks import Survey, Version
 
-_MOST_ANSWERS = 64  # that are remembered for one pane
+if TYPE_CHECKING:
+    from .reader import MonitorReader
+
+Recent = Mapping[int, tuple[int, int]]  # by slot: how many, and the time of the last
 
 
 class PaneCounts(NamedTuple):
@@ -23,32 +32,23 @@ class PaneCounts(NamedTuple):
     max_delay: float
     defaulted: int
     rows: int  # that the template counts, so 0 if the pane is not in `snapshot()`
-
-
-class LoadedPane(NamedTuple):
-    version: Any
-    state: KeyedState  # of a Window with this pane alone
-    answers: dict[Hashable, Any]  # of `each_pane`
-
-
-class PaneSource(Protocol):
-    def unchanged(self, shelf: StateTable, versions: Mapping[int, Any]) -> dict[int, LoadedPane]: ...
-
-    def load(self, shelf: StateTable, first: float, last: float) -> dict[int, LoadedPane]: ...
+    omitted: int = 0  # pairs that had a missing value, or were refused
 
 
 @dataclass(frozen=True)
 class View:
-    """Times and lengths are in microseconds, and a pane's number is its start divided by `spec.step`.
+    """Times and lengths are in microseconds. A *slot* is a stretch of the store's clock: its start divided by `slot`.
 
-    Panes that are ahead of the clock or past `keep` are in none of its reads. The counts are of one moment.
-    A pane's state is loaded when it is first asked for, so it may hold rows that were logged since.
+    Panes that are ahead of the clock or past `keep` are in none of its reads. The fields are of one moment.
+    States and counts by group are loaded when they are asked for, so they may hold rows that were logged since.
     """
 
+    model: str
     template: Window  # empty
     scores_template: Window  # likewise, of Distributions
     now: int  # by the store's clock
     wait: int
+    slot: int
     has_default_label: bool
     panes: Mapping[int, PaneCounts]  # those with predictions, oldest first
     newest: int | None  # the last pane with joined rows
@@ -58,10 +58,19 @@ class View:
     future_rows: int  # predictions, labelled or not, in panes that are ahead of the clock
     expired_unseen: int  # rows whose pane was past `keep` by the time that they were joined
     last_expired_unseen: int | None  # when that last happened
+    # How many logged labels had each value, and when the last was joined. All but a few values count as None.
+    label_values: Mapping[Any, tuple[int, int]]
+    # The rest is of the whole monitor.
     stats: Mapping[str, int]  # as `Monitor.stats()`, which may have `defaulted` and `corrected` too
-    _versions: Mapping[StateTable, Mapping[int, Any]]
-    _source: PaneSource
-    _held: dict[tuple[StateTable, int], LoadedPane | None] = field(default_factory=dict)  # so that reads agree
+    lone_labels: Recent  # that have met no prediction, or came after its wait
+    conflicts: Recent  # predictions that were dropped for an earlier one of the same id and model
+    group_conflicts: Recent  # those of them that had another group
+    label_conflicts: Recent
+    longest_lead: int  # that a label has waited for a prediction that did come
+    upkeep_failure: tuple[int, str] | None  # since when it has kept failing, and why
+    _surveys: Mapping[Kind, Survey]
+    _rules: Settings
+    _source: "MonitorReader"
 
     @property
     def spec(self) -> WindowSpec:
@@ -73,53 +82,94 @@ class View:
         if not self.panes:
             return None
         last = max(self.panes)
-        end = (last + 1) * self.spec.step - 1
-        return int(min(max(self.last_logged or end, last * self.spec.step), end, self.now))
+        end = self.spec.start(last + 1) - 1
+        return int(min(max(self.last_logged or end, self.spec.start(last)), end, self.now))
+
+    @property
+    def last_label(self) -> int | None:
+        """When a logged label last joined a prediction of this model."""
+        return max((last for _, last in self.label_values.values()), default=None)
+
+    # Counts by group
+
+    @cached
+    def activity(self) -> GroupCounts:
+        """By the slot of logging or joining. `labels` has no defaults, and `omitted` has refused pairs too."""
+        slots = self._rules.first_slot(self.now), self.now // self.slot + 1
+        return self._source.group_counts(Shelf(self.model, "activity"), *slots)
+
+    @cached
+    def delays(self) -> GroupCounts:
+        """The logged labels since the start, by `floor(4 * log2(1 + seconds))` of their delay."""
+        return self._source.group_counts(Shelf(self.model, "delays"), -math.inf, math.inf)
+
+    def traffic(self, first_pane: float, last_pane: float) -> GroupCounts:
+        """Return the counts by the pane of the prediction. `labels` has the defaults too."""
+        first, last = max(first_pane, min(self.panes, default=0)), min(last_pane, max(self.panes, default=-1))
+        return self._source.group_counts(Shelf(self.model, "traffic"), first, last)
+
+    # States
 
     def window(self, first_pane: float, last_pane: float) -> Window:
-        """The joined rows of just these panes, both ends included. Either end may be infinite.
-
-        While a pane does not change, every view of one `Monitor` gives the same state object for it.
-        """
-        return self._window(self.template, "pieces", first_pane, last_pane)
+        """Return the joined rows of just these panes, both ends included. Either end may be infinite."""
+        return self._window(self.template, "rows", first_pane, last_pane)
 
     def scores(self, first_pane: float, last_pane: float) -> Window:
-        """Likewise, the scores of all predictions, as in `Monitor.scores()`."""
-        return self._window(self.scores_template, "score_pieces", first_pane, last_pane)
+        """Return the scores of all predictions in these panes, as in `Monitor.scores()`."""
+        return self._window(self.scores_template, "scores", first_pane, last_pane)
+
+    def each_block(
+        self,
+        first_pane: float,
+        last_pane: float,
+        name: Hashable,
+        work: Callable[[KeyedState], Any],
+        *,
+        scores: bool = False,
+    ) -> list[Any]:
+        """Return `work(state)` for each block that has rows in these panes, oldest first. The state is a Window's.
+
+        Each answer is remembered under `name` until its block changes, for later views too, and the states are let
+        go. So this is the way to anything that takes a pass over a long range.
+        """
+        kind: Kind = "scores" if scores else "rows"
+        versions, first, last = self._blocks(kind, first_pane, last_pane)
+
+        def name_of(block: int) -> Hashable:
+            return name, max(first, versions[block].first), min(last, versions[block].last)
+
+        def answer(whole: KeyedState) -> list[Any]:
+            state = without_counts(between(self._rules.windows[kind], whole, first, last))
+            return [work(state)] if len(state.keys) else []
+
+        return [one for own in self._source.answers(Shelf(self.model, kind), versions, name_of, answer) for one in own]
 
     def each_pane(
         self, first_pane: float, last_pane: float, name: Hashable, work: Callable[[Any], Any], *, scores: bool = False
     ) -> dict[int, Any]:
-        """`work(state)` for each of these panes that has joined rows, oldest first. The state is `spec.template`'s.
+        """Return `work(state)` for each of these panes that has rows. The state is that of the Window's template."""
+        template = spec_of(self.scores_template if scores else self.template).template
 
-        Each answer is remembered under `name` until its pane changes, for later views too. So this is the cheap
-        way to anything that takes a pass over a pane's groups, such as their total. With `scores`, it is of those.
-        """
-        answers = {}
-        for pane, (_, state, known) in self._panes(
-            "score_pieces" if scores else "pieces", first_pane, last_pane
-        ).items():
-            if len(state.keys):
-                try:
-                    answers[pane] = known[name]
-                except KeyError:
-                    if len(known) >= _MOST_ANSWERS:
-                        known.clear()
-                    answers[pane] = known[name] = work(state.members)
-        return answers
+        def of_block(state: KeyedState) -> dict[int, Any]:
+            return {pane: work(template.cell(state.members, at)) for at, pane in enumerate(state.keys)}
 
-    def _window(self, template: Window, shelf: StateTable, first: float, last: float) -> Window:
-        states = [pane.state for pane in self._panes(shelf, first, last).values()]
-        return with_state(template, spec_of(template).add([spec_of(template).empty, *states]))
+        blocks = self.each_block(first_pane, last_pane, ("each pane", name), of_block, scores=scores)
+        return {pane: answer for answers in blocks for pane, answer in answers.items()}
 
-    def _panes(self, shelf: StateTable, first: float, last: float) -> dict[int, LoadedPane]:
-        versions, held = self._versions[shelf], self._held
-        is_short = last - first < len(versions)
-        among: Any = range(math.ceil(first), math.floor(last) + 1) if is_short and first <= last else versions
-        panes = [pane for pane in among if first <= pane <= last and pane in versions]
-        if wanted := {pane: versions[pane] for pane in panes if (shelf, pane) not in held}:
-            found = self._source.unchanged(shelf, wanted)
-            if changed := [pane for pane in wanted if pane not in found]:
-                found = self._source.load(shelf, changed[0], changed[-1]) | found
-            held |= {(shelf, pane): found.get(pane) for pane in wanted}  # one may have expired since
-        return {pane: loaded for pane in panes if (loaded := held[shelf, pane]) is not None}
+    def versions(self, first_pane: float, last_pane: float, *, scores: bool = False) -> dict[int, Hashable]:
+        """Return for each of these panes that has rows something that changes whenever they do."""
+        _, _, rows, versions = self._surveys["scores" if scores else "rows"]
+        each = ((pane, versions.get(self._rules.block_of(pane))) for pane in sorted(+rows))
+        inside = ((pane, own) for pane, own in each if own and first_pane <= pane <= last_pane)
+        return {pane: own.content for pane, own in inside if own.first <= pane <= own.last}
+
+    def _blocks(self, kind: Kind, first_pane: float, last_pane: float) -> tuple[dict[int, Version], int, int]:
+        """Return the blocks that reach into a range of panes, and its ends as integers."""
+        first, last, versions = finite(first_pane), finite(last_pane), self._surveys[kind].versions
+        return {block: own for block, own in versions.items() if own.first <= last and first <= own.last}, first, last
+
+    def _window(self, template: Window, kind: Kind, first_pane: float, last_pane: float) -> Window:
+        versions, first, last = self._blocks(kind, first_pane, last_pane)
+        states = self._source.states(Shelf(self.model, kind), versions)
+        cut = [without_counts(between(self._rules.windows[kind], state, first, last)) for state in states]
+        return with_state(template, spec_of(template).add([spec_of(template).empty, *cut]))

@@ -9,38 +9,56 @@ from typing import Any
 
 from ...errors import FormatError, InputError
 from ...inputs.batch import Schema
+from ...internal import spec_of
 from ...metrics.confusion_matrix import MAX_LABELS
 from ..settings import Settings
 from .clock import Clock
-from .store import LABELS, PREDICTIONS, Count, Side, StateTable, Transaction
+from .store import DEFAULT_MODEL, LABELS, PREDICTIONS, VERSION, Count, Kind, Shelf, Side, Transaction
 
 # The names of the counts. These have the key 0, and run from the start:
+TOTALS = ("halves", "joined", "refused", "duplicates", "conflicts", "defaulted", "corrected")
+LEADS = "labels first"  # that came before their prediction, with the longest wait as its peak
+# By the tick in which they were logged, the halves that wait for the other side:
+WAITING = {side.name: f"waiting {side.name}" for side in (PREDICTIONS, LABELS)}
+# By the slot in which they were logged, with the time of the last as the peak:
+BY_SLOT = LONE_LABELS, CONFLICTS, GROUP_CONFLICTS, LABEL_CONFLICTS = (
+    "lone labels",
+    "conflicting predictions",
+    "conflicting groups",
+    "conflicting labels",
+)
+# The rest are kept for each model. These have the key 0:
 ALL_PREDICTIONS = "all predictions"  # with the time of the last as its peak
 EXPIRED_UNSEEN = "expired unseen"  # likewise
-TOTALS = (
-    *("halves", "joined", "refused", "duplicates", "conflicts", "defaulted", "corrected"),
-    *(ALL_PREDICTIONS, EXPIRED_UNSEEN),
-)
-# By the tick in which they were logged, the entries that have one half:
-WAITING = {side.name: f"waiting {side.name}" for side in (PREDICTIONS, LABELS)}
+LABEL_VALUES = "label values"  # likewise, but by the value's place in `Agreed.label_values`, or -1
 # By pane:
-PREDICTED, LABELLED, BY_DEFAULT = "predicted", "labelled", "labelled by default"
+PREDICTED, LABELLED, BY_DEFAULT, OMITTED = "predicted", "labelled", "labelled by default", "omitted"
 DELAY = "delay"  # in seconds, with the longest as its peak
-ROWS: dict[StateTable, str] = {"pieces": "rows", "score_pieces": "scores"}  # that the template counts
-VERSIONS: dict[StateTable, str] = {"pieces": "version of rows", "score_pieces": "version of scores"}
-BY_PANE: dict[StateTable, tuple[str, ...]] = {
-    "pieces": (PREDICTED, LABELLED, BY_DEFAULT, DELAY, ROWS["pieces"], VERSIONS["pieces"]),
-    "score_pieces": (ROWS["score_pieces"], VERSIONS["score_pieces"]),
+ROWS: dict[Kind, str] = {"rows": "rows", "scores": "scores"}  # that the template counts
+VERSIONS: dict[Kind, str] = {"rows": "version of rows", "scores": "version of scores"}  # under a block's first pane
+BY_PANE: dict[Kind, tuple[str, ...]] = {
+    "rows": (PREDICTED, LABELLED, BY_DEFAULT, OMITTED, DELAY, ROWS["rows"], VERSIONS["rows"]),
+    "scores": (ROWS["scores"], VERSIONS["scores"]),
 }
-# The facts that hold what is left of evicted cells.
-EXPIRED: dict[StateTable, str] = {"pieces": "expired", "score_pieces": "expired scores"}
+# The facts that hold what is left of each model's evicted blocks.
+EXPIRED: dict[Kind, str] = {"rows": "expired", "scores": "expired scores"}
+UPKEEP = "upkeep failures"  # the fact: how many rounds have failed in a row, since when, and why
 
-MAX_MEMBERS = 100_000  # groups, and panes
+MAX_GROUPS, MAX_MODELS, MOST_LABEL_VALUES = 100_000, 1000, 16
 _LIMITS = {
-    "groups": (MAX_MEMBERS, "Were ids passed as by=? Group by something coarser."),
-    "panes": (MAX_MEMBERS, "Start a new monitor, with a shorter keep= or a longer step=."),
+    "groups": (MAX_GROUPS, "Were ids passed as by=? Group by something coarser."),
     "labels": (MAX_LABELS, "Were ids passed as labels?"),
 }
+
+
+def of_model(model: str, name: str) -> str:
+    """Return the name of a model's own count or fact."""
+    return name if model == DEFAULT_MODEL else f"{name}: {model}"
+
+
+def upkeep_failures(transaction: Transaction) -> tuple[int, int, str] | None:
+    (text,) = transaction.facts(UPKEEP)
+    return tuple(json.loads(text)) if text else None
 
 
 class Overtaken(Exception):
@@ -60,6 +78,16 @@ class Agreed:
     has_rows: bool = False  # whether any joined row was ever counted, which fixes the form for good
     in_use: dict[str, int] = field(default_factory=dict)  # how many of each kind of name that has a limit
     revision: int = 0  # of those names
+    # The defaults from here on are those of a monitor of schema 2.
+    version: int = 2
+    models: list[str] = field(default_factory=lambda: [DEFAULT_MODEL])
+    has_old_pieces: bool = True  # whether some may still be of single cells
+    label_values: list[Any] = field(default_factory=list)  # the first few that were joined
+    copied_groups: Schema = field(default_factory=dict)  # their form, until a copy's first predictions set its own
+
+    @staticmethod
+    def of_new_monitor(now: int) -> "Agreed":
+        return Agreed([now], version=VERSION, models=[], has_old_pieces=False)
 
     def text(self) -> str:
         return json.dumps(vars(self))
@@ -98,13 +126,33 @@ class Ledger:
     def count_waiting(self, side: Side, logged: int, halves: int) -> None:
         self.count(WAITING[side.name], logged // self.rules.tick, halves, logged)
 
-    def touch(self, shelf: StateTable, pane: int) -> None:
-        """Give a pane a new version. The step is random, so that a restored copy cannot repeat an old one."""
-        if (VERSIONS[shelf], pane) not in self._counts:
-            self.count(VERSIONS[shelf], pane, 1 + int.from_bytes(os.urandom(3)))
+    def count_in_slot(self, name: str, amount: int) -> None:
+        self.count(name, self.now // self.rules.slot, amount, self.now)
+
+    def touch(self, shelf: Shelf, block: int) -> None:
+        """Give a block a new version. The step is random, so that a restored copy cannot repeat an old one."""
+        if (name := of_model(shelf.model, VERSIONS[shelf.kind]), block) not in self._counts:
+            self.count(name, block, 1 + int.from_bytes(os.urandom(3)))
+
+    def first_kept(self, shelf: Shelf, last_pane: int) -> float:
+        """Return the first pane of a shelf that is within `keep` of its newest, up to `last_pane`."""
+        if spec_of(self.rules.window).keep is None:
+            return -float("inf")
+        return self.rules.first_pane(self.transaction.last_key(of_model(shelf.model, ROWS[shelf.kind]), last_pane))
+
+    def place_of_label(self, label: Any) -> int:
+        values = self.agreed.label_values
+        if label is not None and label not in values and len(values) < MOST_LABEL_VALUES:
+            values.append(label)
+        return values.index(label) if label in values else -1
+
+    def admit_models(self, models: Collection[str]) -> None:
+        self.agreed.models += [model for model in models if model not in self.agreed.models]
+        if len(self.agreed.models) > MAX_MODELS:
+            raise InputError(f"There would be over {MAX_MODELS:,} models. Were ids passed as model=?")
 
     def admit(self, kind: str, names: Collection[Any], pane: int, *, only_ask: bool = False) -> None:
-        """Note groups, panes or labels that are in use up to `pane`, or refuse more than a state can hold."""
+        """Note groups or labels that are in use up to `pane`, or refuse more than a state can hold."""
         noted = self._uses[kind]
         known = self.transaction.last_uses(kind, [name for name in names if name not in noted])
         known |= {name: noted[name] for name in names if name in noted}

@@ -1,4 +1,7 @@
-"""Files of schema 1. Their entries and pieces stay as they are, and their running totals become counts."""
+"""Files of schema 1.
+
+On the way to schema 2 their entries and pieces stay as they are, and their running totals become counts.
+"""
 
 import json
 import sqlite3
@@ -43,9 +46,9 @@ def _convert(db: sqlite3.Connection, waiting: list[Any], last_logged: int | None
     for pane, predictions, labelled, total_delay, max_delay in panes:
         counts += [(ledger.PREDICTED, pane, predictions, 0), (ledger.DELAY, pane, total_delay, max_delay)]
         if labelled:
-            counts += [(ledger.LABELLED, pane, labelled, 0), (ledger.VERSIONS["pieces"], pane, labelled, total_delay)]
+            counts += [(ledger.LABELLED, pane, labelled, 0), (ledger.VERSIONS["rows"], pane, labelled, total_delay)]
         if labelled and newest is not None and pane <= newest:
-            counts.append((ledger.ROWS["pieces"], pane, labelled, 0))
+            counts.append((ledger.ROWS["rows"], pane, labelled, 0))
     db.executemany("INSERT INTO counts VALUES (?, ?, ?, ?)", counts)
     marks = [] if last_logged is None else [last_logged] * MARKS
     new = ledger.Agreed(marks, old.get("form", {}), newest is not None, old.get("seen", {}))

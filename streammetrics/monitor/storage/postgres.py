@@ -47,21 +47,20 @@ class PostgresStore(Store):
         self.address, self.title = (self._url, name), name or _DEFAULT_NAME
         self.place = server if name is None else f"{name} in {server}"
 
-    def open(
-        self,
-        if_new: Callable[[int], Mapping[str, Fact]] | None,
-        *,
-        defaults: bool,
-        fill: Callable[[Transaction], None] | None = None,
-    ) -> Any:
+    def open(self, if_new: Callable[[int], Mapping[str, Fact]] | None, *, defaults: bool) -> Any:
         with self._transaction(_read()):
             monitors = self._monitors()
         if self.address[1] is None:
             self._call_it(next(iter(monitors)) if if_new is None and len(monitors) == 1 else _DEFAULT_NAME)
         if self.title not in monitors and if_new is not None and not self.read_only:
-            monitors = self._create(if_new, defaults, fill)
+            monitors = self._create(if_new, defaults, None)
         self._choose(monitors)
         return self.read(lambda transaction: transaction.facts("settings")[0])
+
+    def create(
+        self, facts: Callable[[int], Mapping[str, Fact]], fill: Callable[[Transaction], None], *, defaults: bool
+    ) -> None:
+        self._create(facts, defaults, fill)
 
     def _monitors(self) -> dict[str, tuple[int, int]]:
         """By name, the number and the schema version of each."""
@@ -101,6 +100,8 @@ class PostgresStore(Store):
                     transaction.set_fact(name, value)
                 if fill is not None:
                     fill(transaction)
+            elif fill is not None:
+                raise self.exists_already()
             return self._monitors()
 
     def now(self) -> int:

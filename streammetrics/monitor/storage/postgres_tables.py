@@ -1,6 +1,6 @@
 """The tables of a monitor in PostgreSQL, and a transaction on them.
 
-Ids and values are stored as JSON, which keeps 1 and "1" apart and can hold any text. A column of them travels as one
+Ids and values are stored as JSON, which keeps their types and can hold any text. A column of them travels as one
 parameter, with a value on each line, since that is far quicker to send than an array.
 """
 
@@ -9,7 +9,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from .sql import SqlTransaction, finite, marks
-from .store import Columns, Count, Entry, Fact, Partners, Side, StateTable, StoredChunk
+from .store import VERSION, Columns, Count, Entry, Fact, Partners, Side
 
 LOCKS = int.from_bytes(b"SMON")  # the first key of our advisory locks. The second is a monitor's number, or 0
 
@@ -36,6 +36,11 @@ CREATE INDEX ON @pieces (pane, slice);
 ALTER TABLE @pieces ALTER data SET STORAGE EXTERNAL;
 CREATE TABLE @score_pieces (LIKE @pieces INCLUDING INDEXES INCLUDING STORAGE)
 """
+# Logical replication refuses to delete from a table that has no key.
+FROM_VERSION_3 = [
+    f"ALTER TABLE @{table} ADD COLUMN number bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY"
+    for table in ("pieces", "score_pieces")
+]
 FOR_DEFAULTS = "CREATE INDEX ON @halves (logged) WHERE label_type IS NULL"
 
 _LINES = r"string_to_array(?, E'\n')"
@@ -45,7 +50,7 @@ _AS_JSON = (
 
 
 class PostgresTransaction(SqlTransaction):
-    _counts_key, _greatest = "name, key, shard", "greatest"
+    _counts_key, _greatest, _number_column = "name, key, shard", "greatest", "number"
 
     def __init__(self, connection: Any, number: int, now: int) -> None:
         self._connection, self._number, self.now = connection, number, now
@@ -55,8 +60,18 @@ class PostgresTransaction(SqlTransaction):
         return self._connection.execute(query, parameters)
 
     def create_tables(self, defaults: bool) -> None:
-        for statement in [*TABLES.split(";"), *([FOR_DEFAULTS] if defaults else [])]:
+        for statement in [*TABLES.split(";"), *FROM_VERSION_3, *([FOR_DEFAULTS] if defaults else [])]:
             self._run(statement)
+
+    def upgrade_tables(self) -> None:
+        self._run("LOCK TABLE @halves IN EXCLUSIVE MODE")
+        if self._one("SELECT version FROM streammetrics_monitors WHERE number = ?", self._number) < VERSION:
+            for statement in FROM_VERSION_3:
+                self._run(statement)
+            self._run("UPDATE streammetrics_monitors SET version = ? WHERE number = ?", (VERSION, self._number))
+
+    def _read_name(self, stored: str) -> Any:
+        return json.loads(stored)
 
     def _stored_fact(self, value: Fact) -> bytes:
         return value.encode() if isinstance(value, str) else value
@@ -103,13 +118,30 @@ class PostgresTransaction(SqlTransaction):
                 WHERE old.id = new.id"""
             self._run(query, [*map(_lines, zip(*entries, strict=True))])
 
+    def insert_entries(self, entries: Sequence[Entry]) -> None:
+        if entries:
+            query = f"""
+                INSERT INTO @halves ({", ".join(Entry._fields)})
+                SELECT id, logged::bigint, nullif(cell, 'null'), pred, weight, nullif(label_type, 'null'), label
+                FROM unnest({", ".join([_LINES] * len(Entry._fields))}) AS new ({", ".join(Entry._fields)})"""
+            self._run(query, [*map(_lines, zip(*entries, strict=True))])
+
+    def delete_entries(self, ids: Sequence[Any]) -> None:
+        self._run(f"DELETE FROM @halves WHERE id = ANY({_LINES})", [_lines(ids)])
+
+    def entries_after(self, last: Any, most: int, *, only_odd_ids: bool = False) -> list[Entry]:
+        pattern = r'^(\{|"[-0-9]+"$|"[-0-9a-f]*[A-F])' if only_odd_ids else ""
+        return self._entries(
+            "id > ? AND id ~ ? ORDER BY id LIMIT ?", "" if last is None else _lines([last]), pattern, most
+        )
+
     def unlabelled(self, start: float, stop: int, *, hold: int | None = None) -> list[Entry]:
         condition = "label_type IS NULL AND logged >= ? AND logged < ?"
         if hold is None:
             return self._entries(condition, finite(start), stop)
         return self._entries(f"{condition} ORDER BY logged LIMIT ? FOR UPDATE SKIP LOCKED", finite(start), stop, hold)
 
-    def sweep(self, cutoff: int, visits: int, *, spare_unlabelled: bool) -> list[tuple[int, bool, bool]]:
+    def sweep(self, cutoff: int, visits: int, *, spare_unlabelled: bool) -> list[tuple[int, str | None, bool]]:
         # A hand that goes round needs no index of its own.
         start = (self.facts("hand")[0] or b"").decode()
         is_old, limits = "logged < ? AND (label_type IS NOT NULL OR NOT ?)", (cutoff, spare_unlabelled)
@@ -121,8 +153,9 @@ class PostgresTransaction(SqlTransaction):
             return []
         free = f"SELECT id FROM @halves WHERE id = ANY({_LINES}) AND {is_old} FOR UPDATE SKIP LOCKED"
         query = f"""DELETE FROM @halves WHERE id = ANY(ARRAY({free}))
-            RETURNING logged, cell IS NOT NULL, label_type IS NOT NULL"""
-        return list(self._run(query, (old, *limits)).fetchall())
+            RETURNING logged, cell, label_type IS NOT NULL"""
+        gone = self._run(query, (old, *limits)).fetchall()
+        return [(logged, cell and self._read_name(cell), has_label) for logged, cell, has_label in gone]
 
     def counts(self, names: Sequence[str], first: float, last: float) -> dict[str, dict[int, Count]]:
         query = f"""SELECT name, key, sum(total), max(peak) FROM @counts
@@ -136,15 +169,12 @@ class PostgresTransaction(SqlTransaction):
         free = f"SELECT ctid FROM @counts WHERE {condition} FOR UPDATE SKIP LOCKED"
         self._run(f"DELETE FROM @counts WHERE ctid = ANY(ARRAY({free}))", parameters)
 
-    def take(self, shelf: StateTable, pane: int, group: str) -> list[StoredChunk]:
-        return list(self._run(f"DELETE FROM @{shelf} WHERE pane = ? AND slice = ? RETURNING *", (pane, group)))
-
     def claim_upkeep(self) -> bool:
         return bool(self._one("SELECT pg_try_advisory_xact_lock(?::integer, ?::integer)", LOCKS, self._number))
 
 
 def _lines(values: Sequence[Any]) -> str:
-    """An id that is an integer of over 64 bits comes as bytes."""
+    """Up to schema 2, an id that is an integer of over 64 bits came as bytes."""
     return json.dumps(values, separators=("\n", ":"), default=lambda digits: {"digits": digits.decode()})[1:-1]
 
 

@@ -1,19 +1,21 @@
 """The SQL that SQLite and PostgreSQL share. `@` stands before a table's name, and `?` for a parameter."""
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import chain
 from typing import Any, ClassVar
 
-from .store import Count, Fact, StateTable, StoredChunk, Transaction
+from .store import TAG_START, Count, Fact, PieceSize, Shelf, StateTable, StoredChunk, Transaction
 
 _MOST_PARAMETERS = 900  # older SQLites take 999
 _FURTHEST_KEY = 2**62
+_PIECE = "pane, slice, is_state, data"
 
 
 class SqlTransaction(Transaction):
     _counts_key: ClassVar[str]
     _greatest: ClassVar[str]  # the function
+    _number_column: ClassVar[str]  # of a piece
 
     @abstractmethod
     def _run(self, query: str, parameters: Sequence[Any] = ()) -> Any:
@@ -24,6 +26,9 @@ class SqlTransaction(Transaction):
 
     def _stored_name(self, name: Any) -> Any:
         return name
+
+    def _read_name(self, stored: Any) -> Any:
+        return stored
 
     def _one(self, query: str, *parameters: Any) -> Any:
         """The first value of the first row, or None."""
@@ -42,6 +47,10 @@ class SqlTransaction(Transaction):
             some = rows[start : start + 100]
             values = ",".join([marks(len(some[0]))] * len(some))
             self._run(f"INSERT INTO @{into} VALUES {values} {on_conflict}", [*chain.from_iterable(some)])
+
+    def savepoint(self) -> Callable[[], Any]:
+        self._run("SAVEPOINT start")
+        return lambda: self._run("ROLLBACK TO SAVEPOINT start")
 
     def facts(self, *names: str) -> list[Any]:
         found = dict(self._among("SELECT name, value FROM @facts WHERE name IN", names))
@@ -86,6 +95,10 @@ class SqlTransaction(Transaction):
         rows = self._among("SELECT value, pane FROM @seen WHERE kind = ? AND value IN", [*stored], kind)
         return {stored[value]: pane for value, pane in rows}
 
+    def all_uses(self, kind: str) -> dict[Any, int]:
+        rows = self._run("SELECT value, pane FROM @seen WHERE kind = ?", (kind,)).fetchall()
+        return {self._read_name(value): pane for value, pane in rows}
+
     def set_last_uses(self, kind: str, panes: Mapping[Any, int]) -> None:
         rows = [(kind, self._stored_name(name), pane) for name, pane in panes.items()]
         self._insert("seen", rows, "ON CONFLICT (kind, value) DO UPDATE SET pane = excluded.pane")
@@ -96,25 +109,42 @@ class SqlTransaction(Transaction):
     def drop_unused(self, kind: str, before: int) -> None:
         self._run("DELETE FROM @seen WHERE kind = ? AND pane < ?", (kind, before))
 
-    def append(self, shelf: StateTable, pieces: Sequence[StoredChunk]) -> None:
-        self._insert(shelf, pieces)
+    def entries_by_cell(self) -> list[tuple[str, int, int]]:
+        query = "SELECT cell, count(*), count(label_type) FROM @halves WHERE cell IS NOT NULL GROUP BY cell"
+        return [(self._read_name(cell), *counts) for cell, *counts in self._run(query).fetchall()]
 
-    def pieces(self, shelf: StateTable, first: float, last: float) -> list[StoredChunk]:
-        query = f"SELECT * FROM @{shelf} WHERE pane BETWEEN ? AND ?"
-        return list(self._run(query, (finite(first), finite(last))).fetchall())
+    def append(self, table: StateTable, pieces: Sequence[StoredChunk]) -> None:
+        self._insert(f"{table} ({_PIECE})", pieces)
 
-    def cell(self, shelf: StateTable, pane: int, group: str) -> list[StoredChunk]:
-        return list(self._run(f"SELECT * FROM @{shelf} WHERE pane = ? AND slice = ?", (pane, group)).fetchall())
+    def _on_shelf(self, columns: str, shelf: Shelf, first: float, last: float, ending: str = "") -> list[Any]:
+        is_own = f"(slice = ? OR slice < '{TAG_START}')" if shelf.has_old_pieces else "slice = ?"
+        query = f"SELECT {columns} FROM @{shelf.table} WHERE pane BETWEEN ? AND ? AND {is_own} {ending}"
+        return list(self._run(query, (finite(first), finite(last), shelf.tag)).fetchall())
 
-    def sizes(self, shelf: StateTable, pane: int, group: str) -> tuple[int, int, int]:
-        query = f"SELECT is_state, length(data) FROM @{shelf} WHERE pane = ? AND slice = ?"
-        pieces = self._run(query, (pane, group)).fetchall()
-        of_states = sum(size for is_state, size in pieces if is_state)
-        return len(pieces), sum(size for _, size in pieces) - of_states, of_states
+    def pieces(self, shelf: Shelf, first: float, last: float) -> list[StoredChunk]:
+        return self._on_shelf(_PIECE, shelf, first, last)
 
-    def cells_before(self, shelf: StateTable, pane: int, most: int) -> list[tuple[int, str]]:
-        query = f"SELECT DISTINCT pane, slice FROM @{shelf} WHERE pane < ? ORDER BY pane, slice LIMIT ?"
-        return list(self._run(query, (pane, most)).fetchall())
+    def sizes(self, shelf: Shelf, first: float, last: float) -> list[PieceSize]:
+        columns = f"{self._number_column}, slice, is_state, length(data)"
+        return [*map(PieceSize._make, self._on_shelf(columns, shelf, first, last))]
+
+    def numbered(self, table: StateTable, numbers: Sequence[int]) -> dict[int, StoredChunk]:
+        query = f"SELECT {self._number_column}, {_PIECE} FROM @{table} WHERE {self._number_column} IN"
+        return {row[0]: row[1:] for row in self._among(query, numbers)}
+
+    def delete(self, table: StateTable, numbers: Sequence[int]) -> None:
+        for start in range(0, len(numbers), _MOST_PARAMETERS):
+            some = numbers[start : start + _MOST_PARAMETERS]
+            self._run(f"DELETE FROM @{table} WHERE {self._number_column} IN {marks(len(some))}", some)
+
+    def first_pane(self, shelf: Shelf, first: float, last: float) -> int | None:
+        rows = self._on_shelf("pane", shelf, first, last, "ORDER BY pane LIMIT 1")
+        return rows[0][0] if rows else None
+
+    def last_old_pane(self, table: StateTable, most: float) -> int | None:
+        query = f"SELECT pane FROM @{table} WHERE pane <= ? AND slice < '{TAG_START}' ORDER BY pane DESC LIMIT 1"
+        pane: int | None = self._one(query, finite(most))
+        return pane
 
 
 def marks(count: int) -> str:

@@ -1,6 +1,7 @@
 """The SQLite file: opening it, taking turns at it, and its errors in plain words."""
 
 import errno
+import glob
 import os
 import sqlite3
 import time
@@ -79,16 +80,47 @@ class SqliteStore(Store):
         self.check_version(version)
         return version
 
-    def _create(self, facts: Mapping[str, Fact], defaults: bool) -> Any:
+    def create(
+        self, facts: Callable[[int], Mapping[str, Fact]], fill: Callable[[Transaction], None], *, defaults: bool
+    ) -> None:
+        """It is made under another name. What a killed process left of an earlier try is removed."""
+        # SQLite would replay the log of a deleted monitor into the new one.
+        if os.path.lexists(self.path) or os.path.exists(f"{self.path}-wal"):
+            raise self.exists_already()
+        first, prefix = facts(self.now()), f".{self.path.name}.copy-"
+        scratch = SqliteStore(self.path.with_name(prefix + os.urandom(8).hex()), False, self._clock)
+        self._remove_beside(prefix)
+        try:
+            with self._explained():
+                scratch._create(first, defaults, fill)
+            with open(scratch.path, "rb+") as file:
+                os.fsync(file.fileno())
+            if os.path.lexists(self.path):
+                raise self.exists_already()
+            scratch.path.rename(self.path)
+        finally:
+            self._remove_beside(scratch.path.name)
+
+    def _remove_beside(self, prefix: str) -> None:
+        for path in self.path.parent.glob(f"{glob.escape(prefix)}*"):
+            path.unlink(missing_ok=True)
+
+    def _create(
+        self, facts: Mapping[str, Fact], defaults: bool, fill: Callable[[Transaction], None] | None = None
+    ) -> Any:
         with closing(self._connect("mode=rwc")) as db:
-            _patiently(db, "PRAGMA journal_mode = WAL")
+            if fill is None:  # a large transaction would all pass through the log
+                _patiently(db, "PRAGMA journal_mode = WAL")
             _patiently(db, "BEGIN IMMEDIATE")
             if (found := self._stored_settings(db)) is not None:  # another process was quicker
                 return found
             run_each(db, f"PRAGMA application_id = {_APPLICATION}; PRAGMA user_version = {VERSION}")
             run_each(db, ";".join([FROM_VERSION_1, FROM_VERSION_2, FOR_DEFAULTS if defaults else ""]))
             db.executemany("INSERT INTO facts VALUES (?, ?)", facts.items())
+            if fill is not None:
+                fill(SqliteTransaction(db, Encounters(db), self.now()))
             _patiently(db, "COMMIT")
+            _patiently(db, "PRAGMA journal_mode = WAL")
         return facts["settings"]
 
     def _connect(self, options: str) -> sqlite3.Connection:

@@ -7,10 +7,10 @@ from functools import lru_cache
 from typing import Any
 
 from .sql import SqlTransaction, finite, marks
-from .store import LABELS, Columns, Count, Entry, Partners, Side, StateTable, StoredChunk
+from .store import LABELS, VERSION, Columns, Count, Entry, Partners, Side
 from .values import is_constant
 
-# A column with no type keeps 1 and "1" apart.
+# A column with no type keeps each value as it is given. Schema 3 has the tables of schema 2.
 FROM_VERSION_1 = """
 CREATE TABLE facts (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
 CREATE TABLE halves (id PRIMARY KEY, logged INTEGER, cell TEXT, pred, weight, label_type TEXT, label) WITHOUT ROWID;
@@ -60,7 +60,7 @@ class Encounters:
 class SqliteTransaction(SqlTransaction):
     """A writer has the file to itself, so it holds every entry."""
 
-    _counts_key, _greatest = "name, key", "max"
+    _counts_key, _greatest, _number_column = "name, key", "max", "rowid"
 
     def __init__(self, db: sqlite3.Connection, encounters: Encounters, now: int) -> None:
         self._db, self._encounters, self.now = db, encounters, now
@@ -100,26 +100,35 @@ class SqliteTransaction(SqlTransaction):
     def replace_entries(self, entries: Sequence[Entry]) -> None:
         self._db.executemany(f"REPLACE INTO halves VALUES {marks(len(Entry._fields))}", entries)
 
+    def insert_entries(self, entries: Sequence[Entry]) -> None:
+        self.replace_entries(entries)
+
+    def delete_entries(self, ids: Sequence[Any]) -> None:
+        self._db.executemany("DELETE FROM halves WHERE id = ?", zip(ids))
+
+    def entries_after(self, last: Any, most: int, *, only_odd_ids: bool = False) -> list[Entry]:
+        is_odd = "id >= '' AND (id >= x'' OR id NOT GLOB '*[^0-9-]*' OR (length(id) = 36 AND id GLOB '*[A-F]*'))"
+        query = f"SELECT * FROM halves WHERE id > ? AND +({is_odd if only_odd_ids else 'TRUE'}) ORDER BY id LIMIT ?"
+        return [*map(Entry._make, self._run(query, (-math.inf if last is None else last, most)))]
+
+    def upgrade_tables(self) -> None:
+        self._run(f"PRAGMA user_version = {VERSION}")
+
     def unlabelled(self, start: float, stop: int, *, hold: int | None = None) -> list[Entry]:
         query = "SELECT * FROM halves WHERE label_type IS NULL AND logged >= ? AND logged < ? ORDER BY logged LIMIT ?"
         return [*map(Entry._make, self._run(query, (finite(start), stop, -1 if hold is None else hold)))]
 
-    def sweep(self, cutoff: int, visits: int, *, spare_unlabelled: bool) -> list[tuple[int, bool, bool]]:
+    def sweep(self, cutoff: int, visits: int, *, spare_unlabelled: bool) -> list[tuple[int, str | None, bool]]:
         # A hand that goes round needs no index. Minus infinity is below every id, and the byte 255 is above.
         (start,) = self.facts("hand")
         start = -math.inf if start is None else start
         stop = self._one("SELECT id FROM halves WHERE id > ? ORDER BY id LIMIT 1 OFFSET ?", start, visits)
         old = "FROM halves WHERE id > ? AND id <= ? AND logged < ? AND (label_type IS NOT NULL OR NOT ?)"
         parameters = start, b"\xff" if stop is None else stop, cutoff, spare_unlabelled
-        if gone := self._run(f"SELECT logged, cell IS NOT NULL, label_type IS NOT NULL {old}", parameters).fetchall():
+        if gone := self._run(f"SELECT logged, cell, label_type IS NOT NULL {old}", parameters).fetchall():
             self._run(f"DELETE {old}", parameters)
         self.set_fact("hand", stop)
         return gone
-
-    def take(self, shelf: StateTable, pane: int, group: str) -> list[StoredChunk]:
-        pieces = self.cell(shelf, pane, group)
-        self._run(f"DELETE FROM {shelf} WHERE pane = ? AND slice = ?", (pane, group))
-        return pieces
 
     def claim_upkeep(self) -> bool:
         return True

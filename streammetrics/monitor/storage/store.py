@@ -1,7 +1,8 @@
 """What a monitor needs of a database: a few operations on whole batches, which know none of its rules.
 
 Times are microseconds since 1970. A *half* is a prediction or a label, and an *entry* holds the two of one id.
-A *cell* is one group in one pane, and is stored as *pieces*: states, and rows that are not yet in a state.
+A *block* is a run of panes with all their groups, and is stored under its first pane as *pieces*: states, and rows
+that are not yet in a state. A *shelf* has the blocks of one model and one kind of data.
 """
 
 import errno
@@ -15,15 +16,49 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 from ...errors import FormatError
 
-VERSION = 2  # of the schema
+VERSION = 3  # of the schema
+DEFAULT_MODEL = "default"
 PATIENCE = 60  # seconds to wait for other writers
 
 Answer = TypeVar("Answer")
 Columns = Sequence[Sequence[Any]]  # of integers, floats, strings and None
 Fact = str | bytes
 Count = tuple[float, float]  # a sum, and the greatest of some other numbers
-StateTable = Literal["pieces", "score_pieces"]  # of joined rows, and of the scores of all predictions
-StoredChunk = tuple[int, str, bool, bytes]  # pane, group, whether it is a state or rows, and the bytes
+StateTable = Literal["pieces", "score_pieces"]
+# The first two are states of a Window: of joined rows, and of the scores of all predictions. The rest are GroupCounts.
+Kind = Literal["rows", "scores", "traffic", "activity", "delays"]
+StoredChunk = tuple[int, str, bool, bytes]  # block, the shelf's tag, whether it is a state or rows, and the bytes
+TAG_START = "~"  # which sorts after any JSON
+
+
+def is_of_one_cell(tag: str) -> bool:
+    """Up to schema 2 a piece was of one pane and one group, whose JSON stood in place of the tag."""
+    return not tag.startswith(TAG_START)
+
+
+class Shelf(NamedTuple):
+    model: str
+    kind: Kind
+
+    @property
+    def table(self) -> StateTable:
+        return "score_pieces" if self.kind == "scores" else "pieces"
+
+    @property
+    def tag(self) -> str:
+        return f"{TAG_START}{self.kind} {self.model}"
+
+    @property
+    def has_old_pieces(self) -> bool:
+        """Whether the pieces of single cells in its table are its own."""
+        return self.model == DEFAULT_MODEL and self.kind in ("rows", "scores")
+
+
+class PieceSize(NamedTuple):
+    number: int
+    tag: str
+    is_state: bool
+    size: int
 
 
 class Side(NamedTuple):
@@ -67,6 +102,10 @@ class Transaction(ABC):
     now: int
 
     @abstractmethod
+    def savepoint(self) -> Callable[[], Any]:
+        """Return a function that undoes all that is done after this call."""
+
+    @abstractmethod
     def facts(self, *names: str) -> list[Any]:
         """None for those that are not set."""
 
@@ -94,14 +133,35 @@ class Transaction(ABC):
         """They must be held."""
 
     @abstractmethod
+    def insert_entries(self, entries: Sequence[Entry]) -> None: ...
+
+    @abstractmethod
+    def delete_entries(self, ids: Sequence[Any]) -> None: ...
+
+    @abstractmethod
+    def entries_after(self, last: Any, most: int, *, only_odd_ids: bool = False) -> list[Entry]:
+        """Return the next entries after the id `last`, or the first ones for None.
+
+        With `only_odd_ids`, those whose ids surely have their one spelling may be left out.
+        """
+
+    @abstractmethod
+    def entries_by_cell(self) -> list[tuple[str, int, int]]:
+        """Return each cell's text, with the number of its entries and of those that have a label."""
+
+    @abstractmethod
+    def upgrade_tables(self) -> None:
+        """Give the tables of schema 2 the present schema, and keep other writers out until the transaction ends."""
+
+    @abstractmethod
     def unlabelled(self, start: float, stop: int, *, hold: int | None = None) -> list[Entry]:
         """Entries with no label, logged from `start` until `stop`. With `hold`, at most so many, which are held."""
 
     @abstractmethod
-    def sweep(self, cutoff: int, visits: int, *, spare_unlabelled: bool) -> list[tuple[int, bool, bool]]:
+    def sweep(self, cutoff: int, visits: int, *, spare_unlabelled: bool) -> list[tuple[int, str | None, bool]]:
         """Visit the next so many entries, going round, and delete those logged before `cutoff`.
 
-        For each that was deleted: when it was logged, and whether it had a prediction and a label.
+        For each that was deleted: when it was logged, its cell, and whether it had a label.
         """
 
     @abstractmethod
@@ -121,7 +181,10 @@ class Transaction(ABC):
 
     @abstractmethod
     def last_uses(self, kind: str, names: Sequence[Any]) -> dict[Any, int]:
-        """Of those groups, panes or labels that are known, the last pane in which each is in use."""
+        """Of those groups or labels that are known, the last pane in which each is in use."""
+
+    @abstractmethod
+    def all_uses(self, kind: str) -> dict[Any, int]: ...
 
     @abstractmethod
     def set_last_uses(self, kind: str, panes: Mapping[Any, int]) -> None: ...
@@ -133,25 +196,28 @@ class Transaction(ABC):
     def drop_unused(self, kind: str, before: int) -> None: ...
 
     @abstractmethod
-    def append(self, shelf: StateTable, pieces: Sequence[StoredChunk]) -> None: ...
+    def append(self, table: StateTable, pieces: Sequence[StoredChunk]) -> None: ...
 
     @abstractmethod
-    def pieces(self, shelf: StateTable, first: float, last: float) -> list[StoredChunk]:
-        """Of the panes from `first` to `last`."""
+    def pieces(self, shelf: Shelf, first: float, last: float) -> list[StoredChunk]:
+        """Return those that are stored under the panes from `first` to `last`."""
 
     @abstractmethod
-    def cell(self, shelf: StateTable, pane: int, group: str) -> list[StoredChunk]: ...
+    def sizes(self, shelf: Shelf, first: float, last: float) -> list[PieceSize]: ...
 
     @abstractmethod
-    def take(self, shelf: StateTable, pane: int, group: str) -> list[StoredChunk]:
-        """Delete a cell, and give its pieces."""
+    def numbered(self, table: StateTable, numbers: Sequence[int]) -> dict[int, StoredChunk]: ...
 
     @abstractmethod
-    def sizes(self, shelf: StateTable, pane: int, group: str) -> tuple[int, int, int]:
-        """Of a cell: the number of its pieces, the bytes of its rows, and the bytes of its states."""
+    def delete(self, table: StateTable, numbers: Sequence[int]) -> None: ...
 
     @abstractmethod
-    def cells_before(self, shelf: StateTable, pane: int, most: int) -> list[tuple[int, str]]: ...
+    def first_pane(self, shelf: Shelf, first: float, last: float) -> int | None:
+        """Return the first of these panes under which a piece is stored."""
+
+    @abstractmethod
+    def last_old_pane(self, table: StateTable, most: float) -> int | None:
+        """Return the last pane, up to `most`, that has a piece of a single cell."""
 
     @abstractmethod
     def claim_upkeep(self) -> bool:
@@ -176,6 +242,17 @@ class Store(ABC):
 
         `defaults` says that a new one will be asked for its `unlabelled` entries.
         """
+
+    @abstractmethod
+    def create(
+        self, facts: Callable[[int], Mapping[str, Fact]], fill: Callable[[Transaction], None], *, defaults: bool
+    ) -> None:
+        """Make a monitor and `fill` it, or raise FileExistsError. Nobody sees it until it is whole."""
+
+    def exists_already(self) -> OSError:
+        return FileExistsError(
+            errno.EEXIST, "It exists already, and a copy never overwrites. Name a new one", self.place
+        )
 
     @abstractmethod
     def now(self) -> int: ...

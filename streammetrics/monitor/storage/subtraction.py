@@ -28,7 +28,7 @@ def without(spec: Spec, whole: Any, part: Any) -> Any:
             _require((state.counts >= 0).all() and (state.omitted_counts >= 0).all() and all(are_sound))
         elif isinstance(state, KeyedState):
             _require((state.omitted_by_leaf >= 0).all())
-    return _pruned(spec, left)
+    return pruned(spec, left)
 
 
 def _negated(state: Any) -> Any:
@@ -41,13 +41,13 @@ def _negated(state: Any) -> Any:
     return replace(state, parts=parts, counts=-state.counts, omitted_counts=-state.omitted_counts)
 
 
-def _pruned(spec: Any, state: Any) -> Any:
+def pruned(spec: Any, state: Any) -> Any:
     """Return the state without the members, labels and forms that no row is left in."""
     if isinstance(spec, CollectionSpec):
-        return MemberStates([*map(_pruned, spec.members, state.members)])
+        return MemberStates([*map(pruned, spec.members, state.members)])
     if not isinstance(spec, KeyedSpec):
         return spec.take(state, np.arange(len(state.counts)))
-    state = replace(state, members=_pruned(spec.template, state.members))
+    state = replace(state, members=pruned(spec.template, state.members))
     state = spec.only(state, np.flatnonzero(_has_rows(state.members)))
     return state if len(state.keys) else replace(state, schema={})
 

@@ -1,8 +1,10 @@
 """Reading the arguments of a log call, and checking one half of each row before the other is known."""
 
 import copy
+import datetime as dt
 import json
-import uuid
+import sys
+import time as clocks
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -21,40 +23,28 @@ from ...inputs.classes.classified import SCORE_COLUMNS
 from ...inputs.classes.labels import factorized
 from ...inputs.classes.portable import portable_column
 from ...inputs.keys.groups import ByKey, combined
-from ...inputs.keys.times import DAY, microseconds
+from ...inputs.keys.times import (
+    DAY,
+    dates_or_seconds,
+    duration_text,
+    lead_allowed,
+    look_like_dates,
+    microseconds,
+    zone_of_naive,
+)
 from ...inputs.keys.units import ByUnit
+from ...inputs.names import check_pandas
 from ...inputs.roles import Role
-from ...inputs.settings import InputOptions, is_label, scalar
+from ...inputs.settings import InputOptions
 from ...internal import spec_of
-from ..storage.store import LABELS, PREDICTIONS, Columns, Side
+from ..storage.cells import Cell
+from ..storage.store import DEFAULT_MODEL, LABELS, PREDICTIONS, Columns, Side
 from ..storage.values import Values, encoded, with_units
+from .ids import check_unicode, checked_ids
 from .scores import scores_of
 
 _PLAIN_READING = InputOptions({})
-
-
-class Cell(NamedTuple):
-    """What a prediction shares with many others. One column of text is quicker to store than three."""
-
-    pane: int
-    pred_type: str
-    group: str  # the key as JSON, which is an object where dimensions have names. With no GroupBy it is ""
-
-    def __str__(self) -> str:
-        return f"{self.pane}|{self.pred_type}|{self.group}"
-
-    @staticmethod
-    def parse(text: str) -> "Cell":
-        pane, pred_type, group = text.split("|", 2)
-        return Cell(int(pane), pred_type, group)
-
-
-def group_key_of(group: str) -> Any:
-    """With a list for a tuple."""
-    key = json.loads(group or "null")
-    if isinstance(key, dict):
-        return [*key.values()] if len(key) > 1 else next(iter(key.values()))
-    return key
+_FROM_ZERO: Schema = {"start of time=": "1970"}  # as in a simulation, where a number such as 20240615 is no date
 
 
 class LoggedRows(NamedTuple):
@@ -91,16 +81,22 @@ class LogCall:
         self._window, self._leaves, self.argument = window, list(spec_of(window).leaves), argument
         self._ranks = all(leaf.roles["y_true"] in (Role.GRADE, Role.IDS, Role.SEQUENCE) for leaf in self._leaves)
         self._ranks_ids = any(leaf.roles["y_true"] in (Role.IDS, Role.SEQUENCE) for leaf in self._leaves)
+        self._given = {"ids": ids, argument: given}
+        self._check_indexes()
         ids = to_lists(ids)
         single = not isinstance(ids, list | tuple | range)
-        self.ids = _checked_ids([ids] if single else list(ids))
+        self.ids = checked_ids([ids] if single else list(ids))
         self.size = len(self.ids)
         self.values = self._values(given, single)
-        _check_unicode(() if isinstance(self.values, list) else self.values.names or ())
+        check_unicode(() if isinstance(self.values, list) else self.values.names or ())
         self.weights: Array | None = None
         self.rows: list[Rows] = []  # of the last check
-        self._group_schema: Schema = {}
+        self._key_schema: Schema = {}  # of `by=` and `time=`
         self._sieve = RowFilter(Batch({}), (self.size,), _PLAIN_READING)
+
+    def _check_indexes(self, **more: Any) -> None:
+        if hasattr(pandas := sys.modules.get("pandas"), "Series"):
+            check_pandas(self._given | more, pandas)
 
     def _values(self, given: Any, single: bool) -> Values:
         values: Values
@@ -129,7 +125,11 @@ class LogCall:
     def _per_row(self, given: Any, argument: str) -> Column:
         return self._sieve.per_row(to_column(given, argument), argument)
 
-    def predictions(self, sample_weight: Any, time: Any, by: Any, unit: Any, now: int, known: Schema) -> LoggedRows:
+    def predictions(
+        self, sample_weight: Any, time: Any, by: Any, unit: Any, now: int, known: Schema, model: Any = None
+    ) -> LoggedRows:
+        model = checked_model(model)
+        self._check_indexes(sample_weight=sample_weight, time=time, by=by, unit=unit)
         weights: list[Any] = [1] * self.size
         if sample_weight is not None:
             self.weights = self._sieve.floats(self._per_row(sample_weight, "sample_weight"), "sample_weight")
@@ -139,7 +139,7 @@ class LogCall:
         type_, preds = encoded(self.values)
         if seeds is not None:
             type_, preds = with_units(type_, preds, seeds)
-        cells = np.array([str(Cell(pane, type_, group)) for pane, group in keys], object)[codes].tolist()
+        cells = np.array([str(Cell(pane, type_, group, model)) for pane, group in keys], object)[codes].tolist()
         scores = scores_of(self.values, self.weights, self._leaves[0].reading, schema)
         return LoggedRows(
             PREDICTIONS, self.ids, [cells, preds, weights, scores], [self], known, schema, time is not None
@@ -153,7 +153,7 @@ class LogCall:
     def detach(self) -> None:
         """Share no memory with the caller, so that a later check is of the same values."""
         self.values = copy.deepcopy(self.values) if isinstance(self.values, list) else self.values.changed(np.copy)
-        self.weights = None if self.weights is None else self.weights.copy()
+        self.weights, self._given = None if self.weights is None else self.weights.copy(), {}
 
     def _units(self, given: Any) -> list[int] | None:
         if "unit" not in spec_of(self._window).arguments:
@@ -161,28 +161,40 @@ class LogCall:
                 raise InputError("is given, but this monitor has no Jackknife. Leave it out.", "unit")
             return None
         if given is None:
-            given = np.array([name.decode() if type(name) is bytes else name for name in self.ids], object)
+            given = np.array(self.ids, object)
         router = ByUnit(Batch({"unit": given}))
         if (row := self._sieve.first(self._per_row(given, "unit").missing())) is not None:
             raise InputError("is missing. Give every row a unit, or leave unit= out to use the ids.", "unit", row)
         return [*router.keys(self._sieve)[0].tolist()]
 
-    def _times(self, given: Any, now: int) -> Array:
+    def _times(self, given: Any, now: int, known: Schema) -> Array:
         column = self._per_row(given, "time")
         if (row := self._sieve.first(column.missing())) is not None:
             raise InputError("is missing. Give every row a time, or leave time= out for now.", "time", row)
-        times = microseconds(column, self._sieve, "time")
-        if spec_of(self._window).keep is not None:
-            problem = "which is over a day ahead of the clock. Correct the time."
-            self._sieve.refuse(times > now + DAY, "time", column, problem)
+        zone = spec_of(self._window).tz
+        if zone is None and (clocks.timezone or clocks.altzone) and _has_naive_times(given, column):
+            raise InputError(
+                "has no time zone, and this host is not on UTC, so it could mean either. Give times with a zone, as "
+                "datetime.now(UTC) has, or seconds since 1970, or make the monitor's Window with tz=.",
+                "time",
+            )
+        times = microseconds(column, self._sieve, "time", zone_of_naive(given, zone))
+        if (keep := spec_of(self._window).keep) is not None:
+            lead = max(lead_allowed(keep), 1)
+            problem = f"which is over {duration_text(lead)} ahead of the clock. Correct the time or its zone."
+            self._sieve.refuse(times > now + lead, "time", column, problem)
+        if look_like_dates(column, times) and not _FROM_ZERO.items() <= known.items():
+            raise dates_or_seconds()
+        if times.min() < 365 * DAY:
+            self._key_schema |= _FROM_ZERO
         return times
 
     def _cells(self, time: Any, by: Any, now: int, known: Schema) -> tuple[Array, list[tuple[Any, ...]]]:
         """A code for each row, and for each code a pane and a group's key as JSON."""
         if time is None:
-            codes, groups = self._groups(by, known)
-            return codes, [(now // spec_of(self._window).step, group) for group in groups]
-        codes, panes = factorized(self._times(time, now) // spec_of(self._window).step)
+            (codes, groups), pane = self._groups(by, known), spec_of(self._window).pane_of(now)
+            return codes, [(pane, group) for group in groups]
+        codes, panes = factorized(spec_of(self._window).panes.of(self._times(time, now, known)))
         return combined([(codes, panes.tolist()), self._groups(by, known)])
 
     def _groups(self, given: Any, known: Schema) -> tuple[Array, list[str]]:
@@ -196,7 +208,7 @@ class LogCall:
         (codes, keys), names = router.keys(self._sieve), router.dimensions
         if router.may_be_a_column and SHAPE not in known:
             raise router.column_or_key()
-        self._group_schema = key_schema(keys) | names_schema(names)
+        self._key_schema |= key_schema(keys) | names_schema(names)
         named = (dict(zip(names, key if len(names) > 1 else [key], strict=True)) for key in keys)
         return codes, [*map(json.dumps, named if names else keys)]
 
@@ -219,7 +231,7 @@ class LogCall:
                 if rows[0].size > self.size:
                     raise InputError("has several rows for each id. Give each row an id.", self.argument)
                 self.rows = rows
-                return schema_of(rows, merge_schemas(known, self._group_schema))
+                return schema_of(rows, merge_schemas(known, self._key_schema))
             except InputError as error:
                 errors.append(error)
             except Conflict as conflict:
@@ -261,31 +273,31 @@ class LogCall:
             yield values, _filled((self.size, width), 1 / width)
 
 
+def _has_naive_times(given: Any, column: Column) -> bool:
+    """Whether some time of day has no zone. A date has none, and means the same day anywhere."""
+
+    def is_time_of_day(dtype: Any) -> bool:
+        return dtype.kind == "M" and np.datetime_data(dtype)[0] not in ("Y", "M", "W", "D")
+
+    if column.names is None:
+        return is_time_of_day(column.values.dtype) and zone_of_naive(given, dt.UTC) is not None
+    return any(
+        name.tzinfo is None
+        if isinstance(name, dt.datetime)
+        else isinstance(name, np.datetime64) and is_time_of_day(name.dtype)
+        for name in column.names
+    )
+
+
 def _filled(shape: tuple[int, ...], value: Any) -> Column:
     return Column(np.zeros(shape, np.int64), [value]) if type(value) is str else Column(np.full(shape, value))
 
 
-def _checked_ids(ids: list[Any]) -> list[Any]:
-    types = set(map(type, ids))
-    if types == {int} and is_label(min(ids)) and is_label(max(ids)):
-        return ids
-    _check_unicode(ids)
-    if types <= {str}:
-        return ids
-    return [_checked_id(value, row) for row, value in enumerate(ids)]
-
-
-def _check_unicode(names: Sequence[Any]) -> None:
-    try:
-        "".join(names).encode()
-    except (TypeError, UnicodeEncodeError):  # some are not text, or some text is not sound
-        for name in names:
-            if isinstance(name, str) and name.encode(errors="replace").decode() != name:
-                raise InputError(f"{name!r} is not valid Unicode, so it cannot be stored. Mend it.") from None
-
-
-def _checked_id(value: Any, row: int) -> Any:
-    name = str(value) if isinstance(value, uuid.UUID) else scalar(value)
-    if type(name) not in (int, str):
-        raise InputError(f"is {value!r}, but an id must be an integer or a string.", "ids", row)
-    return name if is_label(name) else str(name).encode()  # SQLite's integers have 64 bits
+def checked_model(model: Any) -> str:
+    if model is None:
+        return DEFAULT_MODEL
+    if not (isinstance(model, str) and model.isprintable() and 0 < len(model) <= 200):
+        raise InputError(
+            f'is {model!r}. Name the call\'s one model in up to 200 printable characters, as "v2".', "model"
+        )
+    return str.__str__(model)

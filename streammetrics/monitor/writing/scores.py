@@ -9,7 +9,6 @@ from ...compose.window import Window
 from ...inputs.arrays.column import Array
 from ...inputs.batch import Schema
 from ...inputs.classes.classified import SCORE_COLUMNS
-from ...inputs.keys.times import duration_text
 from ...inputs.settings import InputOptions
 from ...internal import spec_of
 from ...metrics.distribution import Distribution
@@ -18,10 +17,9 @@ from ..storage.values import Values
 SCORE_TYPE = "f8"
 
 
-def scores_template(window: Window) -> Window:
-    inner = GroupBy(Distribution()) if "by" in spec_of(window).arguments else Distribution()
-    keep = None if (kept := spec_of(window).keep) is None else duration_text(kept)
-    return Window(inner, duration_text(spec_of(window).size), step=duration_text(spec_of(window).step), keep=keep)
+def scores_template(window: Window) -> GroupBy | Distribution:
+    """Return what each pane keeps of the scores."""
+    return GroupBy(Distribution()) if "by" in spec_of(window).arguments else Distribution()
 
 
 def scores_of(values: Values, weights: Array | None, reading: InputOptions, schema: Schema) -> list[Any]:

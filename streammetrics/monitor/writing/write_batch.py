@@ -1,31 +1,50 @@
-"""What one transaction makes of a batch of halves: counts, and pieces for the cells of their rows."""
+"""What one transaction makes of a batch of halves: counts, and pieces for the blocks of their rows."""
 
-from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...compose.window import Window
 from ...errors import InputError
+from ...inputs.arrays.column import Column
 from ...inputs.batch import Rows, Schema
 from ...inputs.classes.classified import SCORE_COLUMNS
 from ...inputs.classes.labels import LABEL_TYPE
 from ...inputs.keys.times import SECOND
 from ...internal import spec_of
 from ..storage import ledger as names
-from ..storage.ledger import MAX_MEMBERS, Ledger
-from ..storage.pairs import Pairs, in_batches, read
-from ..storage.store import PREDICTIONS, Columns, StateTable, StoredChunk
-from .join import Join, pairs_of, picked, places_by
-from .logged_rows import Cell, LoggedRows, schema_of
+from ..storage.cells import Cell, parse_cell
+from ..storage.dimensions import with_earlier_groups
+from ..storage.group_counts import counts_bytes, counts_of
+from ..storage.ledger import Ledger, of_model
+from ..storage.pairs import Pairs, in_batches, omitted_cells, read
+from ..storage.store import PREDICTIONS, Columns, Kind, Shelf, StoredChunk
+from ..storage.values import PLAIN, decoded
+from .join import Join, paired, pairs_of
+from .logged_rows import LoggedRows, schema_of
 from .scores import SCORE_TYPE
+
+_PREDICTIONS, _LABELS, _OMITTED, _LAST_LABEL = range(4)  # the numbers of a GroupCounts
+
+
+class Accepted(NamedTuple):
+    """Pairs whose halves fit together."""
+
+    pairs: Pairs
+    rows: dict[int, int]  # by pane, those that the template counts
+    omitted: Counter[tuple[int, str]]  # by pane and group
 
 
 class WriteBatch:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger, self._window, self._agreed = ledger, ledger.rules.window, ledger.agreed
-        self.pieces: dict[StateTable, list[StoredChunk]] = {"pieces": [], "score_pieces": []}
+        self._slot = ledger.now // ledger.rules.slot
+        self._counts: dict[Shelf, dict[tuple[int, str], list[int]]] = defaultdict(lambda: defaultdict(lambda: [0] * 4))
+        self.pieces: list[tuple[Shelf, int, bytes]] = []  # each with its block
         self.defaults = 0  # that `add_defaults` found to be due
 
     def add(self, halves: LoggedRows, later_cells: Collection[str] = ()) -> None:
@@ -38,104 +57,177 @@ class WriteBatch:
         join = Join(self._ledger)
         new = join.add(halves)
         if halves.side == PREDICTIONS:
-            cells = {Cell.parse(text): places for text, places in places_by(new[0]).items()}
-            self._expect([*cells, *map(Cell.parse, later_cells)], schema)
+            cells = {parse_cell(text): count for text, count in Counter(new[0]).items()}
+            self._expect([*cells, *map(parse_cell, later_cells)], schema)
             self._add_predictions(cells, new)
-        self._add_pairs(join)
+        self.add_pairs(join)
 
     def add_defaults(self, most: int) -> None:
         """Store the default label of some predictions that are due. Until then, each reader applies it."""
         join = Join(self._ledger)
         join.add_defaults(self._ledger.rules.cutoff(self._ledger.clock.steady), most)
         self.defaults = len(join.defaulted)
-        self._add_pairs(join)
+        self.add_pairs(join)
 
     def _expect(self, cells: Sequence[Cell], schema: Schema) -> None:
-        """Refuse predictions that the default label does not fit, or that are more than a Window can hold."""
+        """Refuse predictions that the default label does not fit, or that are more than a monitor can hold."""
         if not cells:
             return
-        window, panes, default = self._window, {cell.pane for cell in cells}, self._ledger.rules.default_call
-        if schema != self._agreed.form and default is not None:
+        agreed, default = self._agreed, self._ledger.rules.default_call
+        if schema != agreed.form and default is not None:
             try:
                 default.check(schema)
             except InputError as error:
                 raise InputError(f"These predictions do not fit the monitor's default_label: {error}") from None
-        self._agreed.form = schema  # the model sets the form, so that a stray label cannot
-        if "by" in spec_of(window).arguments:
-            self._ledger.admit("groups", {cell.group for cell in cells}, max(panes))
-        if (keep := spec_of(window).keep) is None or keep > MAX_MEMBERS * spec_of(window).step:
-            self._ledger.admit("panes", panes, max(panes))
+        if agreed.copied_groups:
+            schema, agreed.copied_groups = with_earlier_groups(schema, agreed.copied_groups), {}
+        agreed.form = schema  # the model sets the form, so that a stray label cannot
+        self._ledger.admit_models(dict.fromkeys(cell.model for cell in cells))
+        if "by" in spec_of(self._window).arguments:
+            self._ledger.admit("groups", {cell.group for cell in cells}, max(cell.pane for cell in cells))
 
-    def _add_predictions(self, cells: dict[Cell, list[int]], columns: Columns) -> None:
-        ledger, (_, _, weights, scores) = self._ledger, columns
-        ledger.count(names.ALL_PREDICTIONS, 0, len(scores), ledger.now)
-        all_scored = None not in scores
-        for (pane, _, group), places in cells.items():
-            ledger.count(names.PREDICTED, pane, len(places))
-            if scored := places if all_scored else [at for at in places if scores[at] is not None]:
-                own_scores, own_weights = picked(scored, [scores, weights])
-                ledger.count(names.ROWS["score_pieces"], pane, len(scored))
-                self._shelve("score_pieces", Pairs(pane, group, SCORE_TYPE, "", own_scores, (), own_weights))
+    def _add_predictions(self, cells: dict[Cell, int], columns: Columns) -> None:
+        ledger, (texts, _, weights, scores) = self._ledger, columns
+        for (pane, _, group, model), count in cells.items():
+            ledger.count(of_model(model, names.ALL_PREDICTIONS), 0, count, ledger.now)
+            ledger.count(of_model(model, names.PREDICTED), pane, count)
+            self.count_traffic(model, pane, group, count, 0)
+            self._counts_of(model, "activity")[self._slot, group][_PREDICTIONS] += count
+        for pairs in paired([texts, scores, weights, [""] * len(texts), scores, scores]) if cells else ():
+            pairs = pairs._replace(pred_type=SCORE_TYPE, labels=(), logged=())
+            if None in pairs.preds:
+                pairs = pairs.taken([at for at, score in enumerate(pairs.preds) if score is not None])
+            for pane, count in Counter(pairs.panes).items():
+                ledger.count(of_model(pairs.model, names.ROWS["scores"]), pane, count)
+            if pairs.size:
+                self._shelve("scores", pairs)
 
-    def _add_pairs(self, join: Join) -> None:
+    def _counts_of(self, model: str, kind: Kind) -> dict[tuple[int, str], list[int]]:
+        return self._counts[model, kind]  # type: ignore[index]
+
+    def count_traffic(self, model: str, pane: int, group: str, predictions: int, labelled: int) -> None:
+        counts = self._counts_of(model, "traffic")[pane, group]
+        counts[_PREDICTIONS] += predictions
+        counts[_LABELS] += labelled
+
+    def add_pairs(self, join: Join) -> None:
         ledger = self._ledger
-        met, defaulted = self._store(join.met), self._store(pairs_of(join.defaulted))
+        met = self._store(join.met + pairs_of(join.completed), is_news=True)
+        defaulted = self._store(pairs_of(join.defaulted), is_news=True)
         self._store(pairs_of(join.withdrawn), withdrawn=True)
         self._store(pairs_of(join.corrected))
         for pairs in met:
-            total, longest = ledger.now * len(pairs.logged) - sum(pairs.logged), ledger.now - min(pairs.logged)
-            ledger.count(names.DELAY, pairs.pane, max(total, 0) / SECOND, longest / SECOND)
+            self._count_arrivals(pairs)
         for pairs in defaulted:
-            ledger.count(names.BY_DEFAULT, pairs.pane, len(pairs.preds))
-            ledger.count("defaulted", 0, len(pairs.preds))
-        if (met or defaulted) and spec_of(self._window).keep is not None:
-            first = ledger.rules.first_pane(ledger.transaction.last_key(names.ROWS["pieces"], ledger.last_pane))
-            late = sum(len(pairs.preds) for pairs in met + defaulted if pairs.pane < first)
-            ledger.count(names.EXPIRED_UNSEEN, 0, late, ledger.now)
+            ledger.count("defaulted", 0, pairs.size)
+            for pane, count in Counter(pairs.panes).items():
+                ledger.count(of_model(pairs.model, names.BY_DEFAULT), pane, count)
+        for pairs in met + defaulted if spec_of(self._window).keep is not None else ():
+            first = ledger.first_kept(Shelf(pairs.model, "rows"), ledger.last_pane)
+            if min(pairs.panes) < first:
+                late = sum(pane < first for pane in pairs.panes)
+                ledger.count(of_model(pairs.model, names.EXPIRED_UNSEEN), 0, late, ledger.now)
 
-    def _store(self, matches: list[Pairs], *, withdrawn: bool = False) -> list[Pairs]:
-        """Store those rows whose halves fit together, and give them. Rows that are withdrawn count backwards."""
+    def _count_arrivals(self, pairs: Pairs) -> None:
+        """Note when logged labels came, how long they took, and which values they had."""
+        ledger, delay_name = self._ledger, of_model(pairs.model, names.DELAY)
+        activity, delays = self._counts_of(pairs.model, "activity"), self._counts_of(pairs.model, "delays")
+        for (pane, group, logged), count in Counter(zip(pairs.panes, pairs.groups, pairs.logged, strict=True)).items():
+            seconds = max(ledger.now - logged, 0) / SECOND
+            ledger.count(delay_name, pane, count * seconds, seconds)
+            delays[int(4 * math.log2(1 + seconds)), group][_LABELS] += count
+            arrived = activity[self._slot, group]
+            arrived[_LABELS], arrived[_LAST_LABEL] = arrived[_LABELS] + count, ledger.now
+        for label, count in _label_counts(pairs):
+            ledger.count(of_model(pairs.model, names.LABEL_VALUES), ledger.place_of_label(label), count, ledger.now)
+
+    def _store(self, matches: list[Pairs], *, withdrawn: bool = False, is_news: bool = False) -> list[Pairs]:
+        """Store those rows whose halves fit together, and return them. Rows that are withdrawn count backwards."""
         ledger, sign = self._ledger, -1 if withdrawn else 1
-        accepted, rows = sorted_out(partial(self._accept, withdrawn), matches)
-        for pairs in accepted:
-            ledger.count(names.LABELLED, pairs.pane, sign * len(pairs.preds))
-            self._shelve("pieces", pairs, withdrawn)
-        for pane, count in rows.items():
-            ledger.count(names.ROWS["pieces"], pane, sign * count)
-        matched, joined = (sum(len(pairs.preds) for pairs in many) for many in (matches, accepted))
+        accepted = sorted_out(self._window, partial(self._accept, withdrawn), matches)
+        for pairs, rows, omitted in accepted:
+            labelled, model = of_model(pairs.model, names.LABELLED), pairs.model
+            for (pane, group), count in Counter(zip(pairs.panes, pairs.groups, strict=True)).items():
+                ledger.count(labelled, pane, sign * count)
+                self.count_traffic(model, pane, group, 0, sign * count)
+            for pane, count in rows.items():
+                ledger.count(of_model(model, names.ROWS["rows"]), pane, sign * count)
+            for (pane, group), count in omitted.items():
+                self._count_omitted(model, pane, group, sign * count, is_news)
+            self._shelve("rows", pairs, withdrawn)
+        stored = [one.pairs for one in accepted]
+        matched, joined = (sum(pairs.size for pairs in many) for many in (matches, stored))
         ledger.count("joined", 0, sign * joined)
         ledger.count("refused", 0, sign * (matched - joined))
-        return accepted
+        if matched > joined:
+            for cell, count in (_by_cell(matches) - _by_cell(stored)).items():
+                self._count_omitted(*cell, sign * count, is_news)
+        return stored
 
-    def _accept(self, withdrawn: bool, matches: list[Pairs]) -> list[Rows]:
-        rows = read(self._window, matches, grouped=False)
+    def _count_omitted(self, model: str, pane: int, group: str, count: int, is_news: bool) -> None:
+        self._ledger.count(of_model(model, names.OMITTED), pane, count)
+        self._counts_of(model, "traffic")[pane, group][_OMITTED] += count
+        if is_news:
+            self._counts_of(model, "activity")[self._slot, group][_OMITTED] += count
+
+    def _accept(self, withdrawn: bool, pairs: Pairs) -> list[Rows]:
+        rows = read(self._window, pairs, grouped=False)
         schema, kept = schema_of(rows, self._agreed.form), [part for part in rows if part.size]
         discovering = [part for part in kept if LABEL_TYPE in part.schema and SCORE_COLUMNS not in part.schema]
         if labels := {label for part in discovering for label in _labels(part)}:
-            self._ledger.admit("labels", labels, max(pairs.pane for pairs in matches), only_ask=withdrawn)
+            self._ledger.admit("labels", labels, max(pairs.panes), only_ask=withdrawn)
         self._agreed.form = schema
         self._agreed.has_rows |= bool(kept)
         return rows
 
-    def _shelve(self, shelf: StateTable, pairs: Pairs, withdrawn: bool = False) -> None:
-        self.pieces[shelf].append(pairs.piece(withdrawn=withdrawn))
-        self._ledger.touch(shelf, pairs.pane)
+    def _shelve(self, kind: Kind, pairs: Pairs, withdrawn: bool = False) -> None:
+        shelf = Shelf(pairs.model, kind)
+        for block, own in pairs.by_block(self._ledger.rules.block).items():
+            self.pieces.append((shelf, block, own.to_bytes(withdrawn=withdrawn)))
+            self._ledger.touch(shelf, block)
 
     def save(self) -> None:
-        for shelf, pieces in self.pieces.items():
-            self._ledger.transaction.append(shelf, pieces)
+        for key, counts in self._counts.items():
+            shelf, blocks = Shelf(*key), defaultdict[int, dict[tuple[int, str], list[int]]](dict)
+            for cell, own in counts.items():
+                blocks[self._ledger.rules.block_of(cell[0]) if shelf.kind == "traffic" else 0][cell] = own
+            self.pieces += [(shelf, block, counts_bytes(counts_of(own))) for block, own in blocks.items()]
+        tables = defaultdict[Any, list[StoredChunk]](list)
+        for shelf, block, data in self.pieces:
+            tables[shelf.table].append((block, shelf.tag, False, data))
+        for table, pieces in tables.items():
+            self._ledger.transaction.append(table, pieces)
         self._ledger.save()
 
 
-def sorted_out(accept: Callable[[list[Pairs]], list[Rows]], matches: list[Pairs]) -> tuple[list[Pairs], Counter[int]]:
-    """The pairs that `accept` does not refuse, and by pane how many of them the template counts."""
-    accepted, counted = list[Pairs](), Counter[int]()
-    for batch, rows in in_batches(lambda batch: (batch, accept(batch)), matches, skip=True):
-        accepted += batch
+def sorted_out(window: Window, accept: Callable[[Pairs], list[Rows]], matches: list[Pairs]) -> list[Accepted]:
+    """Return the pairs that `accept` does not refuse."""
+    accepted = []
+    for pairs, rows in in_batches(lambda pairs: (pairs, accept(pairs)), matches, skip=True):
+        counted = {}
         if (fullest := max(rows, key=lambda part: part.size)).size:
             codes, panes = fullest.route[0]
-            counted.update(dict(zip(panes, np.bincount(codes, minlength=len(panes)).tolist(), strict=True)))
-    return accepted, counted
+            counted = dict(zip(panes, np.bincount(codes, minlength=len(panes)).tolist(), strict=True))
+        accepted.append(Accepted(pairs, counted, omitted_cells(window, pairs, rows)))
+    return accepted
+
+
+def _by_cell(many: list[Pairs]) -> Counter[tuple[str, int, str]]:
+    return Counter((pairs.model, *cell) for pairs in many for cell in zip(pairs.panes, pairs.groups, strict=True))
+
+
+def _label_counts(pairs: Pairs) -> Iterator[tuple[Any, int]]:
+    """Give each label with its number of rows. All but a few integers or strings are given as None."""
+    counts = Counter(pairs.labels)
+    labels: Any = [*counts]
+    if len(labels) > names.MOST_LABEL_VALUES or " " in pairs.label_type:
+        yield None, pairs.size
+        return
+    if pairs.label_type != PLAIN:
+        values = decoded(pairs.label_type, labels)
+        labels = values.floats().tolist() if isinstance(values, Column) else [None] * len(labels)
+    for label, count in zip(labels, counts.values(), strict=True):
+        yield (int(label) if label.is_integer() else None) if type(label) is float else label, count
 
 
 def _labels(rows: Rows) -> Sequence[Any]:

@@ -3,38 +3,34 @@
 There is no process for upkeep. Each writer does some, at more than the rate at which its calls make work.
 """
 
-import random
-from collections import Counter
-from collections.abc import Callable, Sequence
+import json
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
+from ...errors import FormatError
 from ...inputs.batch import Schema
-from ...internal import spec_of
 from ..settings import Settings
 from ..storage import ledger as names
 from ..storage.ledger import Ledger, Overtaken
-from ..storage.states import folded, remains_of, state_bytes
-from ..storage.store import PREDICTIONS, Answer, StateTable, Store, StoredChunk, Transaction
+from ..storage.store import PREDICTIONS, VERSION, Answer, Shelf, Store
+from .compaction import Compactor
 from .join import forget
 from .logged_rows import LoggedRows
+from .upgrade import upgrade
 from .write_batch import WriteBatch
 
 WHOLE_CALL = 5000  # a call of up to so many rows is one transaction
 _ROWS_A_TURN = 2000  # of a longer call
 _ROWS_BETWEEN_UPKEEP = WHOLE_CALL  # a round of upkeep sees to twice as many
-_CELLS_A_TURN = 200  # that are evicted
-_ROOM = 1 << 15  # bytes of rows that any cell may hold. Beyond that, as many as its state takes
-_PIECE_OVERHEAD = 64
-_CHANCE = random.SystemRandom()  # the same in no two forked processes
 
 
 class MonitorWriter:
     def __init__(self, store: Store, rules: Settings) -> None:
-        self._store, self._rules = store, rules
+        self._store, self._rules, self._compactor = store, rules, Compactor(store, rules)
         self.schema: Schema | None = None  # as it last was: a guess, which each transaction confirms
         self._credit = 0  # rows that upkeep has been done for in advance, since a process may end at any time
-        self._new_pieces = 0  # since the last round
+        self._models: set[str] = set()  # that have had rows since the last round
 
     def write(self, halves: LoggedRows) -> None:
         size = len(halves.ids)
@@ -48,13 +44,17 @@ class MonitorWriter:
             if turn < size:  # the first turn has confirmed the check of them all
                 halves, later_cells = halves._replace(calls=(), checked_against=None), set()
             self._credit -= len(part.ids)
-            with suppress(OSError):  # the rows are stored, and a fault that lasts will show in the next call
+            try:
                 self._keep_up(posting)
+            except (OSError, FormatError) as error:  # the rows are stored, so the call has not failed
+                self._record_failure(error)
 
     def _transact(self, work: Callable[[Ledger], Answer]) -> Answer:
         while True:
             with suppress(Overtaken), self._store.writing() as transaction:
-                return work(Ledger(transaction, self._rules))
+                if (ledger := Ledger(transaction, self._rules)).agreed.version == VERSION:
+                    return work(ledger)
+                upgrade(ledger)
 
     def _post(self, work: Callable[[WriteBatch], None]) -> WriteBatch:
         def post(ledger: Ledger) -> WriteBatch:
@@ -66,96 +66,62 @@ class MonitorWriter:
             self.schema = ledger.agreed.form
             return posting
 
-        return self._transact(post)
+        posting = self._transact(post)
+        self._models.update(shelf.model for shelf, _, _ in posting.pieces)
+        return posting
 
     def _keep_up(self, posting: WriteBatch) -> None:
-        self._fold_full_cells(posting)
+        self._compactor.fold_full_blocks(posting.pieces)
         if self._credit >= 0:
             return
         if self._rules.default is not None:
             self._store_defaults()
-        if (old := self._transact(self._sweep)) is not None:
-            self._credit, self._new_pieces = max(self._credit + _ROWS_BETWEEN_UPKEEP, 0), 0
-            for shelf, cells in old.items():
-                for start in range(0, len(cells), _CELLS_A_TURN):
-                    self._evict(shelf, cells[start : start + _CELLS_A_TURN])
+        if (swept := self._transact(self._sweep)) is None:
+            return
+        self._credit = max(self._credit + _ROWS_BETWEEN_UPKEEP, 0)
+        firsts, has_failed = swept
+        self._compactor.tidy(firsts)
+        self._models = set()
+        if has_failed:
+            with self._store.writing() as transaction:
+                transaction.set_fact(names.UPKEEP, "")
+
+    def _record_failure(self, error: Exception) -> None:
+        """Store it where every reader sees it. If even that fails, the next call will fail too, and say why."""
+        with suppress(OSError, FormatError), self._store.writing() as transaction:
+            failures, since, _ = names.upkeep_failures(transaction) or (0, transaction.now, "")
+            cause = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
+            transaction.set_fact(names.UPKEEP, json.dumps([failures + 1, since, cause]))
 
     def _store_defaults(self) -> None:
         for _ in range(0, 2 * _ROWS_BETWEEN_UPKEEP, _ROWS_A_TURN):
             self._store.give_way()
             posting = self._post(partial(WriteBatch.add_defaults, most=_ROWS_A_TURN))
-            self._fold_full_cells(posting)
+            self._compactor.fold_full_blocks(posting.pieces)
             if posting.defaults < _ROWS_A_TURN:
                 return
 
-    def _sweep(self, ledger: Ledger) -> dict[StateTable, list[tuple[int, str]]] | None:
-        """Delete what is old by the settled clock, and give some cells that are. None if another writer is at it."""
+    def _sweep(self, ledger: Ledger) -> tuple[dict[Shelf, int], bool] | None:
+        """Delete what is old by the settled clock. Return None if another writer is at it.
+
+        Otherwise return the first block to keep of some shelves, and whether the round before failed.
+        """
         transaction, rules, settled = ledger.transaction, self._rules, ledger.clock.settled
         if not transaction.claim_upkeep():
             return None
-        visits, cells = 2 * _ROWS_BETWEEN_UPKEEP, 2 * self._new_pieces + _CELLS_A_TURN
+        visits = 2 * _ROWS_BETWEEN_UPKEEP
         for gone in transaction.sweep(rules.cutoff(settled), visits, spare_unlabelled=rules.default is not None):
             forget(ledger, *gone)
-        firsts: dict[StateTable, int] = {}
-        for shelf in rules.windows if spec_of(rules.window).keep is not None else ():
-            if (newest := transaction.last_key(names.ROWS[shelf], rules.last_pane(settled))) is not None:
-                firsts[shelf] = int(rules.first_pane(newest))
-        if "pieces" in firsts:
-            ledger.forget_names(firsts["pieces"])
+        shelves = [Shelf(model, kind) for model in sorted(self._models.copy()) for kind in rules.windows]
+        kept = {shelf: ledger.first_kept(shelf, rules.last_pane(settled)) for shelf in shelves}
+        firsts = {shelf: int(first) for shelf, first in kept.items() if first > -float("inf")}
+        if of_rows := [first for shelf, first in firsts.items() if shelf.kind == "rows"]:
+            ledger.forget_names(min(of_rows))
         ledger.save()
         transaction.drop_counts([*names.WAITING.values()], rules.cutoff(settled) // rules.tick, only_zeros=True)
-        for shelf, first in firsts.items():
-            transaction.drop_counts(names.BY_PANE[shelf], first)
-        return {shelf: transaction.cells_before(shelf, first, cells) for shelf, first in firsts.items()}
-
-    # States are worked out between transactions, so that other writers need not wait for them.
-
-    def _evict(self, shelf: StateTable, cells: Sequence[tuple[int, str]]) -> None:
-        """Of cells past `keep`, leave only what a Window remembers."""
-        window, fact = self._rules.windows[shelf], names.EXPIRED[shelf]
-        pieces, (earlier,) = self._store.read(
-            lambda transaction: (_with_state(transaction, shelf, cells), transaction.facts(fact))
-        )
-        remains = state_bytes(window, remains_of(window, pieces, earlier))
-        with suppress(Overtaken), self._store.writing() as transaction:
-            _take_out(transaction, shelf, cells, pieces)
-            if transaction.facts(fact) != [earlier]:
-                raise Overtaken
-            transaction.set_fact(fact, remains)
-
-    def _fold_full_cells(self, posting: WriteBatch) -> None:
-        """A cell is looked at by chance, about twice for each `_ROOM` that it gains. So no count of it is needed."""
-        for shelf, pieces in posting.pieces.items():
-            self._new_pieces += len(pieces)
-            for pane, group, _, data in pieces:
-                if _CHANCE.random() * _ROOM < 2 * (len(data) + _PIECE_OVERHEAD):
-                    self._fold(shelf, pane, group)
-
-    def _fold(self, shelf: StateTable, pane: int, group: str) -> None:
-        def if_full(transaction: Transaction) -> list[StoredChunk]:
-            count, of_rows, of_states = transaction.sizes(shelf, pane, group)
-            is_full = of_rows + count * _PIECE_OVERHEAD > max(_ROOM, of_states)
-            return transaction.cell(shelf, pane, group) if is_full else []
-
-        window = self._rules.windows[shelf]
-        if (pieces := self._store.read(if_full)) and (state := folded(window, pieces)) is not None:
-            data = state_bytes(window, state)
-            with suppress(Overtaken), self._store.writing() as transaction:
-                _take_out(transaction, shelf, [(pane, group)], pieces)
-                transaction.append(shelf, [(pane, group, True, data)])
-
-
-def _with_state(transaction: Transaction, shelf: StateTable, cells: Sequence[tuple[int, str]]) -> list[StoredChunk]:
-    return [piece for cell in cells for piece in transaction.cell(shelf, *cell)]
-
-
-def _take_out(
-    transaction: Transaction, shelf: StateTable, cells: Sequence[tuple[int, str]], pieces: list[StoredChunk]
-) -> None:
-    """Delete pieces that were read from some cells earlier, and leave those that have come since."""
-    if not transaction.claim_upkeep():
-        raise Overtaken
-    found = Counter(piece for cell in cells for piece in transaction.take(shelf, *cell))
-    if Counter(pieces) - found:
-        raise Overtaken
-    transaction.append(shelf, [*(found - Counter(pieces)).elements()])
+        transaction.drop_counts(names.BY_SLOT, rules.first_slot(settled))
+        blocks = {shelf: rules.block_of(first) for shelf, first in firsts.items()}
+        for (model, kind), block in blocks.items():
+            transaction.drop_counts([names.of_model(model, name) for name in names.BY_PANE[kind]], block)
+        blocks |= {Shelf(model, "traffic"): block for (model, kind), block in blocks.items() if kind == "rows"}
+        return blocks, names.upkeep_failures(transaction) is not None
