@@ -13,13 +13,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..errors import InputError
-from ..inputs.names import shared_start, two_spellings
+from ..inputs.classes.labels import PADDING
+from ..inputs.names import order_by_name, shared_start
 from ..sources.chunk import Chunk, Field, is_nested
 from ..sources.column_types import ColumnTypes
 from ..sources.columns import Columns, fold, quoted_names
-from ..sources.files import Reader, log, read
+from ..sources.files import Reader, read
 from ..sources.formats.text import File
-from ..sources.labels import Labels, parse_labels
+from ..sources.labels import parse_labels
 
 T = TypeVar("T")
 
@@ -37,17 +38,34 @@ class Sample:
     columns: Columns
     classes: list[Any] | None
     ignore: Any
+    pos_label: str | None
     predicts_labels: bool
 
     def _read(self, consume: Callable[[Iterator[Chunk]], T]) -> T:
-        labels = Labels(text=isinstance((self.classes or [0])[0], str))
         roles = ("y_true", "y_pred") if self.predicts_labels else ("y_true",)
-        columns = Columns(self.columns.y_true[:1], self.columns.y_pred[:1])
-        return read(self.files, ColumnTypes(columns, dict.fromkeys(roles, labels), self.ignore), consume, self.reader)
+        columns = Columns(self.columns.y_true[:1], self.columns.y_pred[:1], exact_labels=self.columns.exact_labels)
+        reading = ColumnTypes(columns, roles, classes=self.classes, ignore=self.ignore, pos_label=self.pos_label)
+        return read(self.files, reading, consume, self.reader)
+
+    def could_be_one_hot(self, are_logits: bool) -> bool:
+        """Whether each row of several columns has one true class, and predictions that sum to 1."""
+        reading, width = ColumnTypes(Columns(self.columns.y_true, self.columns.y_pred), ()), len(self.columns.y_true)
+        batch = read(self.files, reading, lambda batches: next(batches, None), self.reader)
+        if batch is None or len(batch.arrays) != 2 * width or any(map(is_nested, batch.arrays)):
+            return False
+        rows = np.column_stack([np.asarray(array.cast(pa.float64(), safe=False)) for array in batch.arrays])
+        rows = rows[~np.isnan(rows).any(1) & (rows[:, :width] != self.ignore).all(1)]
+        sums = rows.reshape(len(rows), 2, width).sum(2)[:, : 1 if are_logits else 2]
+        return bool(len(sums) and (np.abs(sums - 1) <= 0.05).all())
 
     @cached_property
     def _first(self) -> list[Any]:
         return self._read(lambda batches: next((batch.arrays for batch in batches), [pa.nulls(0)] * 2))
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The names of the predictions. Positions in a file with no header say nothing of classes."""
+        return self.columns.y_pred if self.columns.header else ()
 
     @property
     def truth_is_list(self) -> bool:
@@ -122,11 +140,11 @@ def stems(names: Sequence[str]) -> list[str]:
 
 def class_names(sample: Sample) -> list[Any] | None:
     """The class of each score. None stands for 0, 1, 2 and so on, as it does in the library."""
-    names, numbered = sample.columns.y_pred, list(range(sample.width))
+    names, numbered = sample.names, list(range(sample.width))
     if sample.classes:
         if len(sample.classes) != sample.width:
             raise InputError(f"--classes has {len(sample.classes)} labels, but a row has {sample.width} scores.")
-        _check_order(parse_labels(stems(names)), sample.classes)
+        _check_order(names, sample.classes)
         return None if sample.classes == numbered else sample.classes
     labels = sample.labels
     spelt = {fold(label): label for label in labels if isinstance(label, str)}
@@ -140,42 +158,48 @@ def class_names(sample: Sample) -> list[Any] | None:
             return None if classes == numbered else classes
     if set(labels) <= set(numbered):
         return None
+    _refuse_padding(labels)
     raise InputError(
-        f"The names {quoted_names(names)} do not tell which score is for which of the labels {quoted_names(labels)}. "
-        "List the labels in --classes, in the order of the scores."
+        f"The names {quoted_names(sample.columns.y_pred)} do not tell which score is for which of the labels "
+        f"{quoted_names(labels)}. List the labels in --classes, in the order of the scores."
     )
 
 
-def _check_order(named: list[Any], classes: list[Any]) -> None:
-    if named != classes and set(named) == set(classes):
+def _check_order(names: Sequence[str], classes: list[Any]) -> None:
+    """`update` reads columns by name, but does not know that p_true stands for the class 1."""
+    named = parse_labels(stems(names))
+    if named != classes and set(named) == set(classes) and order_by_name(names, classes) is None:
         raise InputError(f"--classes is in another order than the score columns: {quoted_names(named)}.")
 
 
-def compare_labels(sample: Sample) -> None:
-    """Warn of predictions that are spelt unlike the truth, and so can never be right."""
+def _refuse_padding(labels: list[Any]) -> None:
+    if PADDING in labels:
+        raise InputError(f"The label {PADDING} marks padding. Give --ignore {PADDING}, or --classes if it is a class.")
+
+
+def refuse_no_shared_label(sample: Sample) -> None:
+    """Refuse predictions that are spelt unlike the truth, and so can never be right."""
     truths, predictions = sample.labels, sample.predicted_labels
-    if not truths or not predictions or sample.has_fractions:
+    if min(len(truths), len(predictions)) < 2 or sample.has_fractions or not set(truths).isdisjoint(predictions):
         return
-    true, pred = sample.columns.y_true[0], sample.columns.y_pred[0]
-    words = [label for label in truths + predictions if isinstance(label, str)]
-    if set(truths).isdisjoint(predictions) and not two_spellings(words):  # which has an error of its own
-        log.warning(
-            "%s",
-            f"The first rows of columns {true!r} and {pred!r} share no label, so all count as wrong: "
-            f"{quoted_names(truths)} against {quoted_names(predictions)}. "
-            + ("Spell them alike." if sample.truth_is_text else "If they are amounts, give --task regression."),
-        )
+    raise InputError(
+        f"The first rows of columns {sample.columns.y_true[0]!r} and {sample.columns.y_pred[0]!r} share no label: "
+        f"{quoted_names(truths)} against {quoted_names(predictions)}. "
+        + ("Spell them alike. " if sample.truth_is_text else "If they are amounts, give --task regression. ")
+        + "If they are different classes, give --task classification."
+    )
 
 
-def check_score_name(sample: Sample, classes: list[Any], positive: Any, chosen: bool) -> None:
+def check_score_name(name: str, classes: list[Any], positive: Any, chosen: bool) -> None:
     """One score is that of the positive class, so a name such as p0 or ham_prob must not be the other's."""
-    name, other = sample.columns.y_pred[0], classes[classes[0] == positive]
+    other = classes[classes[0] == positive]
     if not _words(name) or _words(name) != _words(other) or _words(other) == _words(positive):
         return
-    doubt = f"Column {name!r} is named like the score of {other!r}"
+    doubt = f"Column {name!r} is named like the score of {other!r}, but the positive class would be {positive!r}."
     if not chosen:
-        raise InputError(f"{doubt}, but the positive class would be {positive!r}. Say with --pos-label whose it is.")
-    log.warning("%s", f"{doubt}, but is read as that of {positive!r}, the --pos-label.")
+        raise InputError(f"{doubt} Say with --pos-label whose it is.")
+    if isinstance(other, str):  # A number may as well be that of a model.
+        raise InputError(f"{doubt} Give --pos-label {other!r}, or the column of {positive!r}, or rename this one.")
 
 
 def _words(name: Any) -> list[str]:
@@ -189,6 +213,7 @@ def two_classes(sample: Sample, pos_label: str | None) -> dict[str, Any]:
     classes = sample.classes or (list(range(sample.width)) if sample.width > 1 else None)
     if classes is None:
         classes = sample.labels if pos_label is None and set(sample.labels) <= {0, 1} else sample.two_labels()
+        _refuse_padding(classes)
         if not classes and pos_label is not None and parse_labels([pos_label])[0] not in (0, 1):
             raise InputError(f"There are no rows to show the class beside {pos_label!r}. Name both in --classes.")
         classes = [0, 1] if set(classes) <= {0, 1} else classes
@@ -204,7 +229,7 @@ def two_classes(sample: Sample, pos_label: str | None) -> dict[str, Any]:
     elif set(classes) == {0, 1}:
         positive = 1
     else:
-        name = re.sub(_SCORE_OF, "", fold(sample.columns.y_pred[0]))
+        name = re.sub(_SCORE_OF, "", fold("".join(sample.names)))
         positive = next((label for label in classes if fold(label) == name), None)
         if positive is None or len(sample.columns.y_pred) > 1:
             raise InputError(f"Say with --pos-label which of {quoted_names(classes)} is the positive class.")

@@ -18,6 +18,23 @@ if TYPE_CHECKING:
     from ..sources.formats.text import File
 
 
+def text(argument: str) -> str:
+    """Decode an argument. Under an ASCII locale, Python leaves the UTF-8 in it undecoded."""
+    return argument.encode(errors="surrogateescape").decode(errors="replace")
+
+
+def split(argument: str) -> list[str]:
+    """Split an argument at its commas. A backslash keeps a comma in the name."""
+    return [part.replace("\0", ",").strip() for part in text(argument).replace("\\,", "\0").split(",")]
+
+
+def add_file_arguments(group: Any) -> None:
+    add = group.add_argument
+    add("--no-header", action="store_true", help="the first line is a row, and columns go by number, from 0")
+    add("--encoding", metavar="NAME", help="that of text files, such as cp1252 or shift_jis (default: Unicode)")
+    add("--sheet", type=text, metavar="NAME", help="a workbook's sheet (default: the one that has the columns)")
+
+
 def positive(text: str) -> int:
     if not text.strip().isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 1 or more.")

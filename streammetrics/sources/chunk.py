@@ -17,8 +17,16 @@ Where = Callable[[int], str]
 """From a row of a batch to its place in the source, such as "day.csv line 17"."""
 
 
-def numbered(prefix: str, numbers: Any) -> Where:
-    return lambda row: f"{prefix} {numbers[row]}"
+@dataclass(frozen=True)
+class Numbered:
+    """The places of rows that have a number each."""
+
+    source: str
+    unit: str  # "line", "row" or "record"
+    numbers: Any
+
+    def __call__(self, row: int) -> str:
+        return f"{self.source} {self.unit} {self.numbers[row]}".lstrip()
 
 
 def in_source(where: Where, subject: str) -> str:

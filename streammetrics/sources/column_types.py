@@ -9,9 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..compose.window_spec import WindowSpec
 from ..core.spec import Leaf
-from ..errors import InputError
-from ..inputs.names import two_spellings
 from ..inputs.roles import Role
 from ..internal import spec_of
 from . import lists
@@ -20,6 +19,7 @@ from .columns import KEY_ROLES, Columns
 from .extensions import ordinary
 from .labels import Labels, as_ids, plain_integers
 from .numbers import Numbers
+from .spellings import Spellings
 from .times import Times
 
 _NEEDS_CLASSES = "which is not a class number. List the labels in classes=, in the order of the scores."
@@ -30,63 +30,91 @@ class ColumnTypes:
     """Turns the text in batches into typed values. Whatever already has a type keeps it."""
 
     def __init__(
-        self, columns: Columns, labels: dict[str, Labels], ignore: Any = None, roles: Collection[Role | None] = ()
+        self,
+        columns: Columns,
+        labelled: Collection[str],
+        *,
+        classes: Any = None,
+        ignore: Any = None,
+        pos_label: Any = None,
+        roles: Collection[Role | None] = (),
+        refuse_text: str | None = None,
+        window: WindowSpec | None = None,
+        keep_ignored: bool = False,
+        text: Collection[tuple[str, str]] = (),
     ) -> None:
-        """`labels` has a reader for whichever of y_true and y_pred are labels and not numbers."""
-        self.columns, self._ignore = columns, ignore
+        """`labelled` are whichever of y_true and y_pred hold labels and not numbers.
+
+        `text` has the role and the name of each field whose labels or keys are known to be text.
+        """
+        self.columns, self._fields, self._ignore = columns, columns.fields, None if keep_ignored else ignore
+        self._window = window
         self._ids, self._takes_lists = Role.IDS in roles, Role.IDS in roles or Role.SEQUENCE in roles
-        self._labels = [Labels(keys=True) if role in KEY_ROLES else labels.get(role) for role, _ in columns.fields]
+        words = [label for label in classes if isinstance(label, str)] if isinstance(classes, list) else []
+        others = [label for label in (ignore, pos_label) if label is not None]
+        self.labels = Labels(text=bool(words), named=[*words, *others], refuse_text=refuse_text)
+        self._labels = [
+            Labels(keys=True) if role in KEY_ROLES else self.labels if role in labelled else None
+            for role, _ in columns.fields
+        ]
+        for field, labels in zip(self._fields, self._labels, strict=True):
+            if labels and field in text:
+                labels.text = labels.declared = True
+        is_exact = columns.exact_labels or self._takes_lists
+        self._spellings = None if is_exact else Spellings(words, (word for word in others if isinstance(word, str)))
 
     @classmethod
-    def to_suit(cls, template: Any, columns: Columns) -> Self:
-        leaves = list(spec_of(template).leaves)
+    def to_suit(cls, template: Any, columns: Columns, **options: Any) -> Self:
+        spec = spec_of(template)
+        leaves = list(spec.leaves)
         true_kinds, pred_kinds = zip(*(_kinds(leaf, columns) for leaf in leaves), strict=True)
-        classes = setting(template, "classes")
-        text = not isinstance(classes, int | None) and isinstance(classes[0], str)
-        refusal = _NOT_A_CLASS if classes is not None else _NEEDS_CLASSES if "number" in pred_kinds else None
-        labels = Labels(text=text, refuse_text=refusal)
-        kinds = {"y_true": true_kinds, "y_pred": pred_kinds}
-        ignore, roles = setting(template, "ignore"), {role for leaf in leaves for role in leaf.roles.values()}
-        return cls(columns, {role: labels for role in kinds if "number" not in kinds[role]}, ignore, roles)
-
-    def remarks(self) -> set[str]:
-        return {note for labels in self._labels if labels for note in labels.notes.values()}
-
-    def refuse_two_spellings(self) -> None:
-        """`update` sees one batch at a time, but each file may spell a label in its own way."""
-        labels = self._labels[0]
-        if labels and not self._takes_lists and (pair := two_spellings(sorted(labels.words))):
-            raise InputError(f"The labels {pair[0]!r} and {pair[1]!r} differ only in spelling. Correct it.")
+        settings = {name: setting(template, name) for name in ("classes", "ignore", "pos_label")}
+        has_classes = settings["classes"] is not None
+        return cls(
+            columns,
+            [role for role, kinds in {"y_true": true_kinds, "y_pred": pred_kinds}.items() if "number" not in kinds],
+            roles={role for leaf in leaves for role in leaf.roles.values()},
+            refuse_text=_NOT_A_CLASS if has_classes else _NEEDS_CLASSES if "number" in pred_kinds else None,
+            window=next((inner for inner, _ in spec.walk(spec.empty) if isinstance(inner, WindowSpec)), None),
+            **settings,
+            **options,
+        )
 
     def typed(self, batches: Iterable[Chunk]) -> Iterator[Chunk]:
-        """The batches of one file or table."""
+        """Give the batches of one file or table with their values typed."""
         numbers: list[Numbers] = []
-        times = Times(self.columns.time_format)
+        times = Times(self.columns.time_format, self._window and self._window.tz)
         for batch in map(self._without_ignored, batches):
             numbers = numbers or [Numbers(batch.semicolons), Numbers(batch.semicolons)]
             batch = self._with_lists(batch)
-            arrays: list[Any] = []
-            # An id must keep the type that it has in the lists of ids beside it.
-            as_given = ("y_true",) if self._ids and _keeps_type(batch) else ()
-            for (role, name), labels, array in zip(self.columns.fields, self._labels, batch.arrays, strict=True):
-                array = ordinary(Field(array, name, batch.where), is_key=role in KEY_ROLES)
-                if is_nested(array) or role in as_given:
-                    pass
-                elif role == "unit" and (integers := plain_integers(array)) is not None:
-                    array = integers  # A unit is the same as text or as a number, so batches need not agree.
-                elif labels:
-                    if batch.untyped:
-                        words = as_ids(array) if role == "unit" else array.cast(pa.string())
-                        array = labels(Field(words, name, batch.where))
-                elif role == "time":
-                    spelt = batch.untyped or is_text(array) or self.columns.time_format
-                    if spelt and not pa.types.is_temporal(array.type):
-                        array = times(Field(array, name, batch.where))
-                elif is_text(array):
-                    array = numbers[len(arrays) in batch.apart](Field(array, name, batch.where))
-                arrays.append(array)
+            arrays = [self._typed(batch, at, numbers[at in batch.apart], times) for at in range(len(batch.arrays))]
             if len(batch):
                 yield replace(batch, arrays=arrays)
+
+    def _typed(self, batch: Chunk, at: int, numbers: Numbers, times: Times) -> Any:
+        (role, name), labels = self._fields[at], self._labels[at]
+        array = ordinary(Field(batch.arrays[at], name, batch.where), is_key=role in (*KEY_ROLES, "find"))
+        cells = Field(array, name, batch.where)
+        # An id must keep the type that it has in the lists of ids beside it.
+        if is_nested(array) or (role == "y_true" and self._ids and _keeps_type(batch)):
+            return array
+        if role == "unit" and (integers := plain_integers(array)) is not None:
+            return integers  # A unit is the same as text or as a number, so batches need not agree.
+        if role == "find" and name not in self.columns.cut:
+            return as_ids(array)
+        if role == "time" and not (self._window and self._window.counts_steps):
+            return times(cells, batch.untyped)
+        if labels is None:
+            return numbers(cells) if is_text(array) else array
+        if role == "ids":
+            return labels.ids(array) if batch.untyped else array
+        if batch.untyped:
+            array = labels(
+                replace(cells, array=as_ids(array) if role == "unit" else array.cast(pa.string())), numbers, role
+            )
+        if labels is self.labels and self._spellings and is_text(getattr(array, "dictionary", array)):
+            return self._spellings(replace(cells, array=array))
+        return array
 
     def _with_lists(self, batch: Chunk) -> Chunk:
         """Lists that were written as text."""
@@ -100,15 +128,17 @@ class ColumnTypes:
         """Whether a column that looks like lists holds labels, such as the range "[0, 5]"."""
         if self._takes_lists or (labels := self._labels[at]) is None:
             return False
-        truth, predicted = batch.arrays[:2] if self.columns.y_pred else (batch.arrays[0], None)
-        if at == 0:
+        width = len(self.columns.y_true)
+        truth = batch.arrays[0] if width else None
+        predicted = batch.arrays[width] if self.columns.y_pred else None
+        if at == 0 and width:
             return labels.declared or self._labels[1:2] != [None] or not lists.starts_with_list(predicted)
         return not lists.starts_with_scores(predicted) or (is_text(truth) and pc.starts_with(truth, "[").true_count > 0)
 
     def _without_ignored(self, batch: Chunk) -> Chunk:
         """In text, ignored rows go first, so that "n/a" or -100 has no say in the type of the labels."""
         truth = batch.arrays[0]
-        if self._ignore is None or not batch.untyped or len(self.columns.y_true) > 1 or is_nested(truth):
+        if self._ignore is None or not batch.untyped or len(self.columns.y_true) != 1 or is_nested(truth):
             return batch
         encoded = truth.cast(pa.string()).dictionary_encode()
         ignored = pa.array([self._is_ignored(word.strip()) for word in encoded.dictionary.to_pylist()], pa.bool_())

@@ -10,8 +10,10 @@ from ..errors import InputError
 
 A = TypeVar("A", bound=Accumulator)
 
-ROLES = ("y_true", "y_pred", "sample_weight", "by", "time", "unit", "query")
-KEY_ROLES = ("by", "unit", "query")
+ROLES = ("y_true", "y_pred", "sample_weight", "by", "time", "unit", "ids", "find", "query")
+KEY_ROLES = ("by", "unit", "ids", "query")
+# Every file has these two columns: the number of each row's line, and that after the file's name.
+LINE, PLACE = "\0line", "\0place"
 
 
 class MissingColumn(InputError):
@@ -29,12 +31,18 @@ class Columns:
     time: tuple[str, ...] = ()
     query: tuple[str, ...] = ()
     unit: tuple[str, ...] = ()
+    ids: tuple[str, ...] = ()
+    find: tuple[str, ...] = ()  # to search for slices. They go to an observer, and not to `update`
+    cut: tuple[str, ...] = ()  # those of `find` that are read as numbers
     time_format: str | None = None
+    exact_labels: bool = False
+    header: bool = True  # without one, names are only positions, and say nothing of classes
 
     @classmethod
-    def of(cls, time_format: str | None = None, **given: Any) -> Self:
+    def of(cls, time_format: str | None = None, exact_labels: bool = False, header: bool = True, **given: Any) -> Self:
         """From a name, several names or None for each role."""
-        return cls(**{role: _names(role, names) for role, names in given.items()}, time_format=time_format)
+        names = {role: _names(role, names) for role, names in given.items()}
+        return cls(**names, time_format=time_format, exact_labels=exact_labels, header=header)
 
     @property
     def fields(self) -> list[tuple[str, str]]:
@@ -54,7 +62,7 @@ def _names(role: str, given: Any) -> tuple[str, ...]:
     names = (given,) if isinstance(given, str | int) or not hasattr(given, "__len__") else tuple(given)
     if not all(isinstance(name, str | int) for name in names) or len(set(names)) < len(names):
         raise InputError("takes the names of columns, each once, and not their values.", role)
-    if len(names) > 1 and role in ("sample_weight", "time", "unit", "query"):
+    if len(names) > 1 and role in ("sample_weight", "time", "unit", "ids", "query"):
         raise InputError(f"takes one column, but got {quoted_names(names)}.", role)
     return names
 
@@ -72,12 +80,15 @@ def find(names: Sequence[str], header: Sequence[Any], source: str) -> list[int]:
         exact.setdefault(title, []).append(position)
         folded.setdefault(fold(title), []).append(position)
     positions = []
+    first_names: dict[int, str] = {}
     for name in names:
         matches = exact.get(name) or folded.get(fold(name), [])
         if not matches:
             raise MissingColumn(f"{source} has no column {name!r}. Its columns are {quoted_names(header)}.")
         if len(matches) > 1:
             raise InputError(f"{source} has {len(matches)} columns named {name!r}. Rename all but one.")
+        if str(other := first_names.setdefault(matches[0], name)) != str(name):
+            raise InputError(f"{other!r} and {name!r} are one column of {source}. If that is meant, spell them alike.")
         positions.append(matches[0])
     return positions
 

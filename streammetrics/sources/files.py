@@ -33,7 +33,9 @@ log = logging.getLogger("streammetrics")
 
 
 @contextmanager
-def opened(paths: Iterable[Any], encoding: str | None = None, sheet: str | None = None) -> Iterator[list[File]]:
+def opened(
+    paths: Iterable[Any], encoding: str | None = None, sheet: str | None = None, header: bool = True
+) -> Iterator[list[File]]:
     """The files that paths and globs name. A pipe, or "-", is copied to disk so that it can be read twice."""
     try:
         "a".encode(encoding or "ascii")
@@ -51,7 +53,7 @@ def opened(paths: Iterable[Any], encoding: str | None = None, sheet: str | None 
                 path = Path(stack.enter_context(TemporaryDirectory(prefix="streammetrics-")), "input")
                 with path.open("wb") as copy:
                     shutil.copyfileobj(stream, copy)
-            files[identity] = File("standard input" if name == "-" else name, path, encoding, sheet)
+            files[identity] = File("standard input" if name == "-" else name, path, encoding, sheet, header)
         if not files:
             raise InputError("The list of files is empty.")
         yield list(files.values())
@@ -72,13 +74,31 @@ def as_stored(file: File, columns: Columns) -> Iterator[Chunk]:
     return formats.read(file, [name for _, name in columns.fields])
 
 
-def evaluate(files: Sequence[File], template: A, columns: Columns, reader: Reader = as_stored) -> A:
+def evaluate(
+    files: Sequence[File],
+    template: A,
+    columns: Columns,
+    reader: Reader = as_stored,
+    new_observer: Callable[[], feeding.Observer] | None = None,
+) -> A:
+    """Return the template filled from the files. `new_observer` is called each time that the reading starts."""
     reading = ColumnTypes.to_suit(template, columns)
-    filled = read(files, reading, lambda batches: feeding.fill(template, batches, columns), reader, _UPDATE_BYTES)
-    for remark in chain(*(file.remarks() for file in files), reading.remarks()):
+
+    def fill(batches: Iterator[Chunk]) -> A:
+        return feeding.fill(template, batches, columns, new_observer and new_observer())
+
+    filled = read(files, reading, fill, reader, _UPDATE_BYTES)
+    reading.labels.refuse_words_against_numbers()
+    for remark in filter(None, chain(*(file.remarks() for file in files), [reading.labels.remark])):
         log.warning("%s", remark)
-    reading.refuse_two_spellings()
+    if filled.omitted and reading.labels.read_as_missing:
+        log.warning("%s", _missing_word(reading))
     return filled
+
+
+def _missing_word(reading: ColumnTypes) -> str:
+    word = reading.labels.read_as_missing
+    return f"The text {word!r} stands for a missing value. If it is a label, list all the labels in classes=."
 
 
 def read(
@@ -96,6 +116,10 @@ def read(
                 return consume(_one_ahead(_enlarged(batches, least_bytes), thread))
         except ReadAgain:
             continue
+        except InputError as error:
+            if reading.labels.read_as_missing and "nan_policy" in str(error):
+                raise InputError(f"{error} {_missing_word(reading)}") from None
+            raise
 
 
 def _enlarged(batches: Iterator[Chunk], least_bytes: int) -> Iterator[Chunk]:

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from ..errors import InputError
 from . import feeding
-from .chunk import Chunk, numbered
+from .chunk import Chunk, Numbered
 from .column_types import ColumnTypes
 from .columns import A, Columns, find
 from .extensions import as_declared
@@ -42,7 +42,7 @@ def _batches(table: Any, names: Sequence[str]) -> Iterator[Chunk]:
         rows = len(arrays[0])
         step = rows_per_batch(sum(array.nbytes for array in arrays) // max(rows, 1))
         for start in range(0, rows, step):
-            where = numbered("row", range(done + start, done + rows))
+            where = Numbered("", "row", range(done + start, done + rows))
             yield Chunk([plain(array[start : start + step]) for array in arrays], where)
         done += rows
 

@@ -38,7 +38,7 @@ class Numbers:
     """Reads the numbers of one file, which has decimal points or decimal commas but not both."""
 
     def __init__(self, semicolons: bool = False) -> None:
-        self._semicolons = semicolons
+        self.semicolons = semicolons
         self._seen: dict[str, str] = {}  # Each decimal mark, and where it was first seen.
 
     def __call__(self, cells: Field) -> Any:
@@ -54,7 +54,7 @@ class Numbers:
             raise cells.error(row, "which is not a number.")
         self._note_mark(".", cells)
         # Semicolons between fields are there to free the comma for decimals.
-        if "," not in self._seen and not self._semicolons:
+        if "," not in self._seen and not self.semicolons:
             doubtful = matches(text, _MAYBE_THOUSANDS)
             if first(pc.and_not(pc.match_substring(text, ","), doubtful)) is None:
                 cells.refuse(doubtful, "where the comma may mark decimals or thousands. Write it without one.")

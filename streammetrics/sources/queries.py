@@ -11,7 +11,7 @@ from ..errors import InputError
 from .chunk import Chunk, Field, concatenated, end_to_end, is_nested
 from .columns import Columns
 
-PER_QUERY = ("sample_weight", "by", "time", "unit")
+PER_QUERY = ("sample_weight", "by", "time", "unit", "find")
 _QUERY_ROWS = 1 << 18
 
 

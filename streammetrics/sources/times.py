@@ -1,26 +1,29 @@
 """Text to moments in time."""
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 from itertools import product
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..inputs.keys.times import LAST_DATE
 from .chunk import Field, first, is_text
 from .numbers import NUMBER, matches, present, with_points
 
-_TIMESTAMP = pa.timestamp("us", "UTC")
+_NAIVE, _TIMESTAMP = pa.timestamp("us"), pa.timestamp("us", "UTC")
 _DAYS = ("%Y/%m/%d", "%d.%m.%Y", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y")
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", "T%H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
 _ZONES = ("", "%z", " %z", " UTC")
 _SLASHED = r"^\d\d?/\d\d?/\d{4}"
 # Numbers that are likelier to be something else than seconds in 1970.
+_DATE = "a date without dashes. If so, pass time_format='%Y%m%d'"
 _LOOKALIKES = {
     "a spreadsheet's count of days. Save the column as dates": (30_000, 60_000),
-    "a date without dashes. If so, pass time_format='%Y%m%d'": (19_000_101, 21_001_231),
+    _DATE: (19_000_101, LAST_DATE),
     "a year. If so, pass time_format='%Y'": (1900, 2100),
 }
 
@@ -28,19 +31,30 @@ _LOOKALIKES = {
 class Times:
     """Reads the times of one file, whose dates have the day or the month first, but not both."""
 
-    def __init__(self, time_format: str | None) -> None:
-        self._given = time_format
+    def __init__(self, time_format: str | None, zone: tzinfo | None = None) -> None:
+        """Times with no offset stay naive. Only beside some that have one are they put in `zone`, or in UTC."""
+        self._given, self._zone = time_format, zone or UTC
         self._slashed: str | None = None
         self._formats = [time_format] if time_format else _formats(*_DAYS, "%Y-%m-%d")
         self._saw_seconds = time_format == "%s"
 
-    def __call__(self, cells: Field) -> Any:
+    def __call__(self, cells: Field, untyped: bool) -> Any:
+        kind = cells.array.type
+        if pa.types.is_temporal(kind):
+            return cells.array
+        if untyped or self._given or is_text(getattr(cells.array, "dictionary", cells.array)):
+            return self._parsed(cells)
+        if pa.types.is_integer(kind) or pa.types.is_floating(kind):
+            self._refuse_lookalikes(cells.array, cells, [_DATE])
+        return cells.array
+
+    def _parsed(self, cells: Field) -> Any:
         text = cells.array if is_text(cells.array) else cells.array.cast(pa.string())
         if self._given is None:
-            for iso in (pa.timestamp("us"), _TIMESTAMP):
+            for iso in (_NAIVE, _TIMESTAMP):
                 with suppress(pa.ArrowInvalid):
                     text[:1].cast(iso)  # A cast that fails in every row is slow.
-                    return text.cast(iso).cast(_TIMESTAMP)
+                    return text.cast(iso)
         text = present(text)
         if self._given in (None, "%s"):
             not_number = pc.invert(matches(text, NUMBER))
@@ -53,43 +67,50 @@ class Times:
         if not (self._given or self._slashed) and (row := first(matches(text, _SLASHED))) is not None:
             self._slashed = _order(text, row, cells)
             self._formats = _formats(self._slashed) + self._formats
-        moments = []
+        moments: list[Any] = []
         for word in words:
             if (moment := self._parse(word)) is None:
                 form = self._given or self._slashed or "%Y-%m-%d %H:%M:%S"
                 problem = f"which is not a time of the form {form!r}. Mend it, or give its form in time_format=."
                 cells.refuse(pc.equal(text, word), problem)
             moments.append(moment)
-        return pa.array(moments, _TIMESTAMP).take(encoded.indices)
+        if not any(moment.tzinfo for moment in moments):
+            return pa.array(moments, _NAIVE).take(encoded.indices)
+        aware = [moment if moment.tzinfo else moment.replace(tzinfo=self._zone) for moment in moments]
+        return pa.array(aware, _TIMESTAMP).take(encoded.indices)
 
     def _seconds(self, seconds: Any, cells: Field) -> Any:
+        self._refuse_lookalikes(seconds, cells, _LOOKALIKES)
+        span = pc.min_max(seconds).as_py()
+        if span["min"] is not None and 0 <= span["min"] <= span["max"] <= LAST_DATE:
+            # It is settled that they are seconds, which `update` would otherwise doubt.
+            return pc.round(pc.multiply(seconds, 1e6)).cast(pa.int64()).cast(_TIMESTAMP)
+        return seconds
+
+    def _refuse_lookalikes(self, seconds: Any, cells: Field, meanings: Iterable[str]) -> None:
         span = pc.min_max(seconds).as_py()
         if not self._saw_seconds and span["min"] is not None:
-            for meaning, (low, high) in _LOOKALIKES.items():
+            for meaning in meanings:
+                low, high = _LOOKALIKES[meaning]
                 if low <= span["min"] and span["max"] <= high:
                     advice = "For seconds since 1970, pass time_format='%s'."
                     cells.refuse(pc.is_valid(seconds), f"which looks like {meaning}. {advice}")
             self._saw_seconds = True
-        return seconds
 
     def _parse(self, word: str) -> datetime | None:
         if self._given is None and not word.isdigit():
             with suppress(ValueError):
-                return _aware(datetime.fromisoformat(word))
+                return datetime.fromisoformat(word)
         for index, spelling in enumerate(self._formats):
             with suppress(ValueError, re.error):
                 moment = datetime.strptime(word, spelling)
                 self._formats.insert(0, self._formats.pop(index))  # The next is likely spelt alike.
-                return _aware(moment)
+                return moment.replace(tzinfo=UTC) if spelling.endswith(("UTC", "Z")) else moment
         return None
 
 
 def _formats(*days: str) -> list[str]:
     return ["".join(parts) for parts in product(days, _CLOCKS, _ZONES)]
-
-
-def _aware(moment: datetime) -> datetime:
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
 def _order(text: Any, row: int, cells: Field) -> str:

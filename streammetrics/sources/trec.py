@@ -1,6 +1,6 @@
 """Judgements and runs in the forms of TREC, BEIR and MS MARCO, ranked as trec_eval ranks them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 from ..errors import InputError
 from ..internal import spec_of
 from . import formats
-from .chunk import Chunk, Field, Where, end_to_end, first, numbered
+from .chunk import Chunk, Field, Numbered, Where, end_to_end, first
+from .column_types import setting
 from .columns import A, MissingColumn, counted, quoted
 from .files import log
 from .formats import text
@@ -29,22 +30,27 @@ _FORM = (
 )
 
 
-def evaluate(qrels: File, run: File, template: A) -> A:
-    """A template that takes units is given each query as one."""
+def evaluate(qrels: File, run: File, template: A, observer: Callable[..., object] | None = None) -> A:
+    """Return the template filled with each judged query. One that takes units is given each query as a unit.
+
+    `observer` is called like `update`, and also with the queries as `ids`.
+    """
     judged, retrieved = _judgements(qrels), _table(run, _split(run, _RUN))
-    for file, table, other in ((qrels, judged, retrieved), (run, retrieved, judged)):
-        own = pc.unique(table["query"])
-        shared = own.filter(pc.is_in(own, pc.unique(other["query"])))
-        if not len(shared):
-            examples = f"{quoted(judged['query'][0].as_py())} and {quoted(retrieved['query'][0].as_py())}"
-            raise InputError(f"{qrels.name} and {run.name} have no query in common. They start with {examples}.")
-        if alone := len(own) - len(shared):
-            file.notes.append(f"left out {counted(alone, 'query', 'queries')} that the other file lacks.")
+    asked, answered = pc.unique(judged["query"]), pc.unique(retrieved["query"])
+    if not len(shared := asked.filter(pc.is_in(asked, answered))):
+        examples = f"{quoted(asked[0].as_py())} and {quoted(answered[0].as_py())}"
+        raise InputError(f"{qrels.name} and {run.name} have no query in common. They start with {examples}.")
+    answered_only = setting(template, "unanswered") == "skip"
+    if alone := len(asked) - len(shared):
+        verb = "left out" if answered_only else "scored 0 for"
+        qrels.notes.append(f"{verb} {counted(alone, 'query', 'queries')} with no results in the run.")
+    if alone := len(answered) - len(shared):
+        run.notes.append(f"left out {counted(alone, 'query', 'queries')} with no judgements.")
     for remark in qrels.remarks() + run.remarks():
         log.warning("%s", remark)
 
     both = judged.join(retrieved, ["query", "document"], join_type="full outer")
-    both = both.filter(pc.is_in(both["query"], shared))
+    both = both.filter(pc.is_in(both["query"], shared if answered_only else asked))
     # trec_eval keeps scores as float32, and puts the greater id first in a tie.
     both = both.append_column("key", both["score"].cast(pa.float32(), safe=False))
     both = both.sort_by([("query", "ascending"), ("key", "descending"), ("document", "descending")])
@@ -56,6 +62,8 @@ def evaluate(qrels: File, run: File, template: A) -> A:
         firsts = rows.start + np.cumsum(part) - part
         units = {"unit": both["query"].take(firsts)} if "unit" in spec_of(filled).arguments else {}
         filled.update(grades[rows], scores[rows], group_sizes=part, **units)
+        if observer:
+            observer(grades[rows], scores[rows], group_sizes=part, ids=both["query"].take(firsts), **units)
     return filled
 
 
@@ -92,7 +100,7 @@ def _table(file: File, batches: Iterable[tuple[str, Chunk]]) -> Any:
     if "rank" not in table.column_names:
         return table
     _refuse_repeats(table, "rank", end_to_end(places))
-    _note_gaps(table, file)
+    _refuse_gaps(table, file)
     return table.append_column("score", pc.negate(table["rank"])).drop_columns("rank")
 
 
@@ -105,14 +113,14 @@ def _refuse_repeats(table: Any, key: str, where: Where) -> None:
         raise InputError(f"{problem} from {' '.join(earlier.split()[-2:])}. Keep one.", later)
 
 
-def _note_gaps(table: Any, file: File) -> None:
-    """Scores in the place of ranks would turn each list upside down."""
+def _refuse_gaps(table: Any, file: File) -> None:
+    """Scores in the place of ranks would turn each list upside down, and a gap may or may not be a lost result."""
     spans = table.group_by("query").aggregate([("rank", "min"), ("rank", "max"), ("rank", "count")])
     low, high, size = (spans[f"rank_{name}"].to_numpy() for name in ("min", "max", "count"))
-    if odd := int(np.count_nonzero((low > 1) | (high - low >= size))):
-        file.notes.append(
-            f"the ranks of {counted(odd, 'query', 'queries')} have gaps, so only their order is used, lowest first. "
-            f"If they are scores, write lines of '{' '.join(_RUN)}'."
+    if len(odd := np.flatnonzero((low > 1) | (high - low >= size))):
+        raise InputError(
+            f"{file.name}: the ranks of query {quoted(spans['query'][odd[0]].as_py())} have gaps. Number each query's "
+            f"results 1, 2, 3 and so on. If they are scores, write lines of '{' '.join(_RUN)}'."
         )
 
 
@@ -129,7 +137,7 @@ def _split(file: File, fields: tuple[str, ...]) -> Iterator[tuple[str, Chunk]]:
         if is_first:
             fields, has_header = _form(lines[kept[0]].as_py(), fields)
             kept, is_first = kept[int(has_header) :], False
-        lines, where = lines.take(kept), numbered(f"{file.name} line", kept + start)
+        lines, where = lines.take(kept), Numbered(file.name, "line", kept + start)
         rows = pc.utf8_split_whitespace(lines)
         misshapen = pc.not_equal(pc.list_value_length(rows), len(fields))
         if fields is _RUN and misshapen.true_count:

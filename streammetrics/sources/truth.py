@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -59,11 +60,15 @@ class Truth:
         allow_unmatched: bool,
         allow_repeated: bool,
     ) -> None:
-        if not on and not all(map(numpy_files.holds_arrays, [*truths, *predictions])):
-            raise InputError("--truth needs --on, the column of ids that is in both files.")
+        if not on and columns.header and not all(map(numpy_files.holds_arrays, [*truths, *predictions])):
+            raise InputError(
+                "--truth needs --on, the column of ids that is in both files. "
+                "Files that have no header and no ids pair by line with --no-header."
+            )
         others = [name for role, name in columns.fields if role not in ("y_true", "y_pred")]
         self._own = [*columns.y_pred, *(name for name in others if _has(predictions[0], [*on, *columns.y_pred, name]))]
         self._on, self._files = on, predictions
+        self.left_out: list[str] = []
         self._truth = _hold(truths, on, [*columns.y_true, *(name for name in others if name not in self._own)], True)
         predicted = _hold(predictions, on, self._own, False)
         self._starts = np.cumsum([0, *predicted.sizes])
@@ -74,9 +79,8 @@ class Truth:
         else:
             sizes = [f"{side.name} has {counted(len(side.ids), 'row')}" for side in (predicted, self._truth)]
             raise InputError(f"{' and '.join(sizes)}. Without --on they are paired by position, so give each as many.")
-        for file in truths:
-            for remark in file.remarks():
-                log.warning("%s", remark)
+        for remark in chain(self.left_out, *(file.remarks() for file in truths)):
+            log.warning("%s", remark)
 
     def _match(self, predicted: _Held, allow_unmatched: bool, allow_repeated: bool) -> Any:
         """For each prediction, the row of its truth, or -1."""
@@ -104,8 +108,7 @@ class Truth:
                 if marked.any()
             ]
             if allowed:
-                for name, rows in found:
-                    log.warning("%s: %s %s", name, verb, rows)
+                self.left_out += [f"{name}: {verb} {rows}" for name, rows in found]
             elif found:
                 refusals += [*(f"{name} has {rows}" for name, rows in found), f"Mend them, or {flag}."]
         if refusals:

@@ -2,8 +2,6 @@
 
 import json
 import math
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -26,7 +24,11 @@ PETS_LOSS = -math.log(0.8 * 0.4) / 2
         (PETS, "--pred guess --pos-label cat", {"precision": 0.5, "recall": 1}),
         (PETS, "--pred guess --classes dog,cat,emu --ignore dog", {"accuracy": 1}),
         (PETS, "--pred guess --by w,guess", {"accuracy": 0.5}),
-        (PETS, "--pred guess --by w --time t --window 1d", {"accuracy": 0, "3/accuracy": 0}),
+        (PETS, "--pred guess --by w --time t --window 1d", {"accuracy": 0.5, "1/accuracy": 1}),
+        (PETS, "--pred guess --by w --time t --window 1d --last-window", {"accuracy": 0, "3/accuracy": 0}),
+        (PETS, "--proba p_cat,p_dog --classes dog,cat", {"log_loss": PETS_LOSS}),
+        (RARE, "--proba p0 --pos-label 1", {"accuracy": 0.4}),
+        ("y,p_None,p_low\nNone,.8,.2\nlow,.6,.4", "--proba p_None,p_low", {"log_loss": PETS_LOSS}),
         (PETS, "--proba p_cat,p_dog", {"log_loss": PETS_LOSS, "roc_auc": 1}),
         (PETS, "--proba p_dog,p_cat --pos-label dog", {"log_loss": PETS_LOSS, "recall": 0}),
         (PETS, "--proba p_dog,p_cat --pos-label dog --threshold 0.3", {"log_loss": PETS_LOSS, "recall": 1}),
@@ -69,7 +71,6 @@ PETS_LOSS = -math.log(0.8 * 0.4) / 2
         ('y,"p, final"\n1,1', "--pred 'p\\, final'", {"accuracy": 1}),
         ("y,é\n1,1", "--pred \udcc3\udca9", {"accuracy": 1}),
         ("y,p\n1,0.9", "--proba p", {"accuracy": 1, "roc_auc": None}),
-        ("y,p\n", "--proba p", {"accuracy": None}),
     ],
 )
 def test_metrics(run, rows, flags, expected):
@@ -87,34 +88,22 @@ def test_flags_take_the_type_of_a_parquet_column(run, labels, flags):
 
 
 @pytest.mark.parametrize(
-    ("rows", "flags", "warning"),
+    ("rows", "flags"),
     [
-        ("y,p\nyes,1\nno,0", "--pred p", "share no label, so all count as wrong: 'no', 'yes' against '0', '1'"),
-        ("y,p\nyes,1\nno,0", "--pred p --task classification", "share no label"),
-        ("y,p\nCat,cat", "--pred p", "'Cat' and 'cat'"),
-        ("y,p\n100,101\n250,240", "--pred p", "--task regression"),
-        ("y,p\nCat,cat\ndog,dog", "--pred p", "'Cat' and 'cat' are counted as different classes"),
-        ("y,p\nlegit,legit\nlegit.,fraud", "--pred p --by p", "declare the labels with --classes."),
-        (PETS, "--proba p_cat,p_dog", "pass --pos-label."),
-        ("y,p\na,a\nb,NaN\nb,null", "--pred p", "rows line 3, column 'p' is 'NaN', which is read as a label"),
-        ("y,p\na,a\n#N/A,a", "--pred p", "'#N/A', which is read as a label"),
-        (PETS, "--proba p_cat --pos-label dog", "named like the score of 'cat', but is read as that of 'dog'"),
-        ("y,ham_prob\nham,0\nspam,1", "--proba ham_prob --pos-label spam", "named like the score of 'ham'"),
-        (RARE, "--proba p0 --pos-label 1", "named like the score of 0"),
-        (RARE, "--proba p1", None),
-        (RARE, "--proba p0,p1", None),
-        (RARE, "--pred y", "'y' is both the truth and the prediction"),
-        (PETS, "--proba p_cat --pos-label cat", None),
-        (PETS, "--pred guess", None),
-        ("y,p\ncat,dog", "--pred p --classes cat,dog", None),
-        ("y,p\nDE,DE\nNA,NA", "--pred p", None),
-        ("y,p\nNone,None\nlow,None", "--pred p --classes None,low", None),
+        (RARE, "--proba p1"),
+        (RARE, "--proba p0,p1"),
+        (PETS, "--proba p_cat,p_dog"),
+        (PETS, "--proba p_cat --pos-label cat"),
+        (PETS, "--pred guess"),
+        ("y,p\ncat,dog", "--pred p"),
+        ("y,p\n1.5,2", "--pred p"),
+        ("y,p\nDE,DE\nNA,NA", "--pred p"),
+        ("y,p\nNone,None\nlow,None", "--pred p --classes None,low"),
     ],
 )
-def test_a_likely_slip_gets_one_warning(run, rows, flags, warning):
+def test_ordinary_input_gets_no_remark(run, rows, flags):
     result = run(f"eval rows --true y {flags} --json", rows=rows)
-    assert "accuracy" in result.metrics
-    assert [warning in line for line in result.err.splitlines()] == ([True] if warning else [])
+    assert (result.status, result.err) == (0, "")
 
 
 def test_the_second_class_may_come_late(run, monkeypatch):
@@ -135,7 +124,7 @@ def test_the_second_class_may_come_late(run, monkeypatch):
         (PETS, "--proba w", "--pos-label"),
         (PETS, "--proba p_dog --pos-label emu", "'emu' is not one of the labels 'cat', 'dog'"),
         (PETS, "--proba w,p_dog", "--classes"),
-        (PETS, "--proba p_cat,p_dog --classes dog,cat", "another order"),
+        ("y,p_true,p_false\n1,.8,.2", "--proba p_true,p_false --classes 0,1", "another order"),
         (PETS, "--proba p_cat,p_dog --classes cat,dog,emu", "3 labels, but a row has 2 scores"),
         (PETS, "--pred guess --classes cat,emu", "rows line 3, column 'y'"),
         (PETS, "--pred guess --time t", "--window"),
@@ -189,7 +178,7 @@ def test_two_columns_are_read_as_class_1_and_saved_as_they_were(run, columns, fl
 
 def test_the_encoding_is_named_as_a_flag(run):
     Path("rows").write_bytes("y,p\nщи,щи\nёж,щи\n".encode("cp1251"))
-    assert "name that in --encoding." in run("eval rows --true y --pred p").err
+    assert "The likeliest is --encoding cp1252," in run("eval rows --true y --pred p").err
     result = run("eval rows --true y --pred p --encoding cp1251")
     assert ("ёж" in result.out, result.err) == (True, "")
 
@@ -203,7 +192,8 @@ def test_the_mean_of_logged_scores(run):
     got = run("eval log --mean metrics.acc --by doc.subject --json --save scores", log=HARNESS).metrics
     assert got == {"mean": 0.75, "a/mean": 0.5, "b/mean": 1}
     run("eval log --mean metrics.acc --by doc.subject --lower-is-better --save losses")
-    assert [sm.load(name).higher_is_better("mean") for name in ("scores", "losses")] == [True, False]
+    run("eval log --mean metrics.acc --by doc.subject --higher-is-better --save gains")
+    assert [sm.load(name).higher_is_better("mean") for name in ("scores", "losses", "gains")] == [None, False, True]
     assert "one column" in run("eval log --mean metrics.acc,doc_id").err
     assert "--true" in run("eval log --pred doc_id").err
 
@@ -221,13 +211,3 @@ def test_tasks_with_gaps(run):
     command = "eval rows --true a,b --proba p_a,p_b --json"
     assert "--ignore nan" in run(command, rows=rows).err
     assert run(f"{command} --ignore nan").metrics["roc_auc"] == 0.375
-
-
-def test_a_warning_is_one_plain_line_on_standard_error(tmp_path):
-    (tmp_path / "rows").write_text("y,p\nlegit,legit\nLEGIT,legit\n")
-    command = [sys.executable, "-m", "streammetrics", "eval", tmp_path / "rows", "--true", "y", "--pred", "p"]
-    lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
-    assert lines == [
-        "The labels 'LEGIT' and 'legit' are counted as different classes. "
-        "If they are one, correct the spelling. If not, declare the labels with --classes."
-    ]

@@ -36,17 +36,17 @@ def test_gates(run, gates, status):
     assert ("Failed" in result.err) == (status == 1)
 
 
-@pytest.mark.parametrize("gate", ["accuracy>=0", "accuracy<=1"])
+@pytest.mark.parametrize("gate", ["roc_auc>=0", "roc_auc<=1"])
 def test_an_undefined_metric_fails_its_gate(run, gate):
-    assert run(f"{EVAL} --require '{gate}'", rows="y,p,g\n").status == 1
+    assert run(f"eval rows --true y --proba p --require '{gate}'", rows="y,p\n1,0.9\n").status == 1
 
 
 def test_merged_shards_have_the_bytes_of_one_pass(run):
     header, *rows = ROWS.splitlines(keepends=True)
     whole = run(f"{EVAL} --save whole --json", rows=ROWS)
-    for name, part in {"one": rows[:1], "two": rows[1:], "none": []}.items():
+    for name, part in {"one": rows[:1], "two": rows[1:]}.items():
         run(f"{EVAL} --save {name}", rows=header + "".join(part))
-    assert run("merge two none one -o total")[:2] == (0, "")
+    assert run("merge two one -o total")[:2] == (0, "")
     assert Path("total").read_bytes() == Path("whole").read_bytes()
     assert run("show total --json").metrics == whole.metrics
     assert run("show total --require 'accuracy>0.9'").status == 1

@@ -37,13 +37,17 @@ def test_ties_negative_grades_and_unjudged_queries_as_trec_eval(run, monkeypatch
         return "".join(random.permutation([form.format(q, *item) for q in table for item in table[q].items()]))
 
     result = run(
-        f"trec qrels run --k 5 --min-relevance {level} --json",
+        f"trec qrels run --k 5 --min-relevance {level} --answered-only --json",
         qrels="# judged twice over\n" + lines("{} 0 {} {}\r\n", qrels),
         run=lines(" {}\tQ0  {} 0 {} my run\n\n", scores),
     )
     each = pytrec_eval.RelevanceEvaluator(qrels, set(TWINS.values()), relevance_level=level).evaluate(scores)
     for ours, theirs in TWINS.items():
         assert result.metrics[ours] == pytest.approx(np.mean([q[theirs] for q in each.values()]), abs=1e-12), ours
+    by_default = run(f"trec qrels run --k 5 --min-relevance {level} --json")
+    for ours, theirs in TWINS.items():
+        assert by_default.metrics[ours] == pytest.approx(sum(q[theirs] for q in each.values()) / 40, abs=1e-12), ours
+    assert "qrels: scored 0 for 3 queries" in by_default.err
     assert "qrels: left out 3 queries" in result.err
     assert "run: left out 5 queries" in result.err
 
@@ -63,6 +67,8 @@ def test_ties_negative_grades_and_unjudged_queries_as_trec_eval(run, monkeypatch
         (BEIR, BEIR, "run line 1, column 'rank' is 'score'"),
         (QRELS, "q\ta\t0.5\n", "a rank is a whole number"),
         (QRELS, "q\ta\t1\nq\tb\t1\n", "run line 2 repeats rank 1 of query 'q' from line 1"),
+        (QRELS, "q a 17\nq b 12\n", "If they are scores"),
+        (QRELS, "q a 3\nq b 1\n", "the ranks of query 'q' have gaps"),
         (QRELS, "", "run is empty"),
         ("\n", RUN, "qrels is empty"),
     ],
@@ -91,8 +97,11 @@ def test_beir_and_ms_marco(run, qrels, ranked):
     assert result.metrics == run("trec qrels run --json", qrels=QRELS, run=RUN).metrics
 
 
-def test_ranks_that_may_be_scores(run):
-    assert "If they are scores" in run("trec qrels run", qrels=QRELS, run="q a 17\nq b 12\n").err
+def test_one_answer_to_a_hundred_queries_fails_the_gate(run):
+    files = {"qrels": "".join(f"{q} 0 a 1\n" for q in range(100)), "run": "0 Q0 a 1 1 t\n"}
+    assert run("trec qrels run --json", **files).metrics["ndcg@10"] == 0.01
+    assert run("trec qrels run --require 'ndcg@10>0.5'").status == 1
+    assert run("trec qrels run --require 'ndcg@10>0.5' --answered-only").status == 0
 
 
 @pytest.mark.parametrize("accented", ["\u00e9", "e\u0301"])

@@ -103,12 +103,42 @@ def test_a_query_is_gathered_wherever_its_rows_lie(frame, tmp_path, source):
     assert result == expected
 
 
+@pytest.mark.parametrize("name", ["pandas", "csv", "parquet"])
+def test_score_columns_are_read_by_name(frame, tmp_path, name):
+    source = SOURCES[name](frame.rename(columns={label: f"p_{label}" for label in CLASSES}), tmp_path)
+    result = sm.evaluate(source, sm.LogLoss(CLASSES), y_true="y", y_pred=["p_dog", "p_emu", "p_cat"])
+    assert result == sm.LogLoss(CLASSES).update(frame.y, frame[CLASSES].to_numpy())
+
+
+def test_metrics_of_rows_beside_metrics_of_queries():
+    rows = pd.DataFrame({"q": [1, 2, 1, 2], "y": [1, 0, 0, 1], "p": [0.4, 0.5, 0.3, 0.9], "w": [1, 3, 1, 3]})
+    both, columns = sm.Collection(sm.Curves(), sm.QueryAUC()), {"y_true": "y", "y_pred": "p"}
+    assert sm.evaluate(rows, both, **columns, query="q").compute(keys=["roc_auc", "gauc"]) == {
+        "roc_auc": 0.75,
+        "gauc": 1,
+    }
+    with pytest.raises(sm.InputError, match="query="):
+        sm.evaluate(rows, both, **columns)
+    with pytest.raises(sm.InputError, match="Evaluate Curves by itself, without query="):
+        sm.evaluate(rows, both, **columns, query="q", sample_weight="w")
+    assert sm.evaluate(rows, sm.Curves(), **columns, sample_weight="w").roc_auc() == 13 / 16
+
+
 @pytest.mark.parametrize("name", ["pandas", "polars", "arrow", "jsonl.gz", "parquet"])
 def test_a_column_of_lists(frame, tmp_path, name):
     scores = frame[CLASSES].to_numpy()
     source = SOURCES[name](frame[["y"]].assign(scores=scores.tolist()), tmp_path)
     result = sm.evaluate(source, sm.LogLoss(CLASSES), y_true="y", y_pred="scores")
     assert result == sm.LogLoss(CLASSES).update(frame.y, scores)
+
+
+@pytest.mark.parametrize("name", ["pandas", "polars", "csv", "parquet"])
+@pytest.mark.parametrize("last", [89, "x"])
+def test_the_ids_of_the_worst_rows(frame, tmp_path, name, last):
+    ids = [*map(type(last), range(89)), last]
+    source, template = SOURCES[name](frame.assign(id=ids), tmp_path), sm.WorstRows(5, classes=CLASSES)
+    result = sm.evaluate(source, template, y_true="y", y_pred=CLASSES, ids="id")
+    assert result.rows() == template.update(frame.y, frame[CLASSES], ids=ids).rows()
 
 
 def test_ranked_ids(write):
@@ -145,8 +175,12 @@ def test_feed_takes_a_pickled_record_and_mixed_tables(frame):
         (sm.Mean, {"y_true": "w"}, "must be an accumulator"),
         (sm.Mean(), {"y_true": "w", "by": "site"}, "needs a GroupBy"),
         (sm.Window(sm.Mean(), "1h"), {"y_true": "w"}, "time="),
-        (sm.LogLoss(CLASSES), {"y_true": "y", "y_pred": CLASSES[::-1]}, "^y_pred has the columns .*Reorder"),
-        (sm.ConfusionMatrix(pos_label=1), {"y_true": "y", "y_pred": "y"}, "^pos_label is 1"),
+        (sm.ConfusionMatrix(pos_label=1), {"y_true": "y", "y_pred": "query"}, "^pos_label is 1"),
+        (sm.ConfusionMatrix(), {"y_true": "y", "y_pred": "y"}, "compared with itself"),
+        (sm.ConfusionMatrix(), {"y_true": "y", "y_pred": "Y"}, "'y' and 'Y' are one column"),
+        (sm.Multilabel(), {"y_true": ["half", "grade"], "y_pred": ["w", "half"]}, "'half' is both"),
+        (sm.Regression(), {"y_true": "y_pred", "y_pred": "y_true"}, "Swap them"),
+        (sm.Mean(), {"y_true": "w", "ids": "query"}, "needs a WorstRows"),
         (sm.Collection(sm.Regression(), sm.Mean()), {"y_true": "w", "y_pred": "w"}, "Evaluate the Mean apart"),
         (sm.Ranking(), {"y_true": "grade", "y_pred": "w"}, "query="),
         (sm.Ranking(), {"y_true": "grade", "y_pred": "w", "query": "site"}, "column 'site' .*no query"),

@@ -79,7 +79,8 @@ def test_uuids_are_keys_and_queries(tmp_path):
     for rows in (table, parquet(table, tmp_path)):
         result = sm.evaluate(rows, sm.GroupBy(sm.Mean()), y_true="v", by="k")
         assert result.compute() == {"mean": 3, f"{ids[1]}/mean": 2, f"{ids[0]}/mean": 3.5}
-        assert sm.evaluate(rows, sm.Ranking(), y_true="v", y_pred="v", query="k").count == 2
+    for rows in (scored := table.append_column("p", table["v"].cast(pa.float64())), parquet(scored, tmp_path)):
+        assert sm.evaluate(rows, sm.Ranking(), y_true="v", y_pred="p", query="k").count == 2
 
 
 def test_types_that_are_plain_values():

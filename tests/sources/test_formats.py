@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import streammetrics as sm
-from streammetrics.sources.formats import json_records, numpy_files, workbooks
+from streammetrics.sources.formats import numpy_files, workbooks
 
 LABELS, SCORES = [0, 1, 1], [[0.75, 0.25], [0.5, 0.5], [0.0, 1.0]]
 EXPECTED = sm.LogLoss().update(LABELS, SCORES)
@@ -177,7 +177,7 @@ def test_files_that_are_cut_short_or_too_large_to_hold(tmp_path, write, monkeypa
     for path in [*paths, tmp_path / "x.npy"]:
         with pytest.raises(sm.InputError, match=r"cut short|not one whole JSON array"):
             sm.evaluate(write(path.read_bytes()[:-1]), sm.Mean(), y_true="x")
-    for path, module in zip(paths, (numpy_files, workbooks, json_records), strict=True):
+    for path, module in zip(paths[:2], (numpy_files, workbooks), strict=True):
         monkeypatch.setattr(module, "MOST_BYTES", 5)
         with pytest.raises(sm.InputError, match=r"over 0 [MG]B"):
             sm.evaluate(path, sm.Mean(), y_true="x")
@@ -204,3 +204,43 @@ def test_an_int96_time_does_not_wrap_around(tmp_path):
     pq.write_table(table, tmp_path / "rows", use_deprecated_int96_timestamps=True, store_schema=False)
     with pytest.raises(sm.InputError, match="row 1, column 't'"):
         sm.evaluate(tmp_path / "rows", sm.Window(sm.Mean(), "1d"), y_true="x", time="t")
+
+
+def test_merged_cells_hold_their_value_in_each_row(tmp_path):
+    book = openpyxl.Workbook()
+    rows = [["Losses"], ["site", "x"], ["DE", 1], [None, 3], ["FR", 5], [], [None, 7]]
+    for row in rows:
+        book.active.append([None, *row])
+    for cells in ("B1:C1", "B3:B4", "B5:B6", "C5:C6"):
+        book.active.merge_cells(cells)
+    book.save(tmp_path / "book.xlsx")
+    result = sm.evaluate(tmp_path / "book.xlsx", sm.GroupBy(sm.Mean()), y_true="x", by="site")
+    assert result == sm.GroupBy(sm.Mean()).update([1, 3, 5, 7], by=["DE", "DE", "FR", None])
+
+
+def test_a_far_off_cell_on_another_sheet(tmp_path):
+    book = openpyxl.Workbook()
+    book.active["A1"] = book.active["XFD1048576"] = "note"
+    sheet = book.create_sheet("rows")
+    sheet["A1"], sheet["A2"] = "x", 2
+    book.save(tmp_path / "book.xlsx")
+    assert sm.evaluate(tmp_path / "book.xlsx", sm.Mean(), y_true="x").mean() == 2
+    with pytest.raises(sm.InputError, match=r"'Sheet' cannot be read .*far from its table"):
+        sm.evaluate(tmp_path / "book.xlsx", sm.Mean(), y_true="note")
+
+
+def test_amounts_as_text_in_a_workbook(tmp_path):
+    path = workbook(tmp_path / "book", a=[["y", "p"], ["1,879.34", "1,700.10"], [250.5, 260.25]])
+    for template in (sm.ConfusionMatrix(), sm.Regression()):
+        with pytest.raises(sm.InputError, match=r"row 2, column 'y' .*thousands separators"):
+            sm.evaluate(path, template, y_true="y", y_pred="p")
+
+
+def test_bytes_that_are_not_utf8_and_many_fields_in_numpy_files(tmp_path):
+    path, columns = tmp_path / "a.npy", {"y_true": "0", "y_pred": "1"}
+    np.save(path, np.array([["é".encode("cp1252"), "è".encode("cp1252")]]))
+    with pytest.raises(sm.InputError, match=r'do not fit UTF-8.*encoding="cp1252"'):
+        sm.evaluate(path, sm.ConfusionMatrix(), **columns)
+    assert sm.evaluate(path, sm.ConfusionMatrix(), **columns, encoding="cp1252").labels == ["è", "é"]
+    np.save(path, np.ones(3, [(f"feature_{number}", "f8") for number in range(600)]))
+    assert sm.evaluate(path, sm.Mean(), y_true="feature_599").total() == 3

@@ -1,5 +1,7 @@
 from datetime import UTC, datetime
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import streammetrics as sm
@@ -14,7 +16,8 @@ def confusion(path, *classes, **settings):
     [
         ("1 1.0 +1 TRUE 1e+00 0 False -2", [1, 1, 1, 1, 1, 0, 0, -2]),
         ("9007199254740993 9007199254740992", [2**53 + 1, 2**53]),
-        ("NA US None", ["NA", "US", "None"]),
+        ("NA US EMEA", ["NA", "US", "EMEA"]),
+        ("none some", ["none", "some"]),
         ("e\u0301 x \u00e9 \u00d6", ["\u00e9", "x", "\u00e9", "\u00d6"]),
         ("NA NA", ["NA", "NA"]),
         ("007 7 70", ["007", "7", "70"]),
@@ -57,7 +60,14 @@ def test_classes_settle_the_type(write):
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
-        ("1,1.0\nx,x", "two classes"),
+        ("1,1.0\nx,x", "is '1.0', and another label is '1'"),
+        ("yes,1\nno,0", "Words never match numbers"),
+        ("1,1\n-100,0", "ignore=-100"),
+        ("a,a\n-100,b", "line 3, column 'y' .*ignore=-100"),
+        ('"1,879.34","1,700.10"\n250.50,260.25', "line 2, column 'y' .*thousands separators"),
+        ('"1,000","2,000"\n250,260', "decimals or thousands"),
+        ("$5,$7\n$12,$12", "or a unit"),
+        ("1.5,2\noops,2", "line 3, column 'y' is 'oops', which is not a number"),
         ("1,0.7\n0,0.2", "line 2, column 'p' .*threshold="),
         ("cat,0.7\ndog,0.2", "column 'p'"),
         ("1,0.7\n0,0.2\n1,oops", "line 4, column 'p' is 'oops', which is not a number"),
@@ -123,6 +133,7 @@ def test_offsets_and_seconds(write):
     [
         ("01/02/2024", "the day or the month", "%d/%m/%Y", datetime(2024, 2, 1)),
         ("20240201", "date without dashes", "%Y%m%d", datetime(2024, 2, 1)),
+        ("20240201", "date without dashes", "%s", np.datetime64(20240201, "s")),
         ("2024", "a year", "%Y", datetime(2024, 1, 1)),
         ("45306", "spreadsheet", "%s", 45306),
     ],
@@ -144,3 +155,35 @@ def test_a_doubtful_time_needs_its_format(write, word, message, time_format, mom
 def test_bad_times(write, words, message):
     with pytest.raises(sm.InputError, match=f"line 3, column 't' .*{message}"):
         windows(write, words)
+
+
+@pytest.mark.parametrize("dtype", [int, float, str])
+def test_dates_without_dashes_in_a_data_frame(dtype):
+    frame = pd.DataFrame({"x": [1, 1], "t": [20240101, 20240615]}).astype({"t": dtype})
+    template, columns = sm.Window(sm.Mean(), "1m"), {"y_true": "x", "time": "t"}
+    with pytest.raises(sm.InputError, match=r"row 0, column 't' .*time_format='%Y%m%d'"):
+        sm.evaluate(frame, template, **columns)
+    dates = datetime(2024, 1, 1), datetime(2024, 6, 15)
+    assert sm.evaluate(frame, template, **columns, time_format="%Y%m%d") == windows_of(*dates)
+
+
+@pytest.mark.parametrize(
+    ("words", "days"),
+    [
+        (["2024-01-01 23:30"], [1]),
+        (["01.01.2024 23:30"], [1]),
+        (["2024-01-01T23:30Z"], [2]),
+        (["2024-01-01 23:30 UTC"], [2]),
+        (["2024-01-01 23:30", "2024-01-01T23:30Z"], [1, 2]),
+    ],
+)
+def test_a_time_with_no_offset_is_in_the_zone_of_the_window(write, words, days):
+    path = write("t;x\n" + "".join(f"{word};1\n" for word in words))
+    daily = sm.evaluate(path, sm.Window(sm.Mean(), "1d", tz="Europe/Berlin"), y_true="x", time="t")
+    assert [start.day for start, _, _ in daily.history()] == days
+
+
+def test_steps_are_not_taken_for_years(write):
+    template = sm.Window(sm.Ratio(), 10)
+    result = sm.evaluate(write("t,a,b\n2000,1,2\n2010,3,4\n"), template, y_true="a", y_pred="b", time="t")
+    assert result == template.update([1, 3], [2, 4], time=[2000, 2010])

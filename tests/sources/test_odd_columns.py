@@ -1,4 +1,4 @@
-"""Columns whose types Arrow, polars or Dask would turn into something else, and the warnings that users must see."""
+"""Columns whose types Arrow, polars or Dask would turn into something else."""
 
 from uuid import UUID
 
@@ -10,7 +10,6 @@ import pytest
 
 import streammetrics as sm
 from streammetrics.extend import Metric, Result, moments_of, read_numbers
-from streammetrics.sources import files
 
 
 @pytest.mark.parametrize(
@@ -74,7 +73,7 @@ def test_a_query_has_one_unit():
 
 class Gap(Metric):
     def __init__(self):
-        super().__init__({})
+        super().__init__()
 
     def _prepare(self, batch):
         sieve, (true, pred) = read_numbers(batch, self._reading, "y_true", "y_pred")
@@ -87,29 +86,18 @@ class Gap(Metric):
         return {"gap": Result.mean(self._moments)}
 
 
-def test_a_custom_metric_reads_numbers(write):
-    assert sm.evaluate(write("y,p\n1e3,1\n1000,001\n"), Gap(), y_true="y", y_pred="p").compute() == {"gap": 999}
+def test_a_metric_that_declares_no_inputs_gets_numbers_or_refuses(write):
+    def gap(rows):
+        return sm.evaluate(write("y;p\n" + rows), Gap(), y_true="y", y_pred="p").compute()["gap"]
+
+    assert [gap("1000;1\n4;3\n"), gap("1,5;1\n2,5;2\n"), gap("1.5;1e-1\n3;1.4\n")] == [500, 0.5, 1.5]
+    with pytest.raises(sm.InputError, match="not a number"):
+        gap("1e3;1\n1000;001\n")
 
 
-def test_a_column_compared_with_itself(write):
-    with pytest.warns(sm.InputWarning, match="compared with itself"):
-        sm.evaluate(write("y\n1\n"), sm.Regression(), y_true="y", y_pred="y")
-
-
-@pytest.mark.parametrize("second", ["legit,legit\nLEGIT,legit\n" * 30, "LEGIT,LEGIT\n"])
-def test_labels_that_are_spelt_in_two_ways_warn_once(write, monkeypatch, second):
-    monkeypatch.setattr(files, "_UPDATE_BYTES", 0)
-    # The last key makes all the keys text, so the files are read again.
-    rows = ["y,p,g\nlegit,legit,1\n", "y,p,g\n" + second.replace("\n", ",1\n"), "y,p,g\nfraud,fraud,x\n"]
-    paths = [write(content, f"{number}.csv") for number, content in enumerate(rows)]
-    with pytest.warns(sm.InputWarning, match="'LEGIT' and 'legit'") as caught:
-        sm.evaluate(paths, sm.GroupBy(sm.ConfusionMatrix()), y_true="y", y_pred="p", by="g")
-    assert [warning.filename for warning in caught] == [__file__]
-
-
-def test_two_models_are_not_taken_for_two_classes_in_silence(write):
+def test_two_models_are_not_taken_for_two_classes(write):
     frame = pd.DataFrame({"y": [0, 1], "model_a": [0.2, 0.9], "model_b": [0.3, 0.8]})
     for source in (frame, write(frame.to_csv())):
-        with pytest.warns(sm.InputWarning, match="do not sum to 1") as caught:
+        with pytest.raises(sm.InputError, match="evaluate each by itself"):
             sm.evaluate(source, sm.Curves(), y_true="y", y_pred=["model_a", "model_b"])
-        assert len(caught) == 1
+        assert sm.evaluate(source, sm.Curves(), y_true="y", y_pred="model_a").roc_auc() == 1

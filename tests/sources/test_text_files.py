@@ -40,7 +40,7 @@ SAME = {
     "decimal commas between tabs": SEMICOLONS.replace(";", "\t"),
     "sep line": "sep=;\n" + SEMICOLONS,
     "bom": "\ufeff" + CLEAN,
-    **{code: CLEAN.encode(code) for code in ("utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")},
+    **{code: CLEAN.encode(code) for code in ("utf-16", "utf-16-le", "utf-16-be", "utf-32")},
     "gzip": gzip.compress(CLEAN.encode()),
     "gzipped utf-16": gzip.compress(CLEAN.encode("utf-16")),
     "split accents": unicodedata.normalize("NFD", CLEAN),
@@ -70,9 +70,7 @@ SAME = {
     "json array": json.dumps(RECORDS),
     "json array, indented, in utf-16": json.dumps(RECORDS, indent=2, ensure_ascii=False).encode("utf-16"),
     "json array with a mark, gzipped": gzip.compress(json.dumps(RECORDS).encode("utf-8-sig")),
-    "utf-16 with no mark and a Cyrillic header": CLEAN.replace("id", "номер").encode("utf-16-le"),
     "utf-32 with no mark": CLEAN.encode("utf-32-be"),
-    "a mark before cp1252": "\ufeff".encode() + CLEAN.encode("cp1252"),
     "end-of-file mark": CLEAN + "\x1a",
     "json key case": JSONL.replace("label", "Label", 2),
 }
@@ -108,6 +106,15 @@ REFUSED = [
     (CLEAN.replace("score", "p"), r"no column 'score'. Its columns are 'id', 'country', 'label', 'p'"),
     (CLEAN.replace("id", "score"), r"2 columns named 'score'"),
     (CLEAN.encode() + "5,Österreich,1,1\n".encode("cp1252"), r"line 6 .*UTF-8"),
+    (CLEAN.encode("cp1252"), r'line 2 .*UTF-8.*likeliest is encoding="cp1252"'),
+    (CLEAN.replace("Österreich", "Россия").encode("cp1251"), r"line 2 has the byte 0xd0"),
+    (CLEAN.replace("id", "номер").replace("Ö", "O").encode("utf-16-le"), r"UTF-16 or UTF-32 with no mark"),
+    (CLEAN.replace(",", " "), r"spaces between its fields"),
+    ("EU B-ORG B-ORG\n, O O\nsaid O O\n\nIt O B-PER\n", r"CoNLL format"),
+    (json.dumps({"model": "a", "rows": RECORDS}), r"one JSON object, which holds a list of records under 'rows'"),
+    (json.dumps({"rows": RECORDS}, indent=2), r"list of records under 'rows'. Save that list by itself"),
+    (json.dumps(RECORDS) * 2, r"follows its end"),
+    (json.dumps(RECORDS).replace("}, {", "} {"), r"at record 1, a comma"),
     (gzip.compress(CLEAN.encode())[:-12], r"damaged or cut short"),
     (CLEAN.encode("utf-16")[:-1], r"damaged or cut short"),
     (b"PAR1 and no more", r"damaged or cut short"),
@@ -133,11 +140,10 @@ def test_refusal_names_file_line_column_and_cause(write, content, message):
         read(write(content))
 
 
-def test_what_is_skipped_or_assumed_is_counted(write, caplog):
-    path = write(("Title\n" + CLEAN + ",,,\n\n" + CLEAN).encode("cp1252"))
+def test_what_is_skipped_is_counted(write, caplog):
+    path = write("Title\n" + CLEAN + ",,,\n\n" + CLEAN)
     assert read(path).count == 8
     assert [message.removeprefix(f"{path}: ") for message in caplog.messages] == [
-        "not UTF-8, so read as Windows-1252. If it is in another encoding, name that in encoding=.",
         "skipped 1 title line.",
         "skipped 2 empty rows.",
         "skipped 1 repeated header.",
@@ -148,6 +154,7 @@ def test_what_is_skipped_or_assumed_is_counted(write, caplog):
     ("encoding", "label"),
     [
         ("cp1251", "кот"),
+        ("cp1252", "é"),
         ("shift_jis", "表ソ"),
         ("gb18030", "猫"),
         ("iso2022_jp", "猫"),
@@ -171,7 +178,7 @@ def test_an_encoding_that_does_not_fit(write, encoding, message):
         sm.evaluate(write(CLEAN), sm.Mean(), y_true="score", encoding=encoding)
 
 
-@pytest.mark.parametrize(("label", "encoding"), [("≤50K", "utf-8"), ("✓", "utf-8"), ("é", "cp1252")])
+@pytest.mark.parametrize(("label", "encoding"), [("≤50K", "utf-8"), ("✓", "utf-8"), ("é", "utf-16")])
 def test_the_first_accent_may_lie_late_and_on_a_seam(write, small_blocks, label, encoding):
     for length in range(114, 124):
         path = write(f"x,y\n1,{'a' * length}\n1,{label}".encode(encoding))
@@ -205,10 +212,13 @@ def test_lines_are_counted_across_blocks(write, small_blocks):
         read(write(HEADER + rows + "1,US,1,7\n"))
 
 
-def test_one_column(write, caplog):
-    mean = sm.evaluate(write("loss\n0,5\n\n1,5\n"), sm.Mean(), y_true="loss")
-    assert (mean.count, mean.mean()) == (2, 1.0)
-    assert "skipped 1 empty row" in caplog.text
+@pytest.mark.parametrize("gap", ["", '""', " "])
+def test_an_empty_line_in_a_single_column_is_a_missing_value(write, gap):
+    path = write(f"loss\n0,5\n{gap}\n1,5\n\n\n")
+    with pytest.raises(sm.InputError, match=r"line 3, column 'loss' .*nan_policy"):
+        sm.evaluate(path, sm.Mean(), y_true="loss")
+    mean = sm.evaluate(path, sm.Mean(nan_policy="omit"), y_true="loss")
+    assert (mean.count, mean.omitted, mean.mean()) == (2, 1, 1.0)
 
 
 @given(
@@ -218,10 +228,10 @@ def test_one_column(write, caplog):
 )
 def test_any_quoting_survives_any_block_size(tmp_path, monkeypatch, rows, blocks, quoting):
     monkeypatch.setattr(text, "BLOCK_BYTES", blocks)
-    rows = [(before, f"<{label}>", after) for before, label, after in rows]
+    rows = [(before, f"<{label}>", "a", after) for before, label, after in rows]
     content = io.StringIO()
-    csv.writer(content, quoting=quoting).writerows([("x", "y", "z"), *rows])
+    csv.writer(content, quoting=quoting).writerows([("x", "y", "p", "z"), *rows])
     (tmp_path / "any.csv").write_text(content.getvalue(), newline="")
     labels = [row[1] for row in rows]
-    result = sm.evaluate(tmp_path / "any.csv", sm.ConfusionMatrix(), y_true="y", y_pred="y")
-    assert result == sm.ConfusionMatrix().update(labels, labels)
+    result = sm.evaluate(tmp_path / "any.csv", sm.ConfusionMatrix(), y_true="y", y_pred="p", exact_labels=True)
+    assert result == sm.ConfusionMatrix().update(labels, ["a"] * len(labels))

@@ -1,10 +1,18 @@
 """Picks the reader for a file. The content decides, since a pipe has no name and names are often wrong."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from ...errors import InputError
-from ..chunk import Chunk
+from ..chunk import Chunk, Numbered
+from ..columns import LINE, PLACE
 from . import delimited, json_records, numpy_files, parquet, text, workbooks
 from .text import File
 
@@ -18,7 +26,24 @@ _NOT_READ = {
 
 
 def read(file: File, names: Sequence[str]) -> Iterator[Chunk]:
-    """The named columns, as they are stored."""
+    """Give the named columns as they are stored. LINE and PLACE name columns that say where each row stands."""
+    for chunk in _read(file, [name for name in names if name not in (LINE, PLACE)]):
+        stored = iter(chunk.arrays)
+        arrays = [_places(chunk, name) if name in (LINE, PLACE) else next(stored) for name in names]
+        yield replace(chunk, arrays=arrays)
+
+
+def _places(chunk: Chunk, name: str) -> Any:
+    where = chunk.where
+    assert isinstance(where, Numbered)
+    rows = where.numbers[: len(chunk)]
+    numbers = pa.array(np.arange(rows.start, rows.stop) if isinstance(rows, range) else rows, pa.int64())
+    if name == LINE:
+        return numbers
+    return pc.binary_join_element_wise(os.path.basename(where.source), numbers.cast(pa.string()), ":")
+
+
+def _read(file: File, names: Sequence[str]) -> Iterator[Chunk]:
     with file.path.open("rb") as stream:
         magic = stream.read(4)
     if magic == b"PAR1":
@@ -27,10 +52,14 @@ def read(file: File, names: Sequence[str]) -> Iterator[Chunk]:
         return numpy_files.read(file, names)
     if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
         return workbooks.read(file, names)
-    start, _ = next(text.unzipped(file), (b"", b""))
+    start, _ = next(text.unzipped(file), (b"", True))
     if kind := next((kind for magic, kind in _NOT_READ.items() if start.startswith(magic)), None):  # type: ignore[arg-type]
         raise InputError(f"{file.name} is {kind}. Unpack it, or save it as CSV, JSON Lines or Parquet.")
     start = next(text.decoded(file), b"")
+    if b"\0" in start.partition(b"\n")[0]:
+        raise InputError(
+            f"{file.name} is not text, or is in UTF-16 or UTF-32 with no mark. If so, name it in encoding=."
+        )
     is_named_json = re.search(r"(?i)\.(nd)?jsonl?(\.gz)?$", file.name)
     if re.match(rb'\s*\[\s*(\{\s*["}]|\]\s*$)', start) or (is_named_json and re.match(rb"\s*\[", start)):
         return json_records.read_array(file, names)

@@ -12,12 +12,11 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from ...errors import InputError
-from ..chunk import Chunk, first, numbered
-from ..columns import counted, find, fold, quoted
+from ..chunk import Chunk, Numbered, first
+from ..columns import counted, quoted
+from . import headers
 from .text import LONGEST_ROW, File, line_count
 
-_DELIMITERS = "\t,;|"
-TITLE_LINES = 100
 _TOTAL = re.compile(rb'(?im)^[ "]*((grand )?totals?|sum|summe|gesamt):?[ "]*[\t,;|]')
 _CLOSING_QUOTE = re.compile(rb'(?s)[^"]*+(?:""[^"]*+)*+"(.)')
 # Put after a block: a parser that gives it back as a row of its own was not inside quotes.
@@ -26,14 +25,19 @@ _END = "\x1e"
 
 def read(file: File, blocks: Iterator[tuple[int, bytes]], names: Sequence[str], unit: str = "line") -> Iterator[Chunk]:
     _, start = next(blocks)
-    *lines, body = start.split(b"\n", TITLE_LINES)
-    titles, delimiter, header, positions = locate([line.decode() for line in lines], names, file.name)
-    file.skipped["title line"] = sum(bool(line.strip()) for line in lines[:titles])
-    layout = _Layout(file, f"{file.name} {unit}", delimiter, header, positions)
-    body = b"\n".join([*lines[titles + 1 :], body])
+    *lines, body = start.split(b"\n", headers.SEARCHED_LINES)
+    texts = [line.decode() for line in lines]
+    header = (headers.locate if file.header else headers.by_number)(texts, names, file.name)
+    layout = _Layout(file, f"{file.name} {unit}", header)
+    if file.header:
+        headers.refuse_data_as_header(texts, header, layout.place)
+        file.skipped["title line"] = sum(bool(line.strip()) for line in lines[: header.lines - 1])
+    body, delimiter = b"\n".join([*lines[header.lines :], body]), header.delimiter
 
     unfinished = b""
-    for (line, block), (_, following) in pairwise(chain([(titles + 2, body)], blocks, [(0, b"")])):
+    for (line, block), (_, following) in pairwise(chain([(header.lines + 1, body)], blocks, [(0, b"")])):
+        if not following and layout.keeps_empty_rows:  # Empty lines after the last row are no rows.
+            block = b"".join(block.splitlines(True)[: line_count(block.rstrip()) + bool(block.strip())])
         if unfinished:
             # Parsing all of it again for each block would take minutes, so wait for the closing quote.
             line, closing = line - line_count(unfinished), _CLOSING_QUOTE.match(block)
@@ -54,22 +58,7 @@ def read(file: File, blocks: Iterator[tuple[int, bytes]], names: Sequence[str], 
             problem = "looks like a row of totals. Remove it, or if it is data, move it up."
             raise InputError(problem, f"{layout.place} {numbers[-1]}")
         if numbers:
-            yield Chunk(arrays, numbered(layout.place, numbers), untyped=True, semicolons=delimiter == ";")
-
-
-def locate(lines: list[str], names: Sequence[str], source: str) -> tuple[int, str, list[str], list[int]]:
-    """The first of the lines that have most of the names: its index, delimiter and fields, and the names' places."""
-    csv.field_size_limit(max(csv.field_size_limit(), 4 * LONGEST_ROW))
-    wanted = set(map(fold, names))
-    best, best_score = (0, ",", [""]), (-1, 0)
-    for index, line in enumerate(lines):
-        for delimiter in _DELIMITERS:
-            header = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-            if (score := (len(wanted.intersection(map(fold, header))), len(header))) > best_score:
-                best, best_score = (index, delimiter, header), score
-        if best_score[0] == len(wanted):
-            break
-    return *best, find(names, best[2], source)
+            yield Chunk(arrays, Numbered(file.name, unit, numbers), untyped=True, semicolons=delimiter == ";")
 
 
 def _ends_in_total(block: bytes) -> bool:
@@ -79,22 +68,29 @@ def _ends_in_total(block: bytes) -> bool:
 
 
 class _Layout:
-    def __init__(self, file: File, place: str, delimiter: str, header: list[str], positions: list[int]) -> None:
-        self.file, self.place, self.delimiter, self.header, self.positions = file, place, delimiter, header, positions
-        self.titles = [title.strip() for title in header]
+    def __init__(self, file: File, place: str, header: headers.Header) -> None:
+        self.file, self.place = file, place
+        _, self.delimiter, self.titles, self.positions = header
+        # In a single column an empty line is a missing value, and with no header so is a line of bare delimiters.
+        self.keeps_empty_rows = len(self.titles) == 1 or not file.header
+        self.has_quoting = self.delimiter != " "  # Among tokens a quote is one more token.
 
     def parse_plain(self, block: bytes) -> list[Any] | None:
         """The wanted columns, or None unless each line is one ordinary row."""
-        quotes = b'"' in block
+        quotes = self.has_quoting and b'"' in block
         # Arrow would take a quote that follows a space as part of the value.
         if quotes and re.search(rb'(?m) "(?<![^ \t\n,;|] ")', block):
+            return None
+        if not self.has_quoting and re.search(rb"(?m)^ |  | $", block):
             return None
         keys = [str(position) for position in self.positions]
         try:
             table = pyarrow.csv.read_csv(
-                pa.py_buffer(block + self.delimiter.join(_END * len(self.header)).encode()),
-                pyarrow.csv.ReadOptions(column_names=list(map(str, range(len(self.header))))),
-                pyarrow.csv.ParseOptions(delimiter=self.delimiter, newlines_in_values=quotes),
+                pa.py_buffer(block + self.delimiter.join(_END * len(self.titles)).encode()),
+                pyarrow.csv.ReadOptions(column_names=list(map(str, range(len(self.titles))))),
+                pyarrow.csv.ParseOptions(
+                    delimiter=self.delimiter, quote_char=quotes and '"', newlines_in_values=quotes
+                ),
                 pyarrow.csv.ConvertOptions(
                     check_utf8=False,
                     include_columns=list(dict.fromkeys(keys)),
@@ -107,7 +103,7 @@ class _Layout:
             return None
         arrays = [table[key].combine_chunks()[:-1] for key in keys]
         # Empty rows and repeated headers are told from data by the columns that were not read.
-        suspects = pa.array(["", self.titles[self.positions[0]]])
+        suspects = pa.array(["", self.titles[self.positions[0]] if self.file.header else ""])
         words = pc.ascii_trim_whitespace(arrays[0])
         if first(suspect := pc.is_in(words, suspects)) is not None:
             lines = block.split(b"\n")
@@ -128,9 +124,13 @@ class _Layout:
             if reader.line_num > start + 1:
                 self._check_quotes(lines[start : reader.line_num], line + start)
             if reason := self._reason_to_skip(row):
+                if reason == "repeated header" and all(map(headers.is_number, self.titles)):
+                    problem = f"could be a row, or the header again. {headers.NO_HEADER} Otherwise rename the columns."
+                    raise InputError(problem, f"{self.place} {line + start}")
                 self.file.skipped[reason] += 1
             else:
-                if len(row) != len(self.header):
+                row = row or [""]
+                if len(row) != len(self.titles):
                     self._check_width(row, lines[start], line + start)
                 for column, position in zip(columns, self.positions, strict=True):
                     column.append(row[position])
@@ -139,12 +139,19 @@ class _Layout:
         return [pa.array(column, pa.string()) for column in columns], numbers, "".join(lines[start:]).encode()
 
     def _reader(self, lines: Any, strict: bool = False) -> Any:
-        return csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=strict)
+        quoting: Any = csv.QUOTE_MINIMAL if self.has_quoting else csv.QUOTE_NONE
+        return csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, quoting=quoting, strict=strict)
 
     def _reason_to_skip(self, row: list[str]) -> str | None:
         if not "".join(row).strip():
-            return "empty row"
-        if len(row) > 1 and row[0].strip() == self.titles[0] and [cell.strip() for cell in row] == self.titles:
+            is_missing = self.keeps_empty_rows and max(len(row), 1) == len(self.titles)
+            return None if is_missing else "empty row"
+        if (
+            self.file.header
+            and len(row) > 1
+            and row[0].strip() == self.titles[0]
+            and [cell.strip() for cell in row] == self.titles
+        ):
             return "repeated header"
         return None
 
@@ -161,8 +168,9 @@ class _Layout:
 
     def _check_width(self, row: list[str], text: str, line: int) -> None:
         """Only empty fields at the end, of the row or of the header, may be in excess."""
-        width = len(self.header)
+        width = len(self.titles)
         if "".join(row[width:] + self.titles[len(row) :]).strip() or len(row) <= max(self.positions):
             fix = f"Put a value that has a {self.delimiter!r} in quotes." if len(row) > width else "Mend or remove it."
-            problem = f"has {counted(len(row), 'field')}, but the header has {width}: {quoted(text.strip())}. {fix}"
+            model = "the header" if self.file.header else "the first row"
+            problem = f"has {counted(len(row), 'field')}, but {model} has {width}: {quoted(text.strip())}. {fix}"
             raise InputError(problem, f"{self.place} {line}")

@@ -1,6 +1,7 @@
 """JSON Lines and JSON arrays. Arrow parses lines whose values keep one type, and the json module any others."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
@@ -10,15 +11,15 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from ...errors import InputError
-from ..chunk import Chunk, Where, numbered
-from ..columns import find_paths, fold, quoted
+from ..chunk import Chunk, Numbered, Where
+from ..columns import MissingColumn, find_paths, fold, quoted
 from . import text
-from .text import File, line_count
-
-MOST_BYTES = 256 << 20  # of an array, which is parsed whole
+from .text import LONGEST_ROW, File, line_count
 
 Keys = tuple[Any, ...]  # from a record to a value: a key of an object or a place in a list for each step
 
+_AFTER_RECORD = re.compile(r"\s*([,\]])\s*")
+_LIST_OF_RECORDS = re.compile(rb'"([^"\\]{0,100})"\s*:\s*\[\s*\{')
 _NO_ONE_TYPE = (pa.ArrowException, OverflowError, TypeError, ValueError)
 
 
@@ -26,35 +27,72 @@ def read_lines(file: File, blocks: Iterator[tuple[int, bytes]], names: Sequence[
     paths: list[Keys] = []
     for line, block in blocks:
         if not paths:
-            firsts = _first_values((record for _, record in _records(file, block, line)), names, file)
-            paths, where = [path for path, _ in firsts], numbered(f"{file.name} line", [line])
+            firsts = _first_of_lines(file, block, line, names)
+            paths, where = [path for path, _ in firsts], Numbered(file.name, "line", [line])
             types = [_column([value], path, where).type for path, value in firsts]
         if arrays := _parse_plain(block, paths, types):
-            yield Chunk(arrays, numbered(f"{file.name} line", range(line, line + len(arrays[0]))), untyped=True)
+            yield Chunk(arrays, Numbered(file.name, "line", range(line, line + len(arrays[0]))), untyped=True)
             continue
         records = dict(_records(file, block, line))
         file.skipped["empty row"] += line_count(block) - len(records)
         if records:
-            yield (chunk := _chunk(list(records.values()), paths, numbered(f"{file.name} line", list(records))))
+            yield (chunk := _chunk(list(records.values()), paths, Numbered(file.name, "line", list(records))))
             types = [array.type for array in chunk.arrays]
 
 
-def read_array(file: File, names: Sequence[str]) -> Iterator[Chunk]:
-    content = bytearray()
-    for chunk in text.decoded(file):
-        content += chunk
-        if len(content) > MOST_BYTES:
-            raise InputError(f"{file.name} is a JSON array of over {MOST_BYTES >> 20} MB. Save it as JSON Lines.")
+def _first_of_lines(file: File, block: bytes, line: int, names: Sequence[str]) -> list[tuple[Keys, Any]]:
     try:
-        records = json.loads(content)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{file.name} is not one whole JSON array: {error}.") from None
-    where = numbered(f"{file.name} record", range(1, len(records) + 1))
-    for row, record in enumerate(records):
-        if not isinstance(record, dict):
-            raise InputError(f"is {quoted(record)}, but must be an object that names its values.", where(row))
-    if records:
-        yield _chunk(records, [path for path, _ in _first_values(records, names, file)], where)
+        return _first_values((record for _, record in _records(file, block, line)), names, file)
+    except InputError as error:
+        first, _, rest = block.strip().partition(b"\n")
+        is_one_object = not rest if isinstance(error, MissingColumn) else not first.rstrip().endswith(b"}")
+        if is_one_object and (found := _LIST_OF_RECORDS.search(block)):
+            problem = f"is one JSON object, which holds a list of records under {found[1].decode()!r}."
+            raise InputError(f"{problem} Save that list by itself, or as JSON Lines.", file.name) from None
+        raise
+
+
+def read_array(file: File, names: Sequence[str]) -> Iterator[Chunk]:
+    paths: list[Keys] = []
+    done = 0
+    for records in filter(None, _array_parts(file)):
+        where = Numbered(file.name, "record", range(done + 1, (done := done + len(records)) + 1))
+        for row, record in enumerate(records):
+            if not isinstance(record, dict):
+                raise InputError(f"is {quoted(record)}, but must be an object that names its values.", where(row))
+        paths = paths or [path for path, _ in _first_values(records, names, file)]
+        yield _chunk(records, paths, where)
+
+
+def _array_parts(file: File) -> Iterator[list[Any]]:
+    """Give the items of an array a block at a time, so that memory does not grow with the file."""
+    decode = json.JSONDecoder().raw_decode
+    rest, done, is_closed, cause = "", 0, False, ""
+    for number, chunk in enumerate(text.decoded(file)):
+        rest = (rest + chunk.decode()).lstrip()
+        if not number:
+            rest = rest.removeprefix("[").lstrip()
+        if not done and not is_closed and rest.startswith("]"):
+            rest, is_closed = rest[1:], True
+        items, at, cause = [], 0, "a comma or the closing bracket is missing"
+        try:
+            while not is_closed:
+                item, end = decode(rest, at)
+                if not (mark := _AFTER_RECORD.match(rest, end)):
+                    break
+                items.append(item)
+                at, is_closed = mark.end(), mark[1] == "]"
+        except (ValueError, RecursionError) as error:  # The next block may complete the item.
+            cause = getattr(error, "msg", str(error))
+        rest, done = rest[at:], done + len(items)
+        yield items
+        if is_closed and rest.strip():
+            raise InputError(f"{file.name} is not one whole JSON array: {quoted(rest.strip()[:80])} follows its end.")
+        if len(rest) > LONGEST_ROW:
+            cause += f", or the record has over {LONGEST_ROW >> 20} MB"
+            break
+    if not is_closed:
+        raise InputError(f"{file.name} is not one whole JSON array: at record {done + 1}, {cause}.")
 
 
 def _first_values(records: Iterable[dict[str, Any]], names: Sequence[str], file: File) -> list[tuple[Keys, Any]]:

@@ -12,11 +12,12 @@ import pyarrow as pa
 
 from ...errors import InputError
 from .. import frames
-from ..chunk import Chunk, numbered
-from ..columns import find, quoted_names
-from .text import File
+from ..chunk import Chunk, Numbered
+from ..columns import find, quoted, quoted_names
+from .text import NAME_THE_ENCODING, File
 
 MOST_BYTES = 4 << 30  # of the named arrays of an .npz, which cannot be mapped into memory as an .npy is
+_HEADER_BYTES = 1 << 20  # which list the fields of a structured array
 
 
 def holds_arrays(file: File) -> bool:
@@ -41,15 +42,15 @@ def read(file: File, names: Sequence[str]) -> Iterator[Chunk]:
         )
     rows, step = len(arrays[0]), frames.rows_per_batch(sum(array[:1].nbytes for array in arrays))
     for start in range(0, rows, step):
-        where = numbered(f"{file.name} row", range(start, rows))
-        yield Chunk([_column(array[start : start + step]) for array in arrays], where)
+        where = Numbered(file.name, "row", range(start, rows))
+        yield Chunk([_column(array[start : start + step], file) for array in arrays], where)
         file.progress(file.path.stat().st_size * min(start + step, rows) // rows)
 
 
 def _arrays(file: File, names: Sequence[str]) -> list[Any]:
     try:
         with ExitStack() as stack:
-            loaded = np.load(file.path, mmap_mode="r", allow_pickle=False)
+            loaded = np.load(file.path, mmap_mode="r", allow_pickle=False, max_header_size=_HEADER_BYTES)
             arrays = _named(loaded, file) if isinstance(loaded, np.ndarray) else stack.enter_context(loaded)
             header = list(arrays)
             keys = [header[position] for position in find(names, header, file.name)]
@@ -60,6 +61,10 @@ def _arrays(file: File, names: Sequence[str]) -> list[Any]:
     except InputError:
         raise
     except (ValueError, OSError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        if "max_header_size" in str(error):
+            raise InputError(
+                f"{file.name} has over 1 MB of names of fields. Save only those that are needed."
+            ) from None
         if "object" in str(error).lower():
             problem = "holds Python objects, and loading those could run code. Save arrays of numbers or strings."
             raise InputError(problem, file.name) from None
@@ -74,12 +79,20 @@ def _named(array: Any, file: File) -> Mapping[str, Any]:
     return {Path(file.name).stem: array} | {str(number): column for number, column in enumerate(columns)}
 
 
-def _column(array: Any) -> Any:
+def _column(array: Any, file: File) -> Any:
     flat = array.ravel().astype(array.dtype.newbyteorder("="), copy=False)
     if flat.dtype.kind in "US":
-        values = pa.array((np.char.decode(flat, errors="replace") if flat.dtype.kind == "S" else flat).tolist())
+        values = pa.array(_decoded(flat, file) if flat.dtype.kind == "S" else flat.tolist())
     elif flat.dtype.kind == "M":
         values = pa.array(flat.astype("datetime64[us]"))
     else:
         values = pa.array(flat.astype(np.float64) if flat.itemsize > 8 else flat)
     return values if array.shape[1:] in ((), (1,)) else pa.FixedSizeListArray.from_arrays(values, array.shape[1])
+
+
+def _decoded(labels: Any, file: File) -> list[str]:
+    try:
+        return [label.decode(file.encoding or "utf-8") for label in labels.tolist()]
+    except UnicodeDecodeError as error:
+        problem = f"holds the bytes {quoted(error.object)}, which do not fit {error.encoding.upper()}."
+        raise InputError(f"{problem} {NAME_THE_ENCODING}", file.name) from None

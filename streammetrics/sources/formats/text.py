@@ -16,6 +16,7 @@ from ..columns import counted
 
 BLOCK_BYTES = 4 << 20
 LONGEST_ROW = 64 << 20
+NAME_THE_ENCODING = 'Name its encoding. The likeliest is encoding="cp1252", which Windows uses for Western languages.'
 
 
 @dataclass
@@ -24,13 +25,14 @@ class File:
     path: Path
     encoding: str | None = None
     sheet: str | None = None
+    header: bool = True
     progress: Callable[[int], object] = lambda done: None
     """Told how many of the file's bytes have been read."""
     notes: list[str] = field(default_factory=list)
     skipped: Counter[str] = field(default_factory=Counter)
 
     def remarks(self) -> list[str]:
-        """What the last reading skipped or assumed."""
+        """What the last reading skipped."""
         skips = [f"skipped {counted(n, what)}." for what, n in self.skipped.items() if n]
         return [f"{self.name}: {note}" for note in self.notes + skips]
 
@@ -58,52 +60,35 @@ def line_count(block: bytes) -> int:
     return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
 
 
-def unzipped(file: File) -> Iterator[tuple[bytes, bytes]]:
-    """Each chunk of the file's bytes, and the first few that follow it."""
+def unzipped(file: File) -> Iterator[tuple[bytes, bool]]:
+    """Give each chunk of the file's bytes, and whether it is the last."""
     with file.path.open("rb") as raw, gzip.open(raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw as stream:
         try:
             while chunk := stream.read(BLOCK_BYTES):
                 file.progress(raw.tell())
-                yield chunk, stream.peek(4)[:4]
+                yield chunk, not stream.peek(1)
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise InputError(f"{file.name} is damaged or cut short: {error}.") from None
 
 
 def decoded(file: File) -> Iterator[bytes]:
-    """Chunks of UTF-8, of which the last ends in a line feed."""
+    """Give chunks of UTF-8, of which the last ends in a line feed."""
     file.notes.clear()
     file.skipped.clear()
-    encoding, decoder, line = file.encoding, None, 1
-    for number, (chunk, following) in enumerate(unzipped(file)):
-        chunk = chunk if number else chunk.removeprefix(codecs.BOM_UTF8)
-        encoding = encoding or _encoding(chunk, following, file, is_start=not number)
+    line = 1
+    for number, (chunk, is_last) in enumerate(unzipped(file)):
+        if not number:
+            encoding = file.encoding or json.detect_encoding(chunk)  # UTF-8, UTF-16 or UTF-32
+            decoder = codecs.getincrementaldecoder(encoding)()
         try:
-            if encoding:
-                decoder = decoder or codecs.getincrementaldecoder(encoding)()
-                chunk = decoder.decode(chunk, final=not following).encode()
+            chunk = decoder.decode(chunk, is_last).encode()
         except UnicodeDecodeError as error:
             line += error.object[: error.start].decode(error.encoding, "replace").count("\n")
-            problem = f"has the byte {error.object[error.start]:#x}, which does not fit {str(encoding).upper()}."
-            advice = (
-                "Name the file's encoding in encoding=, unless it is not text, mixes two, or is damaged or cut short."
-            )
+            problem = f"has the byte {error.object[error.start]:#x}, which does not fit {encoding.upper()}."
+            advice = f"{NAME_THE_ENCODING} Or the file is not text, mixes two encodings, or is damaged or cut short."
             raise InputError(f"{problem} {advice}", f"{file.name} line {line}") from None
         except UnicodeError as error:
             raise InputError(f"{file.name} cannot be read as {encoding}: {error}.") from None
         line += line_count(chunk)
         # Old Windows tools end a file with a mark.
-        yield chunk if following else chunk.removesuffix(b"\x1a").removesuffix(b"\n") + b"\n"
-
-
-def _encoding(chunk: bytes, following: bytes, file: File, is_start: bool) -> str | None:
-    """None while all is ASCII. Statistical detectors will not do: they take UTF-8 such as "≤50K" for Windows-1252."""
-    # Without a byte-order mark, only an ASCII letter shows how wide the letters are.
-    letter = 0 if chunk.startswith((b"\xff", b"\xfe")) else max(chunk[:256].partition(b"\n")[0].find(0), 0) // 2 * 2
-    if is_start and (found := json.detect_encoding(chunk[letter : letter + 4])) != "utf-8":
-        return found
-    if chunk.isascii():
-        return None
-    if not (chunk + following).decode(errors="ignore").isascii():
-        return "utf-8"
-    file.notes.append("not UTF-8, so read as Windows-1252. If it is in another encoding, name that in encoding=.")
-    return "windows-1252"
+        yield chunk.removesuffix(b"\x1a").removesuffix(b"\n") + b"\n" if is_last else chunk
