@@ -50,7 +50,7 @@ class Evidence:
         find: dict[str, Any] | None = None,
     ) -> None:
         """Add a batch that the accumulator has accepted. `find` has the keys of each column to search."""
-        rows = (y_true,) if y_pred is None else (y_true, y_pred)
+        rows: Any = (y_true,) if y_pred is None else (y_true, y_pred)
         more = {"sample_weight": sample_weight} | ({} if group_sizes is None else {"group_sizes": group_sizes})
         if find:
             self.searched.update(*rows, by=find, **more, **({"unit": unit} if self.has_units else {}))
