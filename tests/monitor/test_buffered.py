@@ -6,6 +6,7 @@ import sys
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -208,3 +209,35 @@ def test_a_worker_that_ends_normally_writes_its_queue(place, inherits):
     with monitor.buffered("1h") as log:
         assert finished(started(_log_and_return, monitor, log if inherits else None))
     assert counts(monitor) == {"pending_labels": 500}
+
+
+def test_models_and_ids_are_as_in_the_plain_calls(place):
+    monitor, name = Monitor(place, plain()), uuid.UUID(int=0xABCDEF)
+    with monitor.buffered("1h") as log:
+        for at in [*range(4), name]:
+            log.log_predictions(at, 1, time=START, model="v1")
+            log.log_predictions(at, 0, time=START, model="v2")
+            log.log_labels(str(at).upper(), 1)
+        with pytest.raises(sm.InputError, match="model"):
+            log.log_predictions(9, 1, time=START, model=["v1"])
+    for model, pred in {"v1": 1, "v2": 0}.items():
+        assert monitor.snapshot(model=model) == plain().update([1] * 5, [pred] * 5, time=START)
+
+
+@pytest.mark.parametrize("tz", [None, "Asia/Tokyo"])
+def test_times_are_as_in_the_plain_calls_on_a_host_that_is_not_on_utc(path, monkeypatch, tz):
+    monkeypatch.setattr(time, "timezone", 8 * 3600)
+    monitor, naive = Monitor(path, plain(tz=tz)), dt.datetime(2024, 5, 1, 12)
+    aware = naive.replace(tzinfo=dt.timezone(dt.timedelta(hours=9)))
+    with monitor.buffered("1h") as log:
+        for at in range(3):
+            log.log_predictions(at, 1, time=aware)
+        for at in range(3, 6):
+            with nullcontext() if tz else pytest.raises(sm.InputError, match="has no time zone"):
+                log.log_predictions(at, 1, time=naive)
+        log.log_predictions(6, 1)
+        log.log_predictions(7, 1)
+    first, *rest = monitor.coverage()
+    assert (first.start, first.predictions) == (aware, 6 if tz else 3) and abs(
+        rest[0].end.timestamp() - time.time()
+    ) <= 3600

@@ -53,7 +53,7 @@ class BufferedLog:
         store.check_writable()
         self._store, self._window, self._writer = store, rules.window, writer
         self._form = reader.schema()  # with what the queue adds to it
-        self._kinds: dict[tuple[Any, ...], RowKind] = {}  # by the types of a row's arguments
+        self._kinds: dict[tuple[Any, ...], RowKind] = {}  # by the types of a row's arguments, and its model
         self._is_closed = False
         self._set_clock()
         self._start_afresh()
@@ -79,18 +79,26 @@ class BufferedLog:
     # Queuing
 
     def log_predictions(
-        self, ids: Any, y_pred: Any, sample_weight: Any = None, *, time: Any = None, by: Any = ABSENT, unit: Any = None
+        self,
+        ids: Any,
+        y_pred: Any,
+        sample_weight: Any = None,
+        *,
+        time: Any = None,
+        by: Any = ABSENT,
+        unit: Any = None,
+        model: str | None = None,
     ) -> None:
         """As a Monitor's. With no `time`, a row has that of this call."""
         row, now = (ids, y_pred, sample_weight, time, by, unit), clocks.time_ns() // 1000 + self._clock_offset
-        types = tuple(map(type, row))
+        types = (*map(type, row), model if isinstance(model, str) else type(model))
         if not self._put_quickly(types, row, now) and (call := LogCall(self._window, ids, "y_pred", y_pred)).size:
-            halves = call.predictions(sample_weight, time, by, unit, now, self._form)
+            halves = call.predictions(sample_weight, time, by, unit, now, self._form, model)
             call.detach()
             self._put(_Queued(halves, call.size))
             self._adopt(halves.schema)
             with suppress(NeedsFullCheck):
-                self._kinds[types] = RowKind(self._window, call, row)
+                self._kinds[types] = RowKind(self._window, call, row, model=model)
 
     def log_labels(self, ids: Any, y_true: Any, *, replace: bool = False) -> None:
         """As a Monitor's."""

@@ -27,7 +27,9 @@ Row = tuple[Any, ...]  # the arguments of a log call, in their order
 class RowKind:
     """Rows whose arguments have the types of those of `row`, which `checked` has accepted. It may decline."""
 
-    def __init__(self, window: Window, checked: LogCall, row: Row, replace: bool = False) -> None:
+    def __init__(
+        self, window: Window, checked: LogCall, row: Row, replace: bool = False, model: str | None = None
+    ) -> None:
         copy_id = _copy_of_id(row[0])
         if not all(part.size for part in checked.rows):
             raise NeedsFullCheck
@@ -39,6 +41,7 @@ class RowKind:
         example = dict(zip(arguments, row[1:], strict=True))
         self._copiers = [_copier(name, value, uses[name]) for name, value in example.items()]
         self._copies = [copy_id, *(copier.copy for copier in self._copiers)]
+        self._model = model
         self._window, self._argument, self.timed = window, checked.argument, example.get("time") is not None
 
     def copy(self, row: Row) -> Row:
@@ -54,7 +57,8 @@ class RowKind:
             return joined.labels(known, self.replace)
         weights, times, by, units = more
         times = times if self.timed else np.array(moments) / SECOND
-        return joined.predictions(weights, times, by, units, max(moments), known)._replace(timed=self.timed)
+        logged = joined.predictions(weights, times, by, units, max(moments), known, self._model)
+        return logged._replace(timed=self.timed)
 
 
 def _copy_of_id(example: Any) -> Copy:
