@@ -9,13 +9,15 @@ from types import FunctionType
 from typing import Any, Literal, Self, TypeVar
 
 from ..errors import InputError, MergeError
-from ..gpu.compiling import entry, is_traced, outside, untraced
+from ..gpu.compiling import constant, entry, is_compiling, is_traced, outside, specialized, untraced
+from ..gpu.summary import Summary, recipe_for, summarize
 from ..inputs.arguments import ABSENT
 from ..state.format import read_file, write_file
 from ..threads import cached
 from . import saving, state_dicts
 from .batches import Call
 from .conflicts import Conflict, common_description, refuse_difference
+from .plain_keys import with_plain_keys
 from .result import Result, Results, caveat_text
 from .runs import Runs
 from .shared_state import SharedState
@@ -115,7 +117,7 @@ class Accumulator(Showable, ABC):
         non_blocking: bool = False,
         **more: Any,
     ) -> Self:
-        """Add a batch, or one row given as scalars. If anything in it is refused, nothing is added.
+        """Add a batch, one row given as scalars, or a summary. If anything in it is refused, nothing is added.
 
         With `non_blocking`, this does not wait for a GPU. A batch that is refused then raises from a later call.
         """
@@ -136,6 +138,24 @@ class Accumulator(Showable, ABC):
                 return self
         check_and_add(shared, path, self._spec, Call(y_true, y_pred, sample_weight, more), non_blocking=non_blocking)
         return self
+
+    def summarize(self, y_true: Any = ABSENT, y_pred: Any = ABSENT, sample_weight: Any = None, **more: Any) -> Summary:
+        """Reduce a batch to a pytree of a few numbers a row, for `update` to check and add later.
+
+        It changes nothing and waits for nothing, so it can be part of a step that JAX or torch compiles.
+        """
+        given = {"y_true": y_true, "y_pred": y_pred, **more}
+        given = {name: value for name, value in given.items() if value is not ABSENT}
+        if sample_weight is not None:
+            given["sample_weight"] = sample_weight
+        if not is_compiling():
+            return summarize(given, partial(recipe_for, self._spec.leaves))
+        # The compiled code then depends on the settings, and serves every accumulator that has them.
+        model: Any = self
+        while hasattr(model, "_template"):  # a container's own settings have no bearing on a summary
+            model = model._template
+        settings = model._settings if hasattr(model, "_settings") else model._spec.description["settings"]
+        return summarize(given, lambda *shapes: _recipe_by_settings(type(model), specialized(settings), *shapes))
 
     @untraced
     def __call__(
@@ -260,16 +280,18 @@ class Accumulator(Showable, ABC):
         zero_division: float = 0.0,
         keys: Iterable[str] | None = None,
         per_class: bool | Mapping[Any, Any] | Sequence[Any] = False,
+        plain_keys: bool = False,
     ) -> dict[str, float]:
         """The headline metrics, as a flat dict for loggers. `zero_division` stands in for 0/0.
 
         `keys` picks some, and only those are worked out. `per_class` adds keys such as `recall/LABEL`; a mapping or
-        a sequence in its place gives the labels names.
+        a sequence in its place gives the labels names. `plain_keys` spells keys as MLflow takes them: `accuracy_at_5`.
         """
         values = _values(
             self._spec, self._state_for_results(), keys, False if per_class is None else per_class, zero_division
         )
-        return {prefix + key: value for key, value in values.items()} if prefix else values
+        values = {prefix + key: value for key, value in values.items()} if prefix else values
+        return with_plain_keys(values) if plain_keys else values
 
     def _all_results(self) -> Results:
         return self._spec.results(self._state_for_results())
@@ -327,6 +349,11 @@ def _values(
     if keys is None:
         return spec.values(state, per_class, zero_division)
     return {key: result.value(zero_division) for key, result in spec.chosen(state, keys, per_class).items()}
+
+
+@constant
+def _recipe_by_settings(kind: type[Accumulator], settings: dict[str, Any], *shapes: Any) -> Any:
+    return recipe_for(kind._from_description(settings)._spec.leaves, *shapes)
 
 
 def shell_of(model: Shell, **made: Any) -> Shell:

@@ -6,10 +6,9 @@ from typing import Any
 from ..fast.batch_buffers import RowsBuffer, first_record
 from ..fast.device_buffer import DeviceBuffer
 from ..fast.shards import tally_large
-from ..gpu.device_batch import DeviceBatch
 from ..gpu.reduction import COUNTED
-from ..inputs.batch import Doubt, Rows
-from .batches import Call, batch_of, is_on_device
+from ..inputs.batch import Batch, Doubt, Rows
+from .batches import Call, loss_readings, sent
 from .conflicts import Conflict
 from .runs import Runs
 from .shared_state import SharedState, most_cost
@@ -27,9 +26,10 @@ def check_and_add(
 ) -> Any:
     """Gives `read` of the batch's own state. If that raises, nothing is added."""
     arguments = call.named(spec)
-    if non_blocking and is_on_device(arguments):
-        return shared.send(DeviceBuffer(spec, path), DeviceBatch(arguments, spec.leaves, may_count=True, late=True))
-    batch = batch_of(spec, arguments, may_count=True)
+    arriving = sent(spec, arguments, may_count=True, late=non_blocking)
+    if non_blocking and arriving is not None and arriving.is_remote:
+        return shared.send(DeviceBuffer(spec, path), arriving)
+    batch = Batch(arguments, loss_readings(spec)) if arriving is None else arriving.batch(loss_readings(spec))
     try:
         rows, state = None, tally_large(spec, batch)
         if state is None and COUNTED in batch.reduced:  # a device has counted the rows, so there are none to keep
@@ -40,7 +40,7 @@ def check_and_add(
                 settle(batch.doubts, shared.runs())
             state = spec.tally(rows) if read else None
         values = read(state) if read else None
-        may_open_buffer = state is None and batch.arguments is arguments  # it is a plain update, from the host
+        may_open_buffer = state is None and arriving is None
         if rows is None:
             shared.add(path, [state])
         elif may_open_buffer and (record := first_record(spec, path, call, batch, rows, shared.held.buffers)):

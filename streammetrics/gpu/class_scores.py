@@ -13,15 +13,16 @@ from ..errors import InputError
 from ..inputs.arrays.column import Array, Column
 from ..inputs.arrays.convert import to_column
 from ..inputs.batch import Batch, RowFilter
-from ..inputs.classes.class_scores import ClassScores, Scan
+from ..inputs.classes.class_scores import ENOUGH_ROWS, ClassScores, Scan
 from ..inputs.classes.layout import Layout, Shape, classes_last, layout_of
 from ..inputs.roles import Role
 from ..inputs.settings import InputOptions
 from ..kernels.limits import IMPROBABLE, MISSING, ORDER_ONLY
 from . import device, launch
 from .counts import ClassTable
-from .records import BAD_SUM, Records, Request
+from .records import BAD_SUM, COULD_BE_EITHER, PROBABILITIES, Records, Request
 from .reduction import COUNTED, Counted, Declared, Queued, placeholder
+from .scan import Scanner, namespace, placed_like
 
 MANY_ROWS = 1 << 15  # from here on counting on the device repays its launches, if cells are fewer than rows
 _SKIPPED = -2  # in the place of an ignored row's column
@@ -31,11 +32,26 @@ _LABEL_TYPES = {f"torch.{name}" for name in ("int64", "int32", "int16", "int8", 
 class ReducedScores(ClassScores):
     """Answers from a device's records. The scores themselves are here only if some metric needs them all."""
 
-    def __init__(self, found: Mapping[str, Array], shape: Shape, argument: str, whole: Column | None = None) -> None:
-        self._found, self.is_whole = found, whole is not None
+    def __init__(
+        self, found: Mapping[str, Array], shape: Shape, argument: str, whole: Column | None = None, batches: int = 1
+    ) -> None:
+        self._found, self.is_whole, self._batches = found, whole is not None, batches
         self.argument, self.header, self.size, self.classes = argument, None, math.prod(shape[:-1]), shape[-1]
         if whole is not None:
             super().__init__(whole, argument)
+
+    def are_probabilities(self, sieve: RowFilter) -> bool | None:
+        """Of batches that were joined, one that would be refused alone is enough."""
+        if self.is_whole:
+            return None
+        if "are probabilities" in self._found:
+            return bool(self._found["are probabilities"].any())
+        likeness, kept = self._found["order"][-1], np.ones(self.size, bool) if sieve.keep is None else sieve.keep
+        if not (likeness == PROBABILITIES).any():
+            return False
+        least = np.where(kept, likeness, COULD_BE_EITHER).reshape(self._batches, -1).min(1)
+        sizes = kept.reshape(self._batches, -1).sum(1)
+        return bool(_are_probabilities(np.append(least, least.min()), np.append(sizes, sizes.sum())).any())
 
     def scan(self, truth: Array, mode: int) -> Scan:
         top, rank = self._found["order"][:2]
@@ -46,7 +62,7 @@ class ReducedScores(ClassScores):
         return Scan(top, rank, np.zeros(self.size))
 
     def all_equal(self, scalar: Any) -> Array | None:
-        return self._found.get("padding")
+        return self._found["padding"][0] if "padding" in self._found else None
 
     def soft_loss(self, target: ClassScores, logits: bool) -> Array:
         found = self._found.get("soft loss")
@@ -57,8 +73,8 @@ class ReducedScores(ClassScores):
         return np.asarray(found[1:], np.float64).T if len(found) > 1 else super().confidence_and_brier(truth, logits)
 
     def rank_counts(self, truth: Array) -> Array:
-        found = self._found["order"][2:]
-        return np.ascontiguousarray(found.T, np.float64) if len(found) else super().rank_counts(truth)
+        found = self._found["order"][2:5]
+        return np.ascontiguousarray(found.T, np.float64) if len(found) == 3 else super().rank_counts(truth)
 
     def against_rest(self, logits: bool) -> Array:
         self._refuse_unless_whole()
@@ -81,6 +97,10 @@ class ReducedScores(ClassScores):
             raise InputError(problem, self.argument, row)
 
 
+def _are_probabilities(least_likeness: Array, rows: Array) -> Array:
+    return np.asarray((least_likeness == PROBABILITIES) & (rows >= ENOUGH_ROWS))
+
+
 class _Pass(NamedTuple):
     """One pass over the scores, which serves all these readings."""
 
@@ -90,7 +110,7 @@ class _Pass(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class _Plan:
+class Plan:
     """It follows from the metrics and the shapes, and is the host's half for a batch whose rows cross."""
 
     layout: Layout
@@ -105,14 +125,18 @@ class _Plan:
         layout, given = self.layout, {"y_true": self.truth, "y_pred": self.pred}
         for argument in self.replaces:
             batch.arguments[argument] = placeholder((batches * given[argument][0], *given[argument][1:]))
-        classes = layout.pred[layout.axis]
-        shape = batches * math.prod(layout.rows), classes
+        self.hand_over(batch, arrays, batches * math.prod(layout.rows), batches)
+
+    def hand_over(self, batch: Batch, arrays: Mapping[Hashable, Any], rows: int, batches: int) -> None:
+        """Put the results for all the rows of so many batches where the metrics will look for them."""
+        layout = self.layout
+        shape = rows, layout.pred[layout.axis]
         for argument in ("y_pred", "y_true") if layout.kind == "one-hot" else ("y_pred",):
             whole = None if self.replaces else classes_last(batch.column(argument), layout.pred, layout.axis)
             for at, one in enumerate(self.passes):
                 prefix = (argument, at if argument == "y_pred" else 0)
                 found = {name: arrays[*prefix, name] for name in _RESULTS if (*prefix, name) in arrays}
-                reduced = ReducedScores(found, shape, argument, whole)
+                reduced = ReducedScores(found, shape, argument, whole, batches)
                 batch.reduced |= {(reading.key, argument): reduced for reading in one.readings}
 
 
@@ -123,7 +147,7 @@ _RESULTS = ("order", "terms", "soft loss", "padding")
 class _Counting:
     """The host's half for a batch that was counted."""
 
-    plan: _Plan
+    plan: Plan
     replaces = frozenset({"y_true", "y_pred"})
     joins = True
 
@@ -140,17 +164,19 @@ class _Counting:
             row, label, verdict, evidence = 0, ignore if isinstance(ignore, int) else 0, MISSING, 0.0
         batch.arguments |= {"y_true": np.array(label), "y_pred": placeholder((classes,))}
         found = {"order": np.array([[verdict], [0]], np.int32), "terms": np.array([[evidence]])}
+        if only.request.logits:
+            found["are probabilities"] = _are_probabilities(arrays["likeness"][0], table.sizes)
         batch.reduced |= {
             (reading.key, "y_pred"): ReducedScores(found, (classes,), "y_pred") for reading in only.readings
         }
         batch.reduced[COUNTED] = Counted(table, table.size, table.omitted, row)
 
 
-_plans: dict[Hashable, tuple[Any, _Plan | None]] = {}
+_plans: dict[Hashable, tuple[Any, Plan | None]] = {}
 _MOST_PLANS = 256
 
 
-def _plan(metrics: Sequence[Declared], truth: Shape, pred: Shape) -> _Plan | None:
+def plan_for(metrics: Sequence[Declared], truth: Shape, pred: Shape) -> Plan | None:
     key = id(metrics), truth, pred
     if (known := _plans.get(key)) is None:
         if len(_plans) >= _MOST_PLANS:
@@ -159,7 +185,7 @@ def _plan(metrics: Sequence[Declared], truth: Shape, pred: Shape) -> _Plan | Non
     return known[1]
 
 
-def _new_plan(leaves: Sequence[Declared], truth: Shape, pred: Shape) -> _Plan | None:
+def _new_plan(leaves: Sequence[Declared], truth: Shape, pred: Shape) -> Plan | None:
     metrics = [metric for metric in leaves if "y_pred" in metric.roles]
     layouts = [_layout(metric, truth, pred) for metric in metrics]
     if (layout := next(filter(None, layouts), None)) is None:
@@ -177,7 +203,7 @@ def _new_plan(leaves: Sequence[Declared], truth: Shape, pred: Shape) -> _Plan | 
     joins = joins and (len(layout.rows) > 1 or all(metric.takes_counts for metric in metrics))
     can_count = has_labels and not whole and len(passes) == 1 and max(MANY_ROWS, classes * classes) <= rows < 2**31
     can_count &= all(metric.takes_counts and not isinstance(metric.reading.classes, list) for metric in leaves)
-    return _Plan(layout, truth, pred, passes, replaces, joins, can_count)
+    return Plan(layout, truth, pred, passes, replaces, joins, can_count)
 
 
 def _layout(metric: Declared, truth: Shape, pred: Shape) -> Layout | None:
@@ -216,46 +242,58 @@ def _plain() -> Any:
     return import_module(".plain", __package__)
 
 
+@lru_cache(1)
+def blockwise() -> Scanner:
+    scanner: Scanner = _plain().Blockwise(exact=True)
+    return scanner
+
+
 def queue(metrics: Sequence[Declared], truth: Any, pred: Any, truth_is_remote: bool, may_count: bool) -> Queued | None:
     """`pred` holds floats on a device. None if no metric reads it as class scores."""
     try:
         truth = truth if truth_is_remote else to_column(truth, "y_true")
     except InputError:
         return None
-    plan = _plan(metrics, tuple(truth.shape if truth_is_remote else truth.values.shape), tuple(pred.shape))
+    plan = plan_for(metrics, tuple(truth.shape if truth_is_remote else truth.values.shape), tuple(pred.shape))
     if plan is None or (plan.layout.kind == "one-hot" and not truth_is_remote):
         return None
-    layout, results = plan.layout, dict[Hashable, Any]()
+    layout, results, scanner = plan.layout, dict[Hashable, Any](), blockwise()
     scores = _classes_last(pred, layout)
     if layout.kind == "one-hot":
-        return plan, _of_shares(plan, _classes_last(device.moved(truth, pred), layout), scores)
+        target, requests = _classes_last(device.moved(truth, pred), layout), [one.request for one in plan.passes]
+        return plan, of_shares(scanner, target, scores, requests, plan.passes[0].readings[0].ignore)
     for at, (readings, request, ranks) in enumerate(plan.passes):
-        labels, skip = _columns(truth, readings[0], scores)
-        records = _scan(scores, labels, skip, request)
+        labels, skip = true_columns(truth, readings[0], scores)
+        records = scanner.scan(scores, labels, skip, request)
         if may_count and plan.can_count and truth_is_remote and str(truth.dtype) in _LABEL_TYPES and pred.itemsize <= 4:
             how = labels, records, scores.shape[-1], skip, readings[0].nan_policy == "omit", ranks
             table = launch.count(*how)
-            return _Counting(plan), {"tables": (_plain().count(*how) if table is None else table)[:, None]}
-        results |= _named(("y_pred", at), records)
+            results["tables"] = (_plain().count(*how) if table is None else table)[:, None]
+            if request.logits:
+                results["likeness"] = records.order[-1:].amin(1, True)
+            return _Counting(plan), results
+        results |= named(("y_pred", at), records)
     return plan, results
 
 
-def _of_shares(plan: _Plan, target: Any, scores: Any) -> dict[Hashable, Any]:
-    """The results for one-hot or soft truth."""
-    nowhere = scores.new_zeros(math.prod(scores.shape[:-1]), dtype=import_module("torch").int32)
-    checked = _scan(target, nowhere, None, Request(loss=True))
-    results, ignore = _named(("y_true", 0), checked), plan.passes[0].readings[0].ignore
+def of_shares(scanner: Scanner, target: Any, scores: Any, requests: Sequence[Request], ignore: Any) -> dict[Any, Any]:
+    """Return the results for one-hot or soft truth."""
+    xp = namespace(scores)
+    nowhere = xp.zeros(scores.shape[:-1], dtype=xp.int32, **placed_like(scores))
+    checked = scanner.scan(target, nowhere, None, Request(loss=True))
+    results = named(("y_true", 0), checked)
     if isinstance(ignore, int | float):
-        results["y_true", 0, "padding"] = _plain().all_equal(target, ignore)
-    for at, (_, request, _) in enumerate(plan.passes):
-        results |= _named(("y_pred", at), _scan(scores, checked.order[0], None, request))
+        results["y_true", 0, "padding"] = scanner.all_equal(target, ignore)
+    for at, request in enumerate(requests):
+        results.update(named(("y_pred", at), scanner.scan(scores, checked.order[0], None, request)))
         if request.loss:
-            results["y_pred", at, "soft loss"] = _plain().soft_loss(scores, target, request.logits)[None]
+            results["y_pred", at, "soft loss"] = scanner.soft_loss(scores, target, request.logits)
     return results
 
 
-def _named(prefix: tuple[str, int], records: Records) -> dict[Hashable, Any]:
-    return {(*prefix, name): found for name, found in zip(records._fields, records, strict=True) if found is not None}
+def named(prefix: tuple[str, int], records: Records) -> dict[Hashable, Any]:
+    both = ("order", records.order), ("terms", records.terms)
+    return {(*prefix, name): found for name, found in both if found is not None}
 
 
 def _classes_last(tensor: Any, layout: Layout) -> Any:
@@ -263,12 +301,7 @@ def _classes_last(tensor: Any, layout: Layout) -> Any:
     return tensor if layout.axis == tensor.ndim - 1 else tensor.movedim(layout.axis, -1)
 
 
-def _scan(scores: Any, labels: Any, skip: int | None, request: Request) -> Records:
-    records: Records = launch.scan(scores, labels, skip, request) or _plain().scan(scores, labels, request)
-    return records
-
-
-def _columns(truth: Any, reading: InputOptions, scores: Any) -> tuple[Any, int | None]:
+def true_columns(truth: Any, reading: InputOptions, scores: Any) -> tuple[Any, int | None]:
     """Each row's true column, and the value that marks an ignored row. An unknown label may get any column."""
     if isinstance(truth, Column):
         return device.uploaded(_host_columns(truth.flat(), reading, scores.shape[-1]), scores), _SKIPPED
@@ -276,9 +309,15 @@ def _columns(truth: Any, reading: InputOptions, scores: Any) -> tuple[Any, int |
     labels = (labels if str(labels.dtype) in _LABEL_TYPES else labels.long()).contiguous()
     if not isinstance(reading.classes, list) or isinstance(reading.classes[0], str):
         return labels, ignore
-    (ordered, order), labels = (device.uploaded(array, scores) for array in reading.in_order), labels.long().view(-1)
-    columns = order[import_module("torch").searchsorted(ordered, labels).clamp(max=len(order) - 1)]
+    labels = labels.long()
+    columns = listed_columns(labels, *(device.uploaded(array, scores) for array in reading.in_order))
     return (columns if ignore is None else columns.masked_fill(labels == ignore, _SKIPPED)), _SKIPPED
+
+
+def listed_columns(labels: Any, ordered: Any, places: Any) -> Any:
+    """Return the column of each label among a list of integer classes, given as `InputOptions.in_order`."""
+    xp = namespace(ordered)
+    return places[xp.clip(xp.searchsorted(ordered, labels), None, len(places) - 1)]
 
 
 def _host_columns(truth: Column, reading: InputOptions, classes: int) -> Array:
@@ -288,7 +327,6 @@ def _host_columns(truth: Column, reading: InputOptions, classes: int) -> Array:
         with np.errstate(invalid="ignore"):
             columns = (truth.floats() if truth.values.dtype.kind == "V" else truth.values).astype(np.int64)
         if isinstance(reading.classes, list) and isinstance(reading.classes[0], int):
-            ordered, order = reading.in_order
-            columns = order[np.minimum(ordered.searchsorted(columns), len(order) - 1)]
+            columns = listed_columns(columns, *reading.in_order)
     columns, ignored = np.clip(columns, 0, classes - 1), truth.equal_to(reading.ignore)
     return columns if ignored is None else np.where(ignored, _SKIPPED, columns)

@@ -1,4 +1,4 @@
-"""Keeps torch.compile out of this package's code, which it can neither trace nor speed up.
+"""Keeps torch.compile out of all but `summarize`, since the rest is code that it can neither trace nor speed up.
 
 torch.compiler.disable would need torch imported first, and would double the cost of a small update. So a method asks
 whether it is being traced, and only then steps outside.
@@ -21,6 +21,28 @@ def entry(function: Function) -> Function:
     return function
 
 
+def constant(function: Function) -> Function:
+    """Marks a function of constants, which the tracer then runs as plain Python, as `assume_constant_result` does."""
+    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
+    return function
+
+
+def specialized(value: Any) -> Any:
+    """Return nested settings as constants. The tracer may have made their numbers symbolic."""
+    if isinstance(value, dict):
+        return {name: specialized(part) for name, part in value.items()}
+    if isinstance(value, list | tuple):
+        return [specialized(part) for part in value]
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return value
+    return sys.modules["torch"].fx.experimental.symbolic_shapes.guard_scalar(value)
+
+
+def is_compiling() -> bool:
+    return "torch._dynamo" in sys.modules and bool(sys.modules["torch"].compiler.is_compiling())
+
+
+@constant
 def _exempt_entries() -> bool:
     """Or each would be compiled again for every shape and every key that it is called with.
 
@@ -32,9 +54,6 @@ def _exempt_entries() -> bool:
         for code in [*_entries]:
             frames.set_code_exec_strategy(code, types.FrameExecStrategy(skip, skip))  # type: ignore[union-attr]
     return True
-
-
-_exempt_entries._dynamo_marked_constant = True  # type: ignore[attr-defined]  # so that the tracer runs it
 
 
 def is_traced() -> bool:

@@ -33,6 +33,7 @@ class ClassTable:
         self.pairs = table[PAIRS:ranks_at].reshape(classes, classes)  # by true and top column
         self.ranks = table[ranks_at:losses_at]  # by the truth's rank, from 0
         self._losses = table[losses_at:].reshape(EXPONENTS, LOSS_SUMS)
+        self.sizes = tables[PAIRS:ranks_at].sum(0)  # of each batch
         self.size, self.omitted = int(self.pairs.sum()), int(table[OMITTED])
 
     def first_bad_row(self) -> FirstBadRow | None:

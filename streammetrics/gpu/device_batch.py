@@ -13,7 +13,7 @@ from .reduction import Declared, Queued, Reduction
 
 
 class _Slot(NamedTuple):
-    """Stands for a tensor of the parcel."""
+    """Stands for a tensor of the transfer."""
 
     argument: str
     number: int
@@ -44,6 +44,8 @@ def _snapshot(value: Any) -> Any:
 class DeviceBatch:
     """Making one queues all the device's work, and waits for none of it."""
 
+    is_remote = True
+
     def __init__(self, arguments: Mapping[str, Any], metrics: Sequence[Declared], may_count: bool, late: bool) -> None:
         """It is opened `late` if that is after the caller has gone on."""
         tensors: dict[Hashable, Any] = {}
@@ -63,7 +65,7 @@ class DeviceBatch:
                 self._arguments[name] = _snapshot(value)
         device.refuse_capture(next(iter(tensors.values())))
         self._reduction: Reduction | None = None
-        self.kind: Hashable = None  # shipments of one kind can be read as one batch
+        self.kind: Hashable = None  # batches of one kind can be read as one batch
         if (queued := self._queue(tensors, metrics, may_count)) is not None:
             self._reduction, results = queued
             if late and self._reduction.joins:

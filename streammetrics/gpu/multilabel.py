@@ -16,6 +16,7 @@ from ..state.table import Table
 from . import device, launch
 from .records import BAD_PREDICTION, BAD_TRUTH, EVIDENCE, IGNORED, KEPT, NO_PREDICTION, NO_TRUTH, VERDICT
 from .reduction import COUNTED, Counted, Declared, Queued
+from .scan import rounded_like
 
 
 class LabelTable(NamedTuple):
@@ -97,9 +98,7 @@ def queue(leaves: Sequence[Declared], truth: Any, pred: Any, may_count: bool) ->
     if threshold is not None:
         if not pred.is_floating_point() or np.shape(threshold) not in ((), (labels,)):
             return None
-        bars = import_module(".plain", __package__).rounded_like(
-            pred, logit(threshold) if reading.from_logits else threshold
-        )
+        bars = rounded_like(pred, logit(threshold) if reading.from_logits else threshold)
         bars = (
             device.uploaded(bars.astype(np.promote_types(bars.dtype, np.float32)), pred) if bars.ndim else float(bars)
         )

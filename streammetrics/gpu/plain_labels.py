@@ -5,8 +5,9 @@ from typing import Any
 
 import torch
 
-from .plain import blocks, equal_to, widened
+from .plain import blocks
 from .records import BAD_PREDICTION, BAD_TRUTH, IGNORED, KEPT, NO_PREDICTION, NO_TRUTH
+from .scan import equal_to, widened
 
 MASKED = 4  # the other outcomes are 2 * true + called
 

@@ -6,8 +6,9 @@ from typing import Any
 import torch
 
 from . import launch
-from .plain import BLOCK, equal_to
+from .plain import BLOCK
 from .records import LEAST_GAIN, Grading, steps_in_greatest_gain
+from .scan import equal_to
 
 
 def top_documents(grades: Any, scores: Any, depth: int, ignore: Any, grading: Grading) -> Any:

@@ -1,4 +1,4 @@
-"""What a device makes of class scores. The Triton kernels and the plain torch code both write these."""
+"""What a device makes of class scores. The Triton kernels and the scan on the array API both write these."""
 
 import sys
 from typing import Any, NamedTuple
@@ -6,6 +6,9 @@ from typing import Any, NamedTuple
 from ..kernels.limits import IMPROBABLE
 
 BAD_SUM = IMPROBABLE - 1  # a verdict like IMPROBABLE, which on a device stands only for a value outside 0 to 1
+
+# What a row of supposed logits looks like. The least of a batch decides. One-hot and uniform rows could be either.
+NOT_PROBABILITIES, PROBABILITIES, COULD_BE_EITHER = range(3)
 
 # The first slots of a table of counts. Its pairs of true and top class, its ranks and its losses follow.
 OMITTED, FIRST_BAD_ROW, PAIRS = 0, 1, 5
@@ -23,7 +26,8 @@ class Request(NamedTuple):
 class Records(NamedTuple):
     """A column for each row of scores."""
 
-    # int32: the top class or a negative verdict, the truth's rank; then the scores above it, tied, and above -inf.
+    # int32: the top class or a negative verdict, the truth's rank; then the scores above it, tied, and above -inf;
+    # last, for logits, whether they look like probabilities.
     order: Any
     # The loss, or what made the row improbable; then the confidence and the Brier term. None without `loss`.
     terms: Any
@@ -32,7 +36,7 @@ class Records(NamedTuple):
 def empty_records(scores: Any, request: Request) -> Records:
     torch = sys.modules["torch"]
     rows, real = scores.numel() // scores.shape[-1], torch.promote_types(scores.dtype, torch.float32)
-    order = scores.new_empty((5 if request.rank_counts else 2, rows), dtype=torch.int32)
+    order = scores.new_zeros((2 + 3 * request.rank_counts + request.logits, rows), dtype=torch.int32)
     return Records(
         order, scores.new_empty((3 if request.calibration else 1, rows), dtype=real) if request.loss else None
     )

@@ -1,12 +1,12 @@
 """What metrics ask of a device, and the two halves of an answer: work queued there, and its reading on the host."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from ..inputs.arrays.column import Array
-from ..inputs.batch import Batch
+from ..inputs.batch import Batch, Rows
 from ..inputs.roles import Role
 from ..inputs.settings import InputOptions
 
@@ -14,6 +14,10 @@ from ..inputs.settings import InputOptions
 class Declared(Protocol):
     """A metric that reads y_pred."""
 
+    @property
+    def kind(self) -> type: ...
+    @property
+    def prepare(self) -> Callable[[Batch], Rows]: ...
     @property
     def settings(self) -> Mapping[str, Any]: ...
     @property

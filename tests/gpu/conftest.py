@@ -1,11 +1,15 @@
 """Each test runs on CPU tensors that are declared remote, and on a GPU where there is one; by Triton and by torch."""
 
 import contextlib
+import os
 
 import numpy as np
 import pytest
 
 from streammetrics.gpu import device, launch
+
+# JAX reads this when it makes its first array.
+os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} --xla_force_host_platform_device_count=4".strip()
 
 
 class Device:

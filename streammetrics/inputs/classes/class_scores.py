@@ -12,6 +12,7 @@ from ...threads import in_parts
 from ..arrays.column import NOT_A_NUMBER, Array, Column
 from ..batch import RowFilter
 
+ENOUGH_ROWS = 8  # so many rows of logits do not all lie between 0 and 1 by chance
 _MOST_ACROSS = 512  # classes. A tile of more would not stay in the cache
 _PER_THREAD = 1 << 17  # scores; fewer do not repay waking a thread
 _BLOCK = 1 << 18  # scores that are converted at a time
@@ -109,6 +110,10 @@ class ClassScores:
             max(1, _BLOCK // self.classes),
         )
         return out
+
+    def are_probabilities(self, sieve: RowFilter) -> bool | None:
+        """Whether a device has found the kept rows of supposed logits to be probabilities. None if none has looked."""
+        return None
 
     def all_equal(self, scalar: Any) -> Array | None:
         """The rows that hold nothing but `scalar`."""

@@ -17,14 +17,13 @@ from ..batch import Batch, RowFilter, Rows, Schema
 from ..names import in_named_order, order_by_name
 from ..sequences.ragged import classified_end_to_end
 from ..settings import InputOptions, listed
-from .class_scores import ClassScores, Scan, missing_score
+from .class_scores import ENOUGH_ROWS, ClassScores, Scan, missing_score
 from .labels import LABEL_TYPE, SOFT_LABELS, discovered, places
 from .layout import Layout, check_columns, classes_last, layout_of
 from .named import with_class_order
 
 SCORE_COLUMNS = "number of score columns"
 _LOGITS_FIX = "If these are logits, pass from_logits=True."
-_ENOUGH_ROWS = 8  # so many rows of logits do not all lie between 0 and 1 by chance
 
 
 def logit(probability: Any) -> Any:
@@ -215,7 +214,7 @@ class ManyScores(Classified):
         else:
             self._read_labels(batch, layout, mode)
         self.scores.refuse_improbable(self._scan, self.sieve, _LOGITS_FIX)
-        if not batch.is_checked and (reading.key, "y_pred") not in batch.reduced:
+        if not batch.is_checked:
             if reading.from_logits:
                 self._refuse_probabilities()
             elif mode == ORDER_ONLY and layout.axis:
@@ -231,7 +230,7 @@ class ManyScores(Classified):
     def _shares(self) -> Array | None:
         """Return the kept rows if they are many, all their scores lie from 0 to 1, and they tell classes apart."""
         keep = self.sieve.keep
-        if (self.sieve.size if keep is None else np.count_nonzero(keep)) < _ENOUGH_ROWS:
+        if (self.sieve.size if keep is None else np.count_nonzero(keep)) < ENOUGH_ROWS:
             return None
         first = 0 if keep is None else int(keep.argmax())
         for start, stop in ((first, first + 1), (0, self.sieve.size)):  # the first row nearly always settles it
@@ -240,10 +239,12 @@ class ManyScores(Classified):
             least, most = extremes(rows)
             if not -SLACK <= least <= most <= 1 + SLACK or (self.reading.from_logits and most == 0):
                 return None
-        return rows if ((rows > 0) & (rows < 1)).any() and (rows != rows[:, :1]).any() else None
+        return rows if (((rows > 0) & (rows < 1)).any(1) & (rows != rows[:, :1]).any(1)).any() else None
 
     def _refuse_probabilities(self) -> None:
-        if (rows := self._shares()) is not None and _sum_to_one(rows):
+        if (found := self.scores.are_probabilities(self.sieve)) is None:
+            found = (rows := self._shares()) is not None and _sum_to_one(rows)
+        if found:
             raise InputError(
                 "holds rows of probabilities, but from_logits=True. Leave from_logits out. If they really are logits, "
                 "subtract 1 from them all, which changes no result.",
