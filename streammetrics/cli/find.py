@@ -62,13 +62,21 @@ def _amounts(cells: Field, numbers: Numbers) -> Any:
 
 
 def _round_quantiles(spread: Any) -> list[float]:
-    """Return each quantile with the fewest digits that keep it close, for the distance to its neighbours."""
-    marks = sorted({float(spread.quantile(share)) for share in (0, *_QUANTILES, 1)})
-    edges = []
-    for below, mark, above in zip(marks, marks[1:], marks[2:], strict=False):
-        edges.append(round(mark, -math.floor(math.log10(min(mark - below, above - mark) / 1.5))))
-    # Where nearly all rows have one value, such as 0, the others still get a range of their own.
-    return sorted(set(edges)) or [marks[1]]
+    """Return the roundest number near each quantile. If nearly all rows have the least value, return one above it."""
+    least, near = (
+        spread.quantile(0),
+        [[spread.quantile(share + shift) for shift in (-0.02, 0.02)] for share in _QUANTILES],
+    )
+    return sorted({_roundest(low, high) for low, high in near if low > least}) or [_roundest(least, spread.quantile(1))]
+
+
+def _roundest(low: float, high: float) -> float:
+    """Return a number with few digits, above `low` and up to `high`. If they are equal, return that."""
+    for power in range(math.floor(math.log10(max(abs(low), abs(high)) or 1)) + 1, -18, -1) if low < high else ():
+        for step in (10.0**power, 10.0**power / 2):
+            if low < (edge := round(round((low + high) / 2 / step) * step, 1 - power)) <= high:
+                return edge
+    return float(high)
 
 
 class Watcher:
