@@ -85,7 +85,7 @@ class Ranking(Metric):
     def update(  # type: ignore[override]
         self,
         y_true: Any,
-        y_pred: Any,
+        y_pred: Any = ABSENT,
         sample_weight: Any = None,
         *,
         group_sizes: Any = None,

@@ -1,7 +1,7 @@
 """The ratio of two sums."""
 
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +19,8 @@ from ..stats.intervals import of_ratio
 class Ratio(RowMetric):
     """The sum of the numerators over that of the denominators, such as bits per byte or the word error rate.
 
+    `update(numerators, denominators)` takes two numbers, or two arrays of one shape in which each element is a row.
+
     >>> Ratio(better="lower").update([1, 0, 2], [10, 5, 15]).ratio()
     0.1
     """
@@ -29,12 +31,6 @@ class Ratio(RowMetric):
     def __init__(self, *, better: Better | None = None, ignore: Any = None, nan_policy: NanPolicy = "raise") -> None:
         choice("better", better, None, "lower", "higher", "nearer zero", "neither")
         super().__init__(better=better, ignore=ignore, nan_policy=nan_policy)
-
-    def update(  # type: ignore[override]
-        self, numerators: Any, denominators: Any, sample_weight: Any = None, *, non_blocking: bool = False
-    ) -> Self:
-        """Add a pair of numbers, or two arrays of one shape in which each element is a row."""
-        return super().update(numerators, denominators, sample_weight, non_blocking=non_blocking)
 
     def _read(self, batch: Batch) -> tuple[RowFilter, list[Array]]:
         sieve, columns = super()._read(batch)
