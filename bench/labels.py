@@ -42,7 +42,13 @@ def integers(rng):
         read=plain_read(truth, pred),
     )
     yield race(
-        "the same with float64 weights, summed exactly",
+        "the same in a `Collection`, with no `classes`",
+        lambda: sm.Collection(sm.ConfusionMatrix()).update(truth, pred)[sm.ConfusionMatrix].matrix(),
+        {"our bare matrix": lambda: sm.ConfusionMatrix().update(truth, pred).matrix()},
+        0.95,
+    )
+    yield race(
+        "10M labels with float64 weights, summed exactly",
         lambda: sm.ConfusionMatrix(10).update(truth, pred, weights).matrix(),
         {"np.bincount": lambda: bincount(weights)},
         1,

@@ -15,14 +15,17 @@ def run():
     rng = np.random.default_rng(0)
     shape = 20_000, 100
     grades, scores = rng.integers(1, 4, shape) * (rng.random(shape) < 0.1), rng.normal(size=shape)
-    yield race(
-        "NDCG@10 a query, 20,000 x 100, a tenth relevant",
-        lambda: sm.Ranking(10).update(grades, scores).ndcg(),
-        {"scikit-learn": lambda: ndcg_score(grades, scores, k=10, ignore_ties=True)},
-        20,
-        read=plain_read(grades, scores),
-        per=len(grades),
-    )
+    learnt = (scores + grades).astype(np.float32)  # relevant documents score higher, as a real model's do
+    for kind, own, target in (("random float64 scores", scores, 20), ("a model's float32 scores", learnt, 15)):
+        yield race(
+            f"NDCG@10 a query, 20,000 x 100, a tenth relevant, {kind}",
+            lambda own=own: sm.Ranking(10).update(grades, own).ndcg(),
+            {"scikit-learn": lambda own=own: ndcg_score(grades, own, k=10, ignore_ties=True)},
+            target,
+            read=plain_read(grades, own),
+            tolerance=1e-6,
+            per=len(grades),
+        )
 
     wanted, top = rng.integers(50, size=100_000), rng.random((100_000, 50)).argsort(1)[:, :10].copy()
     discounts, reciprocals = 1 / np.log2(np.arange(2, 12)), 1 / np.arange(1, 11)

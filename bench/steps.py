@@ -1,6 +1,7 @@
 """Many small updates and one read at the end, with the keywords, dtypes and containers that real loops have."""
 
 import numpy as np
+import pandas as pd
 import torch
 import torchmetrics
 from river import metrics as river
@@ -61,6 +62,22 @@ def logit_steps(work, target, dtype=torch.float32, weighted=False, grouped=False
 
     tolerance = 1e-4 if dtype == torch.float32 else 1e-2  # the peer adds in bfloat16, and breaks its ties upward
     return race(work, ours, {"torch by hand": by_hand}, target, tolerance=tolerance, per=STEPS)
+
+
+def pandas_steps():
+    truth, logits = (tensor.numpy() for tensor in logits_for((64 * STEPS, CLASSES)))
+    starts, series, frame = range(0, len(truth), 64), pd.Series(truth), pd.DataFrame(logits)
+    arrays = [(truth[at : at + 64], logits[at : at + 64]) for at in starts]
+    frames = [(series.iloc[at : at + 64], frame.iloc[at : at + 64]) for at in starts]
+
+    def feed(batches):
+        metrics = classifier()
+        for batch in batches:
+            metrics.update(*batch)
+        return [*metrics.compute(keys=KEYS).values()]
+
+    peers = {"ours from NumPy": lambda: feed(arrays)}
+    return race("64 x 10 logits from pandas", lambda: feed(frames), peers, 0.25, per=STEPS)
 
 
 def binary_steps():
@@ -182,6 +199,7 @@ def run():
     yield logit_steps("the same with weights", 3, weighted=True)
     yield logit_steps("the same in bfloat16", 3, torch.bfloat16)
     yield logit_steps("the same in 20 groups", 2, grouped=True)
+    yield pandas_steps()
     yield binary_steps()
     yield events("one scalar event into those three", 8, sliced=False)
     yield events("the same inside `Window(GroupBy(...))`", 3, sliced=True)

@@ -11,7 +11,15 @@ from ..inputs.settings import DEFAULTS
 from .keyed import KeyedState
 
 # These say how a model's output is read or stored, and not what is measured of it.
-_MAY_DIFFER = (DEFAULTS.keys() - {"pos_label"}) | {"threshold", "max_bins", "input", "one_vs_rest", "better", "n", "loss"}
+_MAY_DIFFER = (DEFAULTS.keys() - {"pos_label"}) | {
+    "threshold",
+    "max_bins",
+    "input",
+    "one_vs_rest",
+    "better",
+    "n",
+    "loss",
+}
 _SAME_IDS = "Evaluate both on the same data, with the same ids as unit=, or for separate samples pass paired=False."
 
 

@@ -111,6 +111,10 @@ class Rolling(Guarded):
             raise conflict.of_batch() from None
         return self
 
+    def summarize(self, *arguments: Any, **more: Any) -> dict[str, Any]:
+        """As the template's `summarize`."""
+        return self._template.summarize(*arguments, **more)
+
     def current(self) -> Any:
         """A new accumulator with just the last rows."""
         spec, blocks = self._template._spec, self._recent.blocks

@@ -96,7 +96,8 @@ class MetricSpec(Spec):
     def _tally_together(self, rows: Rows) -> Parts:
         metric, size = self.metric, rows.cell_count
         least = max(metric._rows_per_thread(rows), _BYTES_PER_THREAD * rows.size / max(rows.nbytes, 1))
-        sizes = max(least, _ROWS_PER_CELL * size), max(metric._block, 2 * _ROWS_PER_CELL * size)
+        most = metric._block if size == 1 else max(4 * metric._block, 2 * _ROWS_PER_CELL * size)
+        sizes = max(least, _ROWS_PER_CELL * size), most
         tallies = in_parts(lambda start, stop: metric._tally(rows.part(start, stop)), rows.size, *sizes)
         return added_parts(tallies, None if size == 1 or len(tallies) == 1 else [np.arange(size)] * len(tallies), size)
 

@@ -7,6 +7,7 @@ from .conflicts import merge_schemas
 from .spec import Path, Spec
 
 _SMALL = 1 << 16  # bytes, up to which a sum costs little more than a call
+_TINY, _MOST_RUNS = 1 << 12, 32  # such small states are merged in this many at a time
 
 
 class Runs:
@@ -15,28 +16,28 @@ class Runs:
     So a row takes part in a few sums, however many rows follow it.
     """
 
-    __slots__ = ("_last_member", "spec", "states")
+    __slots__ = ("_last_member", "_usage", "spec", "states")
 
-    def __init__(self, spec: Spec, *states: Any) -> None:
-        self.spec, self.states = spec, states
+    def __init__(self, spec: Spec, *states: Any, usage: float | None = None) -> None:
+        self.spec, self.states, self._usage = spec, states, usage
         self._last_member: tuple[Path, Any] = ((), None)
 
-    def plus(self, states: Sequence[Any]) -> "Runs":
+    def plus(self, states: Sequence[Any], *, may_wait: bool = False) -> "Runs":
         """Return the runs with these states too, or raise a Conflict."""
         spec = self.spec
         if not (states := [state for state in states if state is not spec.empty]):
             return self
         runs = [state for state in self.states if state is not spec.empty]
-        size = sum([state.nbytes for state in states])
-        is_near_a_limit = sum([state.usage for state in (*runs, *states)]) > 1 - 1e-9
-        while runs and (is_near_a_limit or runs[-1].nbytes <= max(2 * size, _SMALL)):
+        size, usage = sum([state.nbytes for state in states]), self.usage + sum([state.usage for state in states])
+        is_near_a_limit = usage > 1 - 1e-9
+        waits = may_wait and size <= _TINY and len(runs) < _MOST_RUNS and len(states) == 1 and not is_near_a_limit
+        while runs and not waits and (is_near_a_limit or runs[-1].nbytes <= max(2 * size, _SMALL)):
             states.insert(0, runs.pop())
             size += states[0].nbytes
         new = states[0] if len(states) == 1 else spec.add(states)
-        for run in runs:
-            for known, other in zip(run.schemas, new.schemas, strict=True):
-                merge_schemas(known, other)
-        return Runs(spec, *runs, new)
+        for known, own in zip(zip(*[run.schemas for run in runs], strict=True), new.schemas, strict=False):
+            merge_schemas(*known, own)
+        return Runs(spec, *runs, new, usage=usage if waits else None)
 
     def state(self, path: Path = ()) -> Any:
         """Return the sum, or that of one member. A member's costs nothing for the others."""
@@ -60,6 +61,11 @@ class Runs:
         return sum([state.nbytes for state in self.states])
 
     @property
+    def usage(self) -> float:
+        """At least the share of its limits that the sum takes."""
+        return sum([state.usage for state in self.states]) if self._usage is None else self._usage
+
+    @property
     def room(self) -> int:
         """So many more rows cannot take it past a limit."""
-        return int(max(1 - sum([state.usage for state in self.states]), 0) / self.spec.usage_per_row)
+        return int(max(1 - self.usage, 0) / self.spec.usage_per_row)

@@ -109,7 +109,7 @@ class SharedState(Guarded):
     def add(self, path: Path, states: Sequence[Any], opening: Sequence[Buffer] = ()) -> None:
         """Add states to the member at `path`, or raise Conflict. New buffers replace those of their kind."""
         with self._lock:
-            self._change(lambda old: _Held(_added(old.runs, path, states), [*old.buffers.values(), *opening]))
+            self._change(lambda old: _Held(_added(old.runs, path, states, True), [*old.buffers.values(), *opening]))
 
     def replace(self, path: Path, spec: Spec, state: Any) -> None:
         """Replace the state of the member at `path`. The buffers close, since their schemas may no longer fit."""
@@ -181,6 +181,7 @@ class SharedState(Guarded):
         return runs
 
 
-def _added(runs: Runs, path: Path, states: Sequence[Any]) -> Runs:
+def _added(runs: Runs, path: Path, states: Sequence[Any], may_wait: bool = False) -> Runs:
     """A member's rows are added as a state of the whole container that has no others."""
-    return runs.plus([runs.spec.with_at(runs.spec.empty, path, state) for state in states] if path else states)
+    whole = [runs.spec.with_at(runs.spec.empty, path, state) for state in states] if path else states
+    return runs.plus(whole, may_wait=may_wait)

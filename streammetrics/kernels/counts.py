@@ -58,3 +58,10 @@ def count_labels(truth: Array, scores: Array, thresholds: Array, by_label: Array
             return False
         by_row[0, row], by_row[1, row], by_row[2, row] = found, positives, called
     return True
+
+
+@kernel
+def count_by_cell(cells: Array, true: Array, predicted: Array, span: int, counts: Array) -> None:
+    """Count pairs of labels in `range(span)`, under `(cell * span + true) * span + predicted`."""
+    for row in range(len(cells)):
+        counts[np.uint64((cells[row] * span + true[row]) * span + predicted[row])] += 1

@@ -19,40 +19,29 @@ def _next_digit(rest: Any, whole: Any) -> tuple[Any, Any]:
 
 
 @kernel
-def planes_in_use(digits: Array) -> tuple[int, int, int]:
-    """Return how many keys are not all zero once carried, the first plane in use, and the one after the last."""
+def carry(keys: Array, digits: Array, kept_keys: Array, kept: Array, seen: Array) -> tuple[int, int, int]:
+    """Write the keys that are not all zero, and their carried digits, which have two more planes.
+
+    Returns how many there are, the first plane in use, and the one after the last. `seen` is a zero for each plane.
+    """
     size, sums, planes = digits.shape
-    used, first, last = 0, planes + 2, -1
+    at = 0
     for row in range(size):
-        is_used = False
+        bits = 0
         for place in range(sums):
             rest: Any = 0
             for plane in range(planes + 2):
                 digit, rest = _next_digit(rest, digits[row, place, plane] if plane < planes else 0)
-                is_used |= digit != 0
-                first, last = min(first, plane if digit else first), max(last, plane if digit else last)
-        used += is_used
-    return used, first, last + 1
-
-
-@kernel
-def carry(keys: Array, digits: Array, first: int, kept_keys: Array, kept: Array) -> None:
-    """Write the keys that are not all zero to `kept_keys`, and their carried digits from plane `first` to `kept`."""
-    size, sums, planes = digits.shape
-    at = 0
-    for row in range(size):
-        if at == len(kept):
-            return
-        is_used = False
-        for place in range(sums):
-            rest: Any = 0
-            for plane in range(first + kept.shape[2]):
-                digit, rest = _next_digit(rest, digits[row, place, plane] if plane < planes else 0)
-                if plane >= first:
-                    kept[at, place, plane - first] = digit
-                is_used |= digit != 0
+                kept[at, place, plane] = digit
+                seen[plane] |= digit
+                bits |= digit
         kept_keys[at] = keys[row]
-        at += is_used
+        at += bits != 0
+    first, stop = planes + 2, 0
+    for plane in range(planes + 2):
+        if seen[plane]:
+            first, stop = min(first, plane), plane + 1
+    return at, first, stop
 
 
 @kernel

@@ -83,7 +83,7 @@ class ConfusionCounts:
         listed = source.json()
         check(isinstance(listed, list) and set(map(type, listed)) in ({int}, {str}, set()), "labels")
         strings = bool(listed) and isinstance(listed[0], str)
-        check(strings or all(-(2**63) <= label < 2**63 for label in listed), "labels")
+        check(strings or not listed or -(2**63) <= min(listed) <= max(listed) < 2**63, "labels")
         labels, table = np.array(listed, object if strings else np.int64), self.table.read(source, size)
         if source.version == 1:  # its keys are `true * 2**32 + predicted + 1`
             true, predicted = table.keys >> 32, (table.keys & 0xFFFFFFFF) - 1

@@ -98,7 +98,9 @@ def compacted(codes: Array, span: int) -> tuple[Array, Array]:
     """Return each code's rank among those that occur, and these in order. All are in `range(span)`."""
     if span <= 4 * len(codes) + 256:
         is_used = np.zeros(span, bool)
-        is_used[codes] = True
+        is_used[codes[: 32 * span]] = True
+        if len(codes) > 32 * span and not is_used.all():  # as a rule, the first few have shown that all occur
+            is_used[codes] = True
         used = is_used.nonzero()[0]
         if len(used) == span:
             return codes, used
@@ -134,11 +136,26 @@ def distinct_pairs(cells: Array, keys: Array, size: int) -> tuple[Array, Array, 
         ranks, used = compacted(cells * span + (keys - least), span * size)
         cells = used // span
         return ranks, cells, used - cells * span + least
-    order = keys.argsort()
-    order = order[cells.astype(np.uint16 if size <= 1 << 16 else np.int64)[order].argsort(kind="stable")]
+    order = _order_by_pairs(cells, keys, size, least, span)
     cells, keys = cells[order], keys[order]
     ranks, firsts = _ranks(order, (keys[1:] != keys[:-1]) | (cells[1:] != cells[:-1]))
     return ranks, cells[firsts], keys[firsts]
+
+
+def _order_by_pairs(cells: Array, keys: Array, size: int, least: int, span: int) -> Array:
+    """A sort is much quicker than an argsort, so each entry's cell, leading bits and position go into one integer."""
+    position_bits = len(keys).bit_length()
+    key_bits = 63 - position_bits - size.bit_length()
+    shift = min(max(span.bit_length() + 1 - key_bits, 0), 63)
+    packed = (cells << key_bits | (keys >> shift) - (least >> shift)) << position_bits | np.arange(len(keys))
+    packed.sort()
+    order, leading = packed & ((1 << position_bits) - 1), packed >> position_bits
+    runs = edges_from(leading[1:] != leading[:-1])
+    ordered, is_unsettled = keys[order], np.zeros(len(keys), bool)
+    is_unsettled[runs[1:][(ordered[1:] < ordered[:-1]) & (runs[1:] == runs[:-1])]] = True
+    tied = np.flatnonzero(is_unsettled[runs])
+    order[tied] = order[tied[np.lexsort((ordered[tied], runs[tied]))]]
+    return np.asarray(order)
 
 
 def _ranks(order: Array, differs: Array) -> tuple[Array, Array]:

@@ -73,12 +73,14 @@ class Table:
 
     @classmethod
     def _carried(cls, keys: Array, digits: Array, low: int) -> Self:
-        used, first, stop = kernels.tables.planes_in_use(digits)
+        (size, sums, planes), kept_keys = digits.shape, np.empty(len(keys), np.int64)
+        kept = np.empty((size, sums, planes + 2), np.int32)
+        used, first, stop = kernels.tables.carry(keys, digits, kept_keys, kept, np.zeros(planes + 2, np.int32))
         if not used:
-            return cls.empty(digits.shape[1])
-        kept_keys, kept = np.empty(used, np.int64), np.empty((used, digits.shape[1], stop - first), np.int32)
-        kernels.tables.carry(keys, digits, first, kept_keys, kept)
-        return cls(kept_keys, kept, low + first)
+            return cls.empty(sums)
+        return cls(
+            kept_keys if used == size else kept_keys[:used].copy(), kept[:used, :, first:stop].copy(), low + first
+        )
 
     @classmethod
     def of_entries(cls, cells: Array, keys: Array, digits: Array, low: int, size: int) -> Self:
@@ -114,7 +116,7 @@ class Table:
         if cells is not None:
             return cls.of_weights(cells * span + keys, weights, span * size, sums=sums).split(span, size)
         if weights is None:
-            if span <= min(2 * len(keys) + 256, 1 << 18):
+            if span <= 2 * len(keys) + 256:
                 return cls.of_counts(None, np.bincount(keys))
             narrow = keys.astype(np.uint32) if span <= 1 << 32 else keys  # it sorts twice as fast
             return cls.of_counts(*np.unique(narrow, return_counts=True))

@@ -11,6 +11,7 @@ import streammetrics as sm
 from streammetrics import Collection, GroupBy, Mean, Regression, Window
 from streammetrics.core.metric_spec import MetricSpec
 from streammetrics.monitor import Alert
+from streammetrics.state.segments import distinct_pairs
 
 from .subjects import SUBJECTS, Overshoot, draw, empty, take
 from .test_right_or_refused import refused
@@ -192,3 +193,19 @@ def test_a_total_cannot_start_inside_a_pane_that_holds_rows():
     with pytest.raises(sm.InputError, match=r"inside a pane.*00:01:00"):
         window.total(start=30)
     assert window.total(start=dt.datetime(1970, 1, 1, 0, 1)).mean() == 5 and window.total(start=-30).count == 2
+
+
+@pytest.mark.parametrize("size", [2, 5000, 2**31])
+def test_pairs_of_cells_and_wide_keys_are_sorted_even_where_keys_nearly_tie(size):
+    rng = np.random.default_rng(size)
+    keys = rng.choice([-(2**63) + 50, 0, 2**62, 2**63 - 50], 3000) + rng.integers(-40, 40, 3000)
+    cells = rng.choice([0, 1, size - 1], 3000)
+    expected, ranks = np.unique(np.c_[cells, keys], axis=0, return_inverse=True)
+    np.testing.assert_equal(distinct_pairs(cells, keys, size), (ranks, *expected.T))
+
+
+def test_many_small_states_wait_to_be_merged_and_conflicts_do_not():
+    total = sum(sm.GroupBy(sm.Mean()).update([at, 1], by=[at, -1]) for at in range(100))
+    with pytest.raises(sm.MergeError):
+        total.merge(sm.GroupBy(sm.Mean()).update([1], by=["a"]))
+    assert (total.count, len(total), total[-1].count, total[99].mean()) == (200, 101, 100, 99)

@@ -1,4 +1,4 @@
-"""The eight laws, for everything in `SUBJECTS`."""
+"""The laws, for everything in `SUBJECTS`."""
 
 import copy
 import math
@@ -216,3 +216,13 @@ def test_a_child_forked_during_updates_goes_on(name):
         stop.set()
         feeder.join()
     assert os.waitpid(child, 0)[1] == 0
+
+
+@pytest.mark.parametrize("off", ["first_record", "tally_large", "RowsBuffer.record"])
+def test_same_bits_with_a_fast_path_off(name, off, monkeypatch):
+    rows, streamed = draw(name, 2, 48, False), empty(name)
+    whole = empty(name).update(**rows)
+    monkeypatch.setattr(f"streammetrics.core.updating.{off}", lambda *_: None)
+    for batch in np.split(np.arange(48), 6):
+        streamed.update(**take(rows, batch))
+    assert streamed == whole

@@ -6,9 +6,8 @@ from scipy.special import expit, log_softmax
 from sklearn.metrics import log_loss
 
 import streammetrics as sm
+from streammetrics import NormalizedEntropy, Ratio
 from streammetrics.core.plain_keys import with_plain_keys
-from streammetrics.metrics.normalized_entropy import NormalizedEntropy
-from streammetrics.metrics.ratio import Ratio
 
 
 def clicks(rng, rows):

@@ -32,12 +32,16 @@ def confusion_of(rows: Rows) -> ConfusionCounts:
     span = len(labels)
     if least:
         true, predicted = true.astype(np.int64) - least, predicted.astype(np.int64) - least
-    if (
-        rows.weight is None
-        and rows.cells is None
-        and span <= _DENSE_SPAN
-        and max(span * span, _LARGE // 4) <= rows.size
-    ):
+    is_dense = (
+        rows.weight is None and span <= _DENSE_SPAN and max(span * span * rows.cell_count, _LARGE // 4) <= rows.size
+    )
+    if is_dense and rows.cells is not None:
+        counts = np.zeros(span * span * rows.cell_count, np.int64)
+        kernels.counts.count_by_cell(
+            rows.cells, np.asarray(true, np.int64), np.asarray(predicted, np.int64), span, counts
+        )
+        sums = Table.of_counts(None, counts).split(span * span, rows.cell_count)
+    elif is_dense:
         counts = np.zeros(span * span + 1, np.int64)
         kernels.counts.count_pairs(true, predicted, span, False, 0, np.empty(512, np.uint32), counts)
         sums = Table.of_counts(None, counts)
