@@ -1,24 +1,28 @@
-"""False alarms and delays of `false_alarm_every`, from seeded streams, and the CPU cost of a check and of the page.
+"""False alarms and delays of `false_alarm_every`, false problems of healthy feeds, and the CPU cost of a scrape.
 
 Panes are of 5 minutes, and the budget is one false alarm in 30 days. Steady streams sit right on the bound.
 """
 
+import json
+import subprocess
+import sys
 import tempfile
 import time
-from collections import defaultdict
 from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 
 import streammetrics as sm
-from streammetrics.cli.live import LivePage, Place
 from streammetrics.monitor import Alert, Monitor
 from streammetrics.monitor.alerts.evidence import steps_by_group
-from streammetrics.monitor.alerts.health import Feed
 from streammetrics.monitor.alerts.parts import WHOLE, parts_of
-from streammetrics.monitor.alerts.timeline import Memo
+from streammetrics.monitor.alerts.spans import Reader
+from streammetrics.monitor.alerts.timeline import Timeline
 from streammetrics.stats import detectors
 
+from . import feeds
 from .harness import Row
 
 STEP, MONTH = 300, 8640
@@ -74,10 +78,10 @@ def false_alarms_in_blocks(months=MONTHS, blocks=4000):
     window = sm.Window(metrics, "5m").update(
         rng.random(len(scores)) < scores, scores, time=np.arange(len(scores)) // 1000 * STEP
     )
-    states = dict(sorted(window._state().members.items()))
     for key, sign, truth in [("roc_auc", -1, 5 / 6), ("f1_macro", -1, 0.75), ("log_loss", 1, 0.5)]:
         start = time.process_time()
-        evidence = steps_by_group(metrics, states, key, defaultdict(Memo))[WHOLE].evidence(sign, truth)
+        reader = Reader(Timeline(window), key, {})
+        evidence = steps_by_group(reader, reader.tracks(0, blocks))[WHOLE].evidence(sign, truth)
         rate = per_month(lambda pool=evidence: pool[rng.integers(len(pool), size=MONTH)], months)
         yield Row(f"false alarms, {key}", (time.process_time() - start) / months, note=f"{rate:.2f} in 30 days")
 
@@ -117,61 +121,76 @@ def delays(trials=TRIALS):
             yield Row(f"a fall of {100 * fall:g} points, {traffic} rows a pane", each, note=note)
 
 
-def log(monitor, rng, first, panes, groups=20, rows=2):
-    """From pane number `first` on. Group 0 is right half of the time, and the others always."""
-    cells = np.arange(first * groups * rows, (first + panes) * groups * rows)
-    by, scores = cells % groups, rng.uniform(0.01, 0.99, len(cells))
-    monitor.log_predictions(cells, scores, time=cells // (groups * rows) * STEP, by=by)
-    monitor.log_labels(cells, (scores > 0.5) ^ ((by == 0) & (cells // groups % 2 == 0)))
+def false_problems(days=28, seeds=3):
+    """A check of `health()` and of an alert after each hour. Each seed starts at another time of the week."""
+    for name, feed in (feeds.HEALTHY | {"office hours, after the first weekend": feeds.OFFICE}).items():
+        start, problems, checks, firing = time.process_time(), 0, 0, 0
+        for seed in range(seeds):
+            clock = SimpleNamespace(now=float(first := feeds.MONDAY + seed * 53 * feeds.HOUR))
+            clock.time = lambda clock=clock: clock.now
+            with tempfile.TemporaryDirectory() as folder, mock.patch("streammetrics.monitor.monitor.time", clock):
+                monitor = Monitor(Path(folder) / "monitor.db", feeds.template())
+                alert = Alert("accuracy", below=0.85, false_alarm_every="30d")
+                for _ in feeds.play(monitor, clock, feed, 24 * days, seed, first):
+                    if feed is not feeds.OFFICE or clock.now > feeds.MONDAY + 7.5 * feeds.DAY:
+                        checks, problems = checks + 1, problems + bool(monitor.health())
+                        firing += bool(alert.check(monitor))
+        note = f"of {checks:,} checks, {problems} had a problem and {firing} fired{' MISSED' if problems else ''}"
+        yield Row(f"a healthy feed, {name}", (time.process_time() - start) / checks, note=note)
 
 
-def filled(path, days):
+def made(path):
     metrics = sm.GroupBy(sm.Collection(sm.ConfusionMatrix(threshold=0.5), sm.LogLoss()))
-    monitor, rng = Monitor(path, sm.Window(metrics, "1h", step="5m", keep="30d")), np.random.default_rng(0)
-    present = int(time.time() // STEP) - 12
+    return Monitor(path, sm.Window(metrics, "1h", step="5m", keep="30d"))
+
+
+def fill(monitor, days, groups):
+    """One row for each group and pane. Group 0 is right half of the time, and the others always."""
+    rng, present = np.random.default_rng(0), int(time.time() // STEP)
     for first in range(present - 288 * days, present, 288):
-        log(monitor, rng, first, 288)
-    return monitor, present
+        cells = np.arange(first * groups, (first + 288) * groups)
+        by, scores = cells % groups, rng.uniform(0.01, 0.99, len(cells))
+        monitor.log_predictions(cells, scores, time=cells // groups * STEP, by=by)
+        monitor.log_labels(cells, (scores > 0.5) ^ ((by == 0) & (cells // groups % 2 == 0)))
 
 
-def costs(monitor, present):
-    """A new pane comes before each warm reading, as in a live service."""
-    rng, alerts = (
-        np.random.default_rng(1),
-        {
-            "one window": Alert("accuracy", below=0.9, min_rows=20),
-            "false_alarm_every": Alert("accuracy", below=0.9, false_alarm_every="30d"),
-        },
-    )
-    page = LivePage("bench", alerts)
+SCRAPE = """
+import json, sys, time
+from prometheus_client import generate_latest
+from streammetrics.integrations.prometheus import Collector
+from streammetrics.monitor import Alert, Monitor
 
-    def check(alert):
-        assert alert.check(monitor).groups == (0,)
+alert = Alert(sys.argv[2], **json.loads(sys.argv[3]), false_alarm_every="30d")
+collector = Collector(Monitor(sys.argv[1], read_only=True), alerts={"a": alert})
+text, first = generate_latest(collector).decode(), time.process_time()
+generate_latest(collector)
+peak = next(int(line.split()[1]) for line in open("/proc/self/status") if line.startswith("VmHWM"))
+print(json.dumps([first, time.process_time() - first, peak / 1024, 'alert_groups_firing{alert="a"} 1.0' in text]))
+"""
 
-    def draw(place):
-        assert "FIRING" in page.html(Feed(monitor._view()), place, [])
 
-    works = {f"a check, {name}": lambda alert=alert: check(alert) for name, alert in alerts.items()}
-    works |= {f"the page, range {name}": lambda name=name: draw(Place(name)) for name in ("1d", "all")}
-    works["the page of one group, range all"] = lambda: draw(Place("all", "3"))
-    for name, work in works.items():
-        seconds = []
-        for _ in range(3):
-            start = time.process_time()
-            work()
-            seconds.append(time.process_time() - start)
-            if len(seconds) < 3:
-                log(monitor, rng, present, 1)
-                present += 1
-        warm = max(seconds[1:])
-        yield Row(
-            f"{name}, 20 groups", warm, note=f"CPU, warm{' MISSED' if warm >= 1 else ''}; first {seconds[0]:.2g} s"
-        )
+def scraped(path, key, bound):
+    """The CPU seconds from the start of a process to its first scrape, those of its second, its MB, and if it fires."""
+    command = [sys.executable, "-c", SCRAPE, path, key, json.dumps(bound)]
+    return min(json.loads(subprocess.check_output(command)) for _ in range(2))
+
+
+def first_scrapes(full, empty):
+    for key, bound in {"accuracy": {"below": 0.9}, "log_loss": {"above": 0.5}}.items():
+        (first, second, megabytes, fires), least = scraped(full, key, bound), scraped(empty, key, bound)[0]
+        assert fires
+        missed = " MISSED" if first > 5 * least or megabytes > 1000 else ""
+        note = f"CPU, {first / least:.1f} times an empty monitor's, {megabytes:.0f} MB{missed}; next {second:.2g} s"
+        yield Row(f"the first scrape with an alert on {key}, 200 groups for 30 days", first, note=note)
 
 
 def run():
     yield from false_alarms()
     yield from false_alarms_in_blocks()
     yield from delays()
+    yield from false_problems()
     with tempfile.TemporaryDirectory() as folder:
-        yield from costs(*filled(Path(folder) / "monitor.db", 30))
+        full, empty = Path(folder) / "full.db", Path(folder) / "empty.db"
+        with made(full) as monitor, made(empty):
+            fill(monitor, 30, 200)
+        yield from first_scrapes(full, empty)

@@ -25,9 +25,10 @@ def add_parser(subparsers: Any) -> None:
     )
     add(
         "--false-alarm-every",
-        type=_length,
+        type=lambda text: text if text == "off" else _length(text),
         metavar="TIME",
-        help="let the alerts add up evidence, with at most one false alarm each in this long, as in 30d",
+        help="each alert adds up evidence, with about one false alarm in this long (default: 30d); "
+        "off judges each window alone",
     )
     add("--lag", type=_length, metavar="TIME", help="judge the window that ended this long ago, as in 3d")
     add(

@@ -5,21 +5,24 @@ import datetime as dt
 import os
 import threading
 import time
-from collections.abc import Container
 from typing import NamedTuple
 
+from ..compose.window import Window
 from ..core.accumulator import Accumulator
 from ..errors import InputError, require
+from ..inputs.keys.times import duration, duration_text
 from ..integrations.prometheus import Collector
-from ..internal import results_of
+from ..internal import results_of, spec_of
 from ..monitor import Alert, DriftAlert, Monitor
-from ..monitor.alerts.health import Feed, moment_text
+from ..monitor.alerts.health import feeds_of, moment_text
 from ..monitor.alerts.rule import Rule
 from ..monitor.alerts.unlabelled import MEASURES, Reference
 from ..present import Block, Note
 from . import options
 from .gates import Gate
 from .live import LivePage, Place
+
+_FALSE_ALARM_EVERY = duration("", "30d")
 
 
 class _Opened(NamedTuple):
@@ -41,8 +44,7 @@ class Served:
     def _open(self, notes: list[Block]) -> _Opened:
         args, identity = self._args, self._identity()
         monitor = Monitor(args.file, read_only=True, name=args.name)
-        keys = results_of(monitor._window)
-        alerts = {str(gate): _alert(gate, args, self._reference, keys) for gate in args.alert}
+        alerts = {str(gate): _alert(gate, args, self._reference, monitor._window) for gate in args.alert}
         collector = Collector(monitor, max_series=args.max_series, alerts=alerts, reference=self._reference)
         reference = None if self._reference is None else Reference(self._reference)
         page = LivePage(monitor._title, alerts, args.refresh, reference)
@@ -70,7 +72,7 @@ class Served:
             opened, now = self._current(), time.monotonic()
             self._pages = {known: page for known, page in self._pages.items() if page[0] > now}
             if place not in self._pages:
-                html = opened.page.html(Feed(opened.monitor._view()), place, opened.notes)
+                html = opened.page.html([*feeds_of(opened.monitor._views()).values()], place, opened.notes)
                 self._pages[place] = time.monotonic() + self._args.refresh / 10, html
             return self._pages[place][1]
 
@@ -79,14 +81,18 @@ class Served:
 
     def health(self) -> str:
         """A stale feed is no reason to restart the server, which is when its page is needed most."""
-        problems = Feed(self._current().monitor._view()).problems
-        return "\n".join(f"{problem.kind}: {problem.reason}" for problem in problems) or "ok"
+        found = self._current().monitor.health()
+        return "\n".join(f"{problem.kind}: {problem.reason}" for problem in found) or "ok"
 
 
-def _alert(gate: Gate, args: argparse.Namespace, reference: Accumulator | None, keys: Container[str]) -> Rule:
+def _alert(gate: Gate, args: argparse.Namespace, reference: Accumulator | None, window: Window) -> Rule:
     below, above = (gate.bound, None) if "<" in gate.comparison else (None, gate.bound)
-    if gate.key in keys or gate.key not in MEASURES:
-        return Alert(gate.key, below=below, above=above, lag=args.lag, false_alarm_every=args.false_alarm_every)
+    if gate.key in results_of(window) or gate.key not in MEASURES:
+        # A page is looked at all the time, so a level for one check would give a false alarm nearly every day.
+        every = args.false_alarm_every or duration_text(max(_FALSE_ALARM_EVERY, 4 * spec_of(window).step))
+        return Alert(
+            gate.key, below=below, above=above, lag=args.lag, false_alarm_every=None if every == "off" else every
+        )
     if reference is None or above is None:
         raise InputError(f"An alert on drift needs --reference STATE and an upper bound, as in '{gate.key}>0.25'.")
     return DriftAlert(reference, gate.key, above)

@@ -182,7 +182,7 @@ class Monitor:
 
     def health(self) -> list[Problem]:
         """What is wrong with the feed of predictions and labels. Each problem has a `kind` and a `reason`."""
-        return [problem for view in self._views().values() for problem in problems(view)]
+        return problems(self._views())
 
     def _view(self, model: str | None = None) -> View:
         return self._with_current(lambda opened: opened.reader.view(model))

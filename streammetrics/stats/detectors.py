@@ -66,6 +66,10 @@ def alarms(evidence: Array, spans: Array, budgets: Array) -> list[Alarm]:
 
 def onset_of_alarm(evidence: Array, spans: Array, budgets: Array) -> int | None:
     """Of the alarm that stands after the last step, if one does."""
+    totals = evidence.cumsum(0)
+    strongest = (totals - np.minimum(np.minimum.accumulate(totals), 0)).max(initial=0)
+    if strongest <= _LEAST_EVIDENCE or strongest + np.log(spans.sum()) < np.log(budgets.min()):
+        return None  # as for most groups, the statistic cannot have reached its budget
     return next((alarm.onset for alarm in alarms(evidence, spans, budgets) if alarm.cleared is None), None)
 
 

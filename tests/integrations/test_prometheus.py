@@ -1,10 +1,12 @@
+import argparse
 import json
 import math
+import re
 import shutil
 import socket
 import subprocess
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import quote
 
@@ -13,9 +15,14 @@ import pytest
 from prometheus_client import CollectorRegistry, generate_latest
 
 import streammetrics as sm
+from streammetrics.cli import serve
+from streammetrics.cli.live import Place
+from streammetrics.cli.served import Served
 from streammetrics.integrations.prometheus import Collector
 from streammetrics.monitor import Alert, Monitor
+from streammetrics.monitor.alerts.health import KINDS
 
+from ..monitor.conftest import server  # noqa: F401
 from ..monitor.streams import START, eventually, fetch, label, one_pass, predict, running, serving, stream, template
 
 ODD = '"quoted"\\ <b>\nnext'
@@ -74,6 +81,30 @@ def test_promtool_passes_every_metric(tmp_path):
         subprocess.run(["promtool", "check", "metrics"], input=generate_latest(registered(source)), check=True)
 
 
+RULES = Path(__file__).parents[2] / "examples/prometheus_rules.yml"
+
+
+@contextmanager
+def prometheus_on(address, folder):
+    """Give a function that waits for a query to have an answer, from a real Prometheus with the example rules."""
+    subprocess.run(["promtool", "check", "metrics"], input=fetch(f"{address}metrics"), text=True, check=True)
+    job = {"job_name": "streammetrics", "static_configs": [{"targets": [address[7:-1]]}]}
+    every = {"scrape_interval": "3s", "evaluation_interval": "1s"}
+    (folder / "config.yml").write_text(
+        json.dumps({"global": every, "scrape_configs": [job], "rule_files": [str(RULES)]})
+    )
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        listen = f"127.0.0.1:{free.getsockname()[1]}"
+
+    def answer(query):
+        with suppress(OSError):  # it is still starting
+            return json.loads(fetch(f"http://{listen}/api/v1/query?query={quote(query)}"))["data"]["result"]
+
+    flags = "--config.file=config.yml", f"--web.listen-address={listen}", "--storage.tsdb.path=data"
+    with running("prometheus", *flags, cwd=folder):
+        yield lambda query: eventually(lambda: answer(query))
+
+
 @needs_prometheus
 def test_a_real_prometheus_scrapes_serve_and_answers_queries(tmp_path):
     monitor, rows = Monitor(tmp_path / "monitor.db", template()), stream(900)
@@ -81,32 +112,88 @@ def test_a_real_prometheus_scrapes_serve_and_answers_queries(tmp_path):
     predict(monitor, rows)
     label(monitor, rows, slice(None, None, 3))
     expected = one_pass(template(), rows, slice(None, None, 3)).current()
-    with serving(tmp_path / "monitor.db") as address:
-        subprocess.run(["promtool", "check", "metrics"], input=fetch(f"{address}metrics"), text=True, check=True)
-        job = {"job_name": "monitor", "scrape_interval": "1s", "static_configs": [{"targets": [address[7:-1]]}]}
-        (tmp_path / "config.yml").write_text(json.dumps({"scrape_configs": [job]}))
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            listen = f"127.0.0.1:{free.getsockname()[1]}"
-
-        def answer(query):
-            with suppress(OSError):  # it is still starting
-                return json.loads(fetch(f"http://{listen}/api/v1/query?query={quote(query)}"))["data"]["result"]
+    with serving(tmp_path / "monitor.db") as address, prometheus_on(address, tmp_path) as answer:
 
         def value(query):
-            return float(eventually(lambda: answer(query))[0]["value"][1])
+            return float(answer(query)[0]["value"][1])
 
-        with running(
-            "prometheus",
-            "--config.file=config.yml",
-            f"--web.listen-address={listen}",
-            "--storage.tsdb.path=data",
-            cwd=tmp_path,
-        ):
-            assert value("streammetrics_roc_auc") == expected.compute()["roc_auc"]
-            assert value(f"streammetrics_group_log_loss{{group={json.dumps(ODD)}}}") == expected[ODD][sm.LogLoss].mean()
-            assert value("sum(streammetrics_group_rows)") == expected.count
-            assert value("streammetrics_label_coverage_ratio") == expected.count / sum(rows.time >= START + 7200)
-            assert value("streammetrics_pending_predictions") == 600
+        assert value("streammetrics_roc_auc") == expected.compute()["roc_auc"]
+        assert value(f"streammetrics_group_log_loss{{group={json.dumps(ODD)}}}") == expected[ODD][sm.LogLoss].mean()
+        assert value("sum(streammetrics_group_rows)") == expected.count
+        assert value("streammetrics_label_coverage_ratio") == expected.count / sum(rows.time >= START + 7200)
+        assert value("streammetrics_pending_predictions") == 600
+
+
+@needs_prometheus
+def test_the_example_rules_page_for_the_bad_model_of_a_postgresql_monitor(server, tmp_path):  # noqa: F811
+    url, ids = server.fresh_url(), np.arange(1200)
+    by = {"country": np.where(ids // 2 % 2, "FR", "DE"), "os": np.where(ids < 600, "android", "ios")}
+    with Monitor(url, sm.Window(sm.GroupBy(sm.ConfusionMatrix()), "1h", step="5m")) as monitor:
+        monitor.log_predictions(ids, ids % 2, by=by, model="live")
+        monitor.log_predictions(ids, np.where(ids < 600, 0, ids % 2), by=by, model="shadow")
+        monitor.log_predictions(ids[:100], [2] * 100, by={"country": "JP", "os": "web"}, model="shadow")
+        monitor.log_labels(ids, ids % 2)
+    with serving(url, "--alert", "accuracy<0.9") as address, prometheus_on(address, tmp_path) as answer:
+        (page,) = answer('ALERTS{alertname="ModelAlertFiring", alertstate="firing"}')
+        assert (page["metric"]["model"], page["metric"]["alert"]) == ("shadow", "accuracy<0.9")
+        assert [one["metric"]["where"] for one in answer("streammetrics_alert_where")] == ["android"]
+        assert {one["metric"]["kind"] for one in answer('ALERTS{alertname="ModelFeedLosesRows"}')} == {"conflicts"}
+        accuracies = {one["metric"]["model"]: float(one["value"][1]) for one in answer("streammetrics_accuracy")}
+        assert accuracies == {"live": 1, "shadow": 0.75}
+
+
+def test_every_kind_of_problem_has_an_example_rule():
+    assert {*KINDS} == {kind for kinds in re.findall(r'kind=~?"(.*?)"', RULES.read_text()) for kind in kinds.split("|")}
+
+
+def test_models_share_the_cap_and_keep_their_label(tmp_path):
+    monitor, ids = Monitor(tmp_path / "monitor.db", sm.Window(sm.GroupBy(sm.LogLoss()), "1h")), np.arange(100)
+    for model in ("a", "b"):
+        monitor.log_predictions(ids, [0.5] * 100, by={"model": ids % 10}, model=model)
+    monitor.log_labels(ids, ids % 2)
+    registry = registered(monitor, max_series=20)
+    shown = [s for family in registry.collect() for s in family.samples if "group" in s.labels]
+    assert 0 < len(shown) < 20 and registry.get_sample_value("streammetrics_joined_rows_total") == 200
+    assert registry.get_sample_value("streammetrics_group_rows", {"model": "b", "group": "0", "by_model": "0"}) == 10
+
+
+@pytest.mark.parametrize(
+    ("metric", "size", "are_shown"),
+    [(sm.Curves(), 300, True), (sm.Curves(), 3, False), (sm.Regression(), 300, False)],
+)
+def test_estimates_need_enough_scores_of_a_classifier(tmp_path, metric, size, are_shown):
+    monitor, scores = Monitor(tmp_path / "monitor.db", sm.Window(metric, "1h")), np.linspace(0, 1, 300)
+    monitor.log_predictions(range(size), scores[:size])
+    sm.Curves().update(np.random.default_rng(0).random(300) < scores, scores).save(tmp_path / "reference.sm")
+    served = serving_here(tmp_path / "monitor.db", "--reference", tmp_path / "reference.sm")
+    assert (b"streammetrics_estimated_accuracy" in served.metrics()) == are_shown
+    assert ("estimated " in served.page(Place()).lower()) == are_shown
+
+
+def serving_here(*arguments):
+    serve.add_parser((parser := argparse.ArgumentParser()).add_subparsers())
+    return Served(parser.parse_args(["serve", *map(str, arguments)]))
+
+
+def test_serve_seldom_fires_on_a_stream_that_sits_on_the_bound(tmp_path):
+    path, rng, size = tmp_path / "monitor.db", np.random.default_rng(0), 200 * 288 * 7
+    Monitor(path, window := sm.Window(sm.ConfusionMatrix(), "1h", step="5m"))
+    flags = [[], ["--false-alarm-every", "off"]]
+    alerts = [serving_here(path, "--alert", "accuracy<0.9", *own)._opened.collector._alerts for own in flags]
+    firing = []
+    for ids in np.arange(size).reshape(-1, 600):
+        window.update(ids % 2, ids % 2 ^ (rng.random(600) < 0.1), time=ids * 1.5)
+        firing.append([bool(own["accuracy<0.9"].check(window)) for own in alerts])
+    by_default, by_window = (np.diff(np.array(firing, int), axis=0) == 1).sum(0)
+    assert by_default <= 1 < by_window
+
+
+def test_serve_names_the_group_of_a_rule(tmp_path):
+    monitor, ids = Monitor(tmp_path / "db", sm.Window(sm.GroupBy(sm.ConfusionMatrix()), "1h")), np.arange(400)
+    monitor.log_predictions(ids, np.where(ids < 100, 0, ids % 2), by=np.where(ids < 100, "BR", "DE"))
+    monitor.log_labels(ids, ids % 2)
+    served = serving_here(tmp_path / "db", "--alert", "BR/accuracy<0.85")
+    assert b'where="BR"} 1.0' in served.metrics() and "Where: BR" in served.page(Place())
 
 
 def test_a_registry_can_pick_names_and_refuses_a_clash(tmp_path):
@@ -169,10 +256,7 @@ def test_alerts_that_do_not_fit_are_refused_at_the_start(alerts, message):
 
 @needs_prometheus
 def test_the_example_rules_fire_on_what_we_export(tmp_path):
-    rules, (registry, _) = (
-        Path(__file__).parents[2] / "examples/prometheus_rules.yml",
-        stale_and_firing(tmp_path / "db"),
-    )
+    rules, (registry, _) = RULES, stale_and_firing(tmp_path / "db")
     subprocess.run(["promtool", "check", "rules", rules], check=True)
     subprocess.run(["promtool", "check", "metrics"], input=generate_latest(registry), check=True)
     lines = [line.rpartition(" ") for line in generate_latest(registry).decode().splitlines() if line[0] != "#"]

@@ -1,8 +1,6 @@
 """Conditions on a metric that fire only when chance is ruled out."""
 
-import datetime as dt
 import math
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,22 +10,26 @@ from ...compose.window import Duration, Window
 from ...core.accumulator import Accumulator
 from ...core.result import Better
 from ...core.showing import checked_level
+from ...core.spec import Spec
 from ...errors import InputError
+from ...inputs.arrays.column import Array
 from ...inputs.keys.times import duration, duration_text
 from ...inputs.settings import check_float
-from ...internal import with_state
 from ...stats.detectors import change_point, onset_of_alarm
+from ...stats.intervals import normal_quantile
+from ...threads import cached
 from ..monitor import Monitor
-from .evidence import HORIZON, Steps, steps_by_group
-from .health import moment_text
-from .parts import WHOLE, Parts, current, doubt_of, order_of, part_of, parts_of, result_of
+from .evidence import Steps, steps_by_group, values_of, without_doubtful
+from .parts import WHOLE, Parts, current, doubt_of, order_of, parts_of
 from .rule import Rule
-from .timeline import Timeline
+from .spans import Reader
 from .verdict import Fault, Judgement, Verdict
+from .words import moment_text
 
 __all__ = ["Alert", "Verdict"]  # pickles of a Verdict name this module
 
 _FILLING = 20  # times the evidence is asked of a pane that may still change, or the alert would flicker
+_ERROR_LEVEL = 0.95  # of the interval that a standard error is read from
 
 
 class _Estimate(NamedTuple):
@@ -97,35 +99,38 @@ class Alert(Rule):
         if isinstance(reference, Accumulator | Rolling | Monitor):
             kept = reference.snapshot() if isinstance(reference, Monitor) else reference
             self._reference = kept.total() if isinstance(kept, Window) else current(kept)
-            parts = self._reference_parts()
-            assert parts is not None
-            if math.isnan(_estimate(parts.members[WHOLE], parts.key, self._level).value):
+            assert self._reference_parts is not None
+            if math.isnan(_estimate(self._reference_parts, 0, self._level).value):
                 raise InputError(f"has no {key}: it is empty, or has one class. Give it more rows.", "reference")
         elif reference is not None:
             self._reference = check_float("reference", reference)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_reference_parts"}
 
     def _setting_that_needs_panes(self) -> str:
         return "false_alarm_every" if self._false_alarm_every else super()._setting_that_needs_panes()
 
     # Bounds
 
+    @cached
     def _reference_parts(self) -> Parts | None:
-        return parts_of(self._reference, self._key, Window.total) if isinstance(self._reference, Accumulator) else None
+        is_state = isinstance(self._reference, Accumulator)
+        return parts_of(self._reference, self._key, all_panes=True) if is_state else None
 
-    def _baseline(self, reference: Parts | None, group: Any, level: float) -> _Estimate | None:
-        """The reference's own group of this key, if it has one with a value. Otherwise all of it."""
-        if reference is None:
+    def _baseline(self, group: Any, level: float) -> _Estimate | None:
+        """Return the reference's own group of this key, if it has one with a value. Otherwise all of it."""
+        if (reference := self._reference_parts) is None:
             return None if self._reference is None else _Estimate(*[self._reference] * 3)
-        own = result_of(reference.members[group], reference.key) if group in reference.members else None
-        is_usable = own is not None and own.is_defined() and own.interval_at(level) is not None
-        return _estimate(reference.members[group if is_usable else WHOLE], reference.key, level)
+        own = reference.result(cell := reference.cells.get(group, 0))
+        return _estimate(reference, cell if own.is_defined() and own.interval_at(level) is not None else 0, level)
 
     def _better(self, parts: Parts) -> Better:
-        result = result_of(parts.members[WHOLE], parts.key)
+        result = parts.results
         if self._reference is None:
             return result.better or "neither"
-        if result.better is None and (reference := self._reference_parts()) is not None:
-            result = result_of(reference.members[WHOLE], reference.key)
+        if result.better is None and self._reference_parts is not None:
+            result = self._reference_parts.results
         return result.direction(self._key, 'Give the alert below= or above=, or a Mean better="higher" or "lower".')
 
     def _sides(self, baseline: _Estimate | None, better: Better) -> list[Breach]:
@@ -143,39 +148,37 @@ class Alert(Rule):
         return sides
 
     def _bounds(self, parts: Parts, group: Any) -> list[Breach]:
-        return self._sides(self._baseline(self._reference_parts(), group, self._level), self._better(parts))
+        return self._sides(self._baseline(group, self._level), self._better(parts))
 
     # One window
 
-    def _judge(self, accumulator: Any) -> Judgement:
-        parts = parts_of(accumulator, self._key)
-        key, whole = parts.key, parts.members[WHOLE]
-        self._check_key(parts)
-        if doubt := self._doubt(whole, key):
-            return Judgement([], f"{self._key} {doubt}.", known=False)
+    def _key_in(self, spec: Spec) -> str:
+        return self._key
 
-        members = {group: member for group, member in parts.members.items() if not self._doubt(member, key)}
-        level = 1 - (1 - self._level) / len(members)  # Bonferroni, over the groups and their total
-        estimates = {group: _estimate(member, key, level) for group, member in members.items()}
-        reference, better, faults = self._reference_parts(), self._better(parts), []
-        for group, estimate in estimates.items():
-            if side := self._crossed(estimate, self._baseline(reference, group, level), better):
+    def _doubts(self, parts: Parts) -> list[str]:
+        first = parts.result(0)
+        if not (first.doubt and first.doubt()):
+            _estimate(parts, 0, self._level)  # a key with no interval is an error even while there are no rows
+        doubts = []
+        for cell, (rows, value) in enumerate(zip(parts.rows.tolist(), parts.values.tolist(), strict=True)):
+            if rows < max(self._min_rows, 1):
+                doubts.append(f"has too few rows to judge ({rows:,})")
+            else:
+                doubts.append(doubt_of(parts.result(cell)) if first.doubt or math.isnan(value) else "")
+        return [doubt and f"{self._key} {doubt}." for doubt in doubts]
+
+    def _faults(self, parts: Parts, checks: float) -> tuple[list[Fault], str]:
+        level = 1 - (1 / checks if checks else 1 - self._level) / len(parts)  # Bonferroni, over all cells
+        better, faults = self._better(parts), []
+        for cell, value in enumerate(parts.values.tolist()):
+            # An interval is dear, and cannot be past a bound that its value is within.
+            if self._reference is None and self._below <= value <= self._above:
+                continue
+            group, estimate = parts.group_at(cell), _estimate(parts, cell, level)
+            if side := self._crossed(estimate, self._baseline(group, level), better):
                 reason = f"{self._key} is {estimate}, {side.words}."
-                faults.append(Fault(group, reason, estimate.value, members[group].count, side.bound, side.sign))
-        return Judgement(faults, f"{self._key} is {estimates[WHOLE]}")
-
-    def _check_key(self, parts: Parts) -> None:
-        """A wrong key, or one with no interval, is an error even while there are no rows."""
-        result = result_of(parts.members[WHOLE], parts.key)
-        if not (result.doubt and result.doubt()):
-            _estimate(parts.members[WHOLE], parts.key, self._level)
-
-    def _doubt(self, accumulator: Accumulator, key: str) -> str:
-        """Why there is nothing to judge, if that is so."""
-        result = result_of(accumulator, key)
-        if accumulator.count < max(self._min_rows, 1):
-            return f"has too few rows to judge ({accumulator.count:,})"
-        return doubt_of(result)
+                faults.append(Fault(group, reason, estimate.value, int(parts.rows[cell]), side.bound, side.sign))
+        return faults, f"{self._key} is {_estimate(parts, 0, level)}"
 
     def _crossed(self, estimate: _Estimate, baseline: _Estimate | None, better: Better) -> Breach | None:
         low = estimate.value if estimate.value == math.inf else estimate.low  # an infinite loss has no interval
@@ -191,86 +194,82 @@ class Alert(Rule):
                 return max(self._sides(baseline, better)[len(fixed) :], key=lambda side: side.sign * estimate.value)
         return None
 
-    def _since(self, timeline: Timeline, last: int, fault: Fault) -> dt.datetime:
-        """It looks further back only while the trouble seems to fill most of what it has read."""
-        panes, most = [pane for pane in timeline.rows() if pane <= last], 32
-        start = max([last - timeline.spec.width + 1, *panes[:1]])  # in case no pane has a value of its own
-        memo = self._memos[f"values of {fault.group!r}"]
-        while panes:
-            states = timeline.states(panes[-most:][0], last)
-            wanted = {(fault.group, pane): state for pane, state in states.items()}
-            values = memo.recall(wanted, partial(self._value, timeline.template, states))
-            own = [(pane, *value) for pane, value in zip(states, values, strict=True) if value]
-            if own:
-                numbers, rows, series = map(np.array, zip(*own, strict=True))
-                start = int(numbers[change_point(rows, fault.sign * (series - fault.bound))])
-            if most >= min(len(panes), HORIZON) or start > panes[-most // 2]:
-                break
-            most *= 2
-        return timeline.spec.start_of(start)
+    # Where and since when
 
-    def _value(self, template: Accumulator, states: dict[int, Any], task: tuple[Any, int]) -> tuple[int, float] | None:
-        """The rows and the value of a group in a pane, if it has a value there."""
-        group, pane = task
-        key, member = part_of(with_state(template, states[pane]), self._key, group)
-        if member is None or not member.count or doubt_of(result := result_of(member, key)):
-            return None
-        return member.count, result.value()
+    def _values(self, parts: Parts) -> list[float]:
+        return values_of(parts)
+
+    def _onset(self, rows: Array, excess: Array) -> int:
+        return change_point(rows, excess)
+
+    def _excesses(self, parts: Parts, sign: int) -> tuple[Array, Array]:
+        bounds, widths = [], []
+        for cell in range(len(parts)):
+            own = (sign * side.bound for side in self._bounds(parts, parts.group_at(cell)) if side.sign == sign)
+            bounds.append(min(own, default=math.nan))
+            result = parts.result(cell)
+            interval = None if doubt_of(result) else result.interval_at(_ERROR_LEVEL)
+            widths.append(math.nan if interval is None else interval[1] - interval[0])
+        with np.errstate(invalid="ignore"):
+            return sign * parts.values - bounds, np.array(widths) / 2 / normal_quantile(_ERROR_LEVEL)
 
     # Evidence that adds up
 
-    def _over_time(self, timeline: Timeline) -> Judgement:
+    def _over_time(self, reader: Reader) -> Judgement:
         if self._false_alarm_every is None:
-            return super()._over_time(timeline)
-        if self._false_alarm_every <= timeline.spec.step:
+            return super()._over_time(reader)
+        timeline = reader.timeline
+        if (checks := self._false_alarm_every / timeline.spec.step) <= 1:
             step = duration_text(timeline.spec.step)
             raise InputError(f'must be well over the step of {step}, as in "30d".', "false_alarm_every")
         last, doubt, may_be_filling = timeline.panes_to_judge(self._lag)
-        panes = [] if last is None else [pane for pane in timeline.rows() if pane <= last][-HORIZON:]
-        states = timeline.states(panes[0], panes[-1]) if panes else {}
-        if last is None or not states:
-            return self._judge(timeline.template.empty()).doubted(doubt)
+        nothing = self._judge_cells(reader.blank, self._doubts(reader.blank))
+        if last is None or not (tracks := reader.tracks(timeline.horizon(last), last)):
+            return nothing.doubted(doubt)
 
-        latest = parts_of(with_state(timeline.template, states[max(states)]), self._key)
-        self._check_key(latest)
-        steps = steps_by_group(timeline.template, states, self._key, self._memos)
-        steps = {group: own for group, own in steps.items() if own.rows.sum() >= self._min_rows}
-        reference, better = self._reference_parts(), self._better(latest)
-        sides = {group: self._sides(self._baseline(reference, group, self._level), better) for group in steps}
-        # The budget is shared by all that could raise a false alarm.
-        budget = self._false_alarm_every / timeline.spec.step * sum(map(len, sides.values()))
-        faults = []
-        for group in sorted(steps, key=order_of):
-            budgets = np.where(may_be_filling & (steps[group].lasts == last), _FILLING * budget, budget)
-            if fault := self._standing_fault(timeline, group, steps[group], sides[group], budgets):
-                faults.append(fault)
-        found = self._summary(steps.get(WHOLE), last, timeline.spec.width)
-        found = found._replace(faults=faults, window=timeline.period(panes[0], panes[-1]))
-        return found.doubted(doubt)
+        steps = {g: own for g, own in steps_by_group(reader, tracks).items() if own.rows.sum() >= self._min_rows}
+        sides = {group: self._bounds(reader.blank, group) for group in steps}
+        budget, faults = checks * sum(map(len, sides.values())), {}  # shared by all that could raise a false alarm
+        for group, own in steps.items():
+            filling = last if may_be_filling else None
+            fault = self._standing_fault(reader, group, own, sides[group], budget, filling)
+            if fault and np.isnan(tracks[group].means).any() and reader.blank.results.doubt:
+                own = without_doubtful(reader, group, own)
+                fault = self._standing_fault(reader, group, own, sides[group], budget, filling)
+            if fault:
+                faults[group] = fault
+
+        # Rows that wait for a block to fill are judged by an interval, at a level that keeps within the budget.
+        in_use, width = self._in_use(reader, last, tracks), timeline.spec.width
+        waiting = {g: own for g, own in in_use.items() if g not in steps or _lags(steps[g], own.panes[-1], width)}
+        found = Judgement([], f"{self._key} has had too few rows to judge of late.", known=False)
+        if waiting:
+            needs = [self._min_rows * times for times in (1, 4, 16)]
+            found = self._judge_recent(reader, last, {**waiting, WHOLE: tracks[WHOLE]}, needs, 2 * checks)
+            dated = self._dated(reader, last, [f for f in found.faults if f.group in waiting and f.group not in faults])
+            faults |= {fault.group: fault for fault in dated}
+        if WHOLE in in_use and WHOLE not in waiting:
+            recent = steps[WHOLE].only(steps[WHOLE].lasts > steps[WHOLE].lasts[-1] - width)
+            summary = f"{self._key} is {np.average(recent.values, weights=recent.rows):.4g} of late"
+            found = found._replace(summary=summary, known=True)
+        ordered = [faults[group] for group in sorted(faults, key=order_of)]
+        found = found._replace(faults=ordered, window=timeline.period(*tracks[WHOLE].panes[[0, -1]].tolist()))
+        return self._completed(found, reader, last, in_use).doubted(doubt)
 
     def _standing_fault(
-        self, timeline: Timeline, group: Any, steps: Steps, sides: list[Breach], budgets: Any
+        self, reader: Reader, group: Any, steps: Steps, sides: list[Breach], budget: float, filling: int | None
     ) -> Fault | None:
+        budgets = np.where(steps.lasts == filling, _FILLING * budget, budget)
         for sign, bound, words in sides:
             if not math.isfinite(bound):  # a reference of too few rows rules nothing out
                 continue
             if (onset := onset_of_alarm(steps.evidence(sign, bound), steps.spans, budgets)) is not None:
-                rows, since = steps.rows[onset:], timeline.spec.start_of(int(steps.firsts[onset]))
+                rows, since = steps.rows[onset:], reader.timeline.start_of(first := int(steps.firsts[onset]))
                 value = float(np.average(steps.values[onset:], weights=rows))
                 if rows.sum() >= self._min_rows:
                     reason = f"{self._key} has been {words} since {moment_text(since)}, at {value:.4g} on average."
-                    return Fault(group, reason, value, round(rows.sum()), bound, sign, since)
+                    return Fault(group, reason, value, round(rows.sum()), bound, sign, since, first)
         return None
-
-    def _summary(self, steps: Steps | None, last: int, width: int) -> Judgement:
-        if steps is None:
-            return Judgement([], f"{self._key} has too few rows to judge, or is undefined for them.", known=False)
-        pace = 2 * int((steps.lasts - steps.firsts + 1)[-8:].max())
-        if last - steps.lasts[-1] > max(width, pace):
-            return Judgement([], f"{self._key} has had too few rows to judge of late.", known=False)
-        recent = steps.lasts > steps.lasts[-1] - width
-        value = np.average(steps.values[recent], weights=steps.rows[recent])
-        return Judgement([], f"{self._key} is {value:.4g} of late")
 
     def _name(self) -> str:
         bounds = [f"{self._key}<{self._below:g}"] if self._below > -math.inf else []
@@ -282,7 +281,15 @@ class Alert(Rule):
         return f"<Alert({self._name()})>"
 
 
-def _estimate(accumulator: Accumulator, key: str, level: float) -> _Estimate:
-    result = result_of(accumulator, key)
-    low, high = result.interval_at(level) or accumulator.interval(key, level)  # which says why there is none
-    return _Estimate(result.value(), low, high)
+def _lags(steps: Steps, newest: int, width: int) -> bool:
+    """Whether a group's steps stop short of its newest pane by more than a window, or each last longer than one."""
+    return bool(newest - steps.lasts[-1] >= width or steps.lasts[-1] - steps.firsts[-1] >= width)
+
+
+def _estimate(parts: Parts, cell: int, level: float) -> _Estimate:
+    result = parts.result(cell)
+    if (interval := result.interval_at(level)) is None:
+        cause = f": that needs {result.interval_needs}" if result.interval_needs else ""
+        fix = "Give it more units" if "unit" in parts.spec.arguments else "Put it in a Jackknife for one"
+        raise InputError(f"{parts.key!r} has no sound interval from this state{cause}. {fix}.")
+    return _Estimate(result.value(), *interval)

@@ -1,22 +1,28 @@
 """An alert that needs no labels."""
 
-import datetime as dt
-from typing import Any
+from dataclasses import replace
 
+import numpy as np
+
+from ...compose.jackknife_spec import JackknifeSpec
 from ...compose.rolling import Rolling
 from ...compose.window import Duration
 from ...core.accumulator import Accumulator
+from ...core.spec import Spec
+from ...inputs.arrays.column import Array
 from ...inputs.settings import check_float, choice
+from ...internal import with_state
+from ...metrics.distribution import Distribution
 from ..monitor import Monitor
-from .evidence import HORIZON
 from .health import Feed
-from .parts import WHOLE
+from .parts import Parts, cut
 from .rule import Rule
+from .spans import Track
 from .timeline import Timeline
-from .unlabelled import LEAST_SCORES, MEASURES, Reference, Scores, distributions_of
-from .verdict import Fault, Judgement
+from .unlabelled import LEAST_SCORES, MEASURES, Reference, Scores, check_has_one
+from .verdict import Fault
 
-_AT_A_TIME = 32  # windows, of those before the one that fires
+_NOISE = 9  # chance alone gives n rows a psi of about this over n
 
 
 class DriftAlert(Rule):
@@ -47,58 +53,45 @@ class DriftAlert(Rule):
     def _timeline_of(self, feed: Feed) -> Timeline:
         return Scores(feed)
 
-    def _judge(self, accumulator: Any) -> Judgement:
-        members, least = distributions_of(accumulator), max(self._min_rows, 1)
-        if members[WHOLE].count < least:
-            return Judgement(
-                [], f"{self._measure} has too few scores to judge ({members[WHOLE].count:,}).", known=False
-            )
-        values = {group: self._drift(member, group) for group, member in members.items() if member.count >= least}
-        faults = [
-            Fault(
-                group,
-                f"{self._said(value)}, above {self._above:g}.",
-                value,
-                members[group].count,
-                self._above,
-                1,
-            )
-            for group, value in values.items()
-            if value > self._above
-        ]
-        return Judgement(faults, self._said(values[WHOLE]))
+    def _key_in(self, spec: Spec) -> str:
+        check_has_one(spec, (Distribution,), "accumulator")
+        return next(key for key in spec.results(spec.empty) if key.rpartition("/")[2] == "p50")
 
-    def _drift(self, scores: Any, group: Any) -> float:
-        return self._reference.drift(scores, group)[self._measure]
+    def _doubts(self, parts: Parts) -> list[str]:
+        least, rows = max(self._min_rows, 1), parts.rows.tolist()
+        return ["" if own >= least else f"{self._measure} has too few scores to judge ({own:,})." for own in rows]
 
-    def _said(self, value: float) -> str:
-        return f"{self._measure} is {value:.4g}"
+    def _faults(self, parts: Parts, checks: float) -> tuple[list[Fault], str]:
+        values, faults = self._values(parts), []
+        for cell, value in enumerate(values):
+            if value > self._above:
+                reason = f"{self._measure} is {value:.4g}, above {self._above:g}."
+                faults.append(Fault(parts.group_at(cell), reason, value, int(parts.rows[cell]), self._above, 1))
+        return faults, f"{self._measure} is {values[0]:.4g}"
 
-    def _since(self, timeline: Timeline, last: int, fault: Fault) -> dt.datetime:
-        """The start of the run of drifted windows. A single pane may have too few rows to tell."""
-        width, panes = timeline.spec.width, [pane for pane in timeline.rows() if pane <= last][-HORIZON:]
-        # On a fixed grid, so that later checks find them judged already.
-        earlier = sorted({pane // width for pane in panes if (pane // width + 1) * width <= last}, reverse=True)
-        start = max([last - width + 1, *panes[:1]])
-        for at in range(0, len(earlier), _AT_A_TIME):
-            for number, faults in self._faults_of(timeline, earlier[at : at + _AT_A_TIME]).items():
-                if fault.group not in faults:
-                    return timeline.spec.start_of(start)
-                start = min(start, max(number * width, panes[0]))
-        return timeline.spec.start_of(start)
+    def _values(self, parts: Parts) -> list[float]:
+        if isinstance(parts.spec, JackknifeSpec):
+            inner = cut(parts.spec.template, parts.spec.total(parts.state), parts.key)
+            return self._values(replace(parts, spec=inner.spec, state=inner.state))
+        blank, values = Distribution(), []
+        for cell in range(len(parts)):
+            scores = with_state(blank, parts.spec.cell(parts.state, cell))
+            values.append(self._reference.drift(scores, parts.group_at(cell))[self._measure])
+        return values
 
-    def _faults_of(self, timeline: Timeline, numbers: list[int]) -> dict[int, set[Any]]:
-        """The groups at fault in each of some windows that do not overlap, newest first."""
-        width = timeline.spec.width
-        wanted: dict[int, list[Any]] = {number: [] for number in numbers}
-        for pane, state in timeline.states(numbers[-1] * width, (numbers[0] + 1) * width - 1).items():
-            wanted.get(pane // width, []).append(state)
+    def _excesses(self, parts: Parts, sign: int) -> tuple[Array, Array]:
+        """A measure has no interval, so what chance gives stands in for its error."""
+        values, rows = np.array(self._values(parts)), np.maximum(parts.rows, 1)
+        noise = 1 / np.sqrt(rows) if self._measure == "ks" else _NOISE / rows
+        return values - noise - self._above, np.where(rows >= self._min_rows / 4, noise, np.nan)
 
-        def judge(number: int) -> set[Any]:
-            found = self._judge(timeline.total_of(wanted[number]))
-            return {fault.group for fault in found.faults}
+    def _runs(self, track: Track, width: int) -> list[tuple[int, int]]:
+        """Whole windows on a fixed grid, so that later checks find them measured already."""
+        return [*track.runs_back(self._min_rows, width)][::-1]
 
-        return dict(zip(wanted, self._memos["windows"].recall(wanted, judge, room=HORIZON), strict=True))
+    def _onset(self, rows: Array, excess: Array) -> int:
+        """The start of the last run of steps that have drifted."""
+        return int(np.flatnonzero(excess[:-1] <= 0).max(initial=-1)) + 1
 
     def _name(self) -> str:
         return f"{self._measure}>{self._above:g}"

@@ -1,87 +1,104 @@
 """Which of a monitor's windows have their labels, and what is wrong with its feed."""
 
-import datetime as dt
 import math
-from dataclasses import dataclass
-from typing import Any, Literal
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any, cast
 
 import numpy as np
 
+from ...compose.keyed import KeyedState
 from ...inputs.arrays.column import Array
-from ...inputs.keys.times import EPOCH, SECOND
+from ...internal import state_of
 from ...threads import cached
 from ..reading.coverage import Coverage
-from ..reading.view import View
-from .timeline import Choice, Timeline
+from ..reading.view import PaneCounts, View
+from . import problems as checks
+from .arrivals import DAY, of_all, on_weekdays
+from .parts import is_about
+from .problems import KINDS, SHARED_KINDS, Problem
+from .stopped import labels_stopped, usual_share, window_sums
+from .timeline import Answer, Choice, Timeline
+from .words import length_text, moment_text
 
-Kind = Literal["labels_stopped", "predictions_stopped", "future_rows", "rows_expired"]
-KINDS: tuple[Kind, ...] = ("labels_stopped", "predictions_stopped", "future_rows", "rows_expired")
-
-_UNLIKELY = 1e-3  # a silence that chance explains more often than this is no problem
-
-
-@dataclass(frozen=True)
-class Problem:
-    """Something that is wrong with what a monitor is fed."""
-
-    kind: Kind
-    reason: str
-
-    def __str__(self) -> str:
-        return self.reason
+__all__ = ["KINDS", "Feed", "Problem", "feeds_of", "length_text", "moment_text", "problems"]
 
 
-def problems(view: View) -> list[Problem]:
-    return Feed(view).problems
+def feeds_of(views: Mapping[str, View]) -> dict[str, "Feed"]:
+    """Return those of the models in use. One is retired once the others have gone on for a day without it."""
+    feeds, newest = {name: Feed(view) for name, view in views.items()}, max(v.last_logged or 0 for v in views.values())
+    return {name: feed for name, feed in feeds.items() if feed.silence(feed.view.last_logged, newest) <= DAY}
+
+
+def problems(views: Mapping[str, View]) -> list[Problem]:
+    """Return those of all models. Where there are several, a problem that only some have says whose it is."""
+    by_model, found = {name: feed.problems for name, feed in feeds_of(views).items()}, list[Problem]()
+    for name, own in by_model.items():
+        for problem in own:
+            if problem.kind not in SHARED_KINDS and not all(problem in others for others in by_model.values()):
+                found.append(replace(problem, reason=f"Model {name!r}: {problem.reason}", model=name))
+            elif not any(known.kind == problem.kind for known in found):
+                found.append(problem)
+    return sorted(found, key=lambda problem: KINDS.index(problem.kind))
 
 
 class Feed(Timeline):
-    """A monitor's panes at one moment. A window is mature once it has about the labels that it will end up with."""
+    """One model's panes at one moment. A window is mature once it has about the labels that it will end up with."""
 
     def __init__(self, view: View) -> None:
         super().__init__(view.template)
-        self.view, self._panes = view, np.fromiter(view.panes, np.int64, len(view.panes))
-        counts = [(c.predictions, c.labelled, c.defaulted, c.total_delay, c.max_delay) for c in view.panes.values()]
-        columns = np.array(counts, float).reshape(-1, 5).T
-        self._predictions, self._labelled, defaulted, self._total_delay, self._max_delay = columns
-        self._logged_labels = self._labelled - defaulted
+        self.view, self.model, self.last_label = view, view.model, view.last_label
+        self.all_panes = np.fromiter(view.panes, np.int64, len(view.panes))  # those with predictions
+        table = np.array([*view.panes.values()], float).reshape(-1, len(PaneCounts._fields))
+        self.columns = cast(Any, PaneCounts(*table.T))  # each field is an array
+        self.predictions, self._labelled = self.columns.predictions, self.columns.labelled
+        self.panes, self.counts = self.all_panes[self.columns.rows > 0], self.columns.rows[self.columns.rows > 0]
+        self._traffic: dict[int, set[Any]] = {}
 
     def now(self) -> int:
         return self.view.now
 
-    def rows(self) -> dict[int, int]:
-        return self._rows
+    def read(self, first: int, last: int) -> KeyedState:
+        return cast(KeyedState, state_of(self.view.window(first, last)))
 
-    @cached
-    def _rows(self) -> dict[int, int]:
-        return {pane: counts.rows for pane, counts in self.view.panes.items() if counts.rows}
+    def each_block(self, first: int, last: int, name: Hashable, work: Callable[[KeyedState], Answer]) -> list[Answer]:
+        return self.view.each_block(first, last, name, work)
 
-    def states(self, first: int, last: int) -> dict[int, Any]:
-        return self.view.each_pane(first, last, "state", lambda state: state)
+    def versions(self, first: int, last: int) -> Mapping[int, Hashable]:
+        return self.view.versions(first, last)
+
+    def groups_with_traffic(self, last: int) -> Collection[Any]:
+        """Those with predictions in the window that ends with `last`, or in the newest."""
+        ends = {last, *self.all_panes[-1:].tolist()} if "by" in self.spec.arguments else set()
+        for end in ends - self._traffic.keys():
+            traffic = self.view.traffic(end - self.spec.width + 1, end)
+            self._traffic[end] = {traffic.groups[at] for at in set(traffic.group[traffic.predictions > 0].tolist())}
+        return {group for end in ends for group in self._traffic[end]}
 
     def coverage(self, last: int, width: int | None = None) -> Coverage:
-        """Of the window, or of `width` panes, that ends with the pane `last`."""
+        """Return that of the window, or of `width` panes, that ends with the pane `last`."""
         first = last - (width or self.spec.width) + 1
-        inside = slice(*self._panes.searchsorted([first, last + 1]))
-        logged, delays = self._logged_labels[inside].sum(), (math.nan, math.nan)
-        if logged:
-            delays = float(self._total_delay[inside].sum() / logged), float(self._max_delay[inside].max())
-        counts = int(self._predictions[inside].sum()), int(self._labelled[inside].sum())
-        return Coverage(*self.period(first, last), *counts, *delays)
+        places = slice(*self.all_panes.searchsorted([first, last + 1]))
+        inside = self.columns._make(column[places] for column in self.columns)
+        delays = math.nan, math.nan
+        if logged := (inside.labelled - inside.defaulted).sum():
+            delays = float(inside.total_delay.sum() / logged), float(inside.max_delay.max())
+        return Coverage(*self.period(first, last), int(inside.predictions.sum()), int(inside.labelled.sum()), *delays)
+
+    # Which panes are judged
 
     def window_to_judge(self, min_rows: int, lag: int | None = None) -> Choice:
         if lag is not None:
             return self._lagged(lag)
-        rows = self.rows()
-        lasts = [pane for pane in self._panes[self._mature].tolist() if pane in rows]
-        return self._doubted(self._newest_with(min_rows, rows, lasts))
+        return self._doubted(self._newest_with(min_rows, self.all_panes[self._mature & (self.columns.rows > 0)]))
 
     def panes_to_judge(self, lag: int | None = None) -> Choice:
         if lag is not None:
             return self._lagged(lag)
-        has_ended = self._panes < self.view.now // self.spec.step
-        settled = self._panes[self._mature & has_ended & self._is_covered(self._labelled, self._predictions)]
-        return self._doubted(Choice(int(settled[-1]) if len(settled) else None))
+        settled = self.all_panes[self._mature & self._is_covered(self._labelled, self.predictions)]
+        if not len(settled):
+            return self._doubted(Choice(None))
+        return Choice(int(settled[-1]), may_be_filling=settled[-1] >= self.spec.pane_of(self.now()))
 
     def _lagged(self, lag: int) -> Choice:
         last = self.pane_before(lag)
@@ -92,31 +109,17 @@ class Feed(Timeline):
         return Choice(None if self.view.has_default_label else last, doubt)  # those few would all be positives
 
     def _doubted(self, choice: Choice) -> Choice:
-        if stopped := self._labels_stopped:
-            return choice._replace(doubt=stopped)
-        if choice.last is None and self.rows():
-            return choice._replace(doubt="No window is mature yet.")
-        return choice._replace(doubt=self.silence) if self.silence else choice
-
-    @property
-    def silence(self) -> str:
-        """That nothing is being logged, or "". History that is being replayed is old, but its feed is alive."""
-        return self._predictions_stopped if self.view.now - (self.view.last_logged or 0) > self._usual_silence else ""
+        return choice._replace(doubt="No window is mature yet.") if choice.last is None and len(self.panes) else choice
 
     def _by_window(self, counts: Array) -> Array:
-        """The sums over the window that ends with each pane."""
-        totals = np.append(0, counts.cumsum())
-        return np.asarray(totals[1:] - totals[self._panes.searchsorted(self._panes - self.spec.width, "right")])
-
-    def _usual_share(self, labels: Array) -> float:
-        """Of predictions that end up with a label. A high quantile, since the newer windows still lack some."""
-        labelled = self._by_window(labels)
-        return _quantile(labelled / np.maximum(self._by_window(self._predictions), 1), labelled, 0.75)
+        return window_sums(self.all_panes, counts, self.spec.width)
 
     @cached
     def _least_share(self) -> float:
         """With a default label all get one. Until then, those that came are no sample of the rest."""
-        return 0.99 if self.view.has_default_label else self._usual_share(self._labelled) / 2
+        if self.view.has_default_label:
+            return 0.99
+        return usual_share(self._by_window(self._labelled), self._by_window(self.predictions)) / 2
 
     def _is_covered(self, labelled: Array, predictions: Array) -> Array:
         return np.asarray((labelled > 0) & (labelled >= self._least_share * predictions))
@@ -124,100 +127,60 @@ class Feed(Timeline):
     @cached
     def _mature(self) -> Array:
         """For the window that ends with each pane."""
-        mature = self._is_covered(self._by_window(self._labelled), self._by_window(self._predictions))
+        mature = self._is_covered(self._by_window(self._labelled), self._by_window(self.predictions))
         if self.view.has_default_label:
-            mature &= self._panes <= self.pane_before(self.view.wait)
+            mature &= self.all_panes <= self.pane_before(self.view.wait)
         return np.asarray(mature & (self._labelled > 0))
+
+    # Problems
+
+    def doubt(self, key: str, lag: int | None, kinds: Collection[str] = KINDS) -> str:
+        return " ".join(one.reason for one in self.problems if one.kind in kinds and self._hides(one, key, lag))
+
+    def _hides(self, problem: Problem, key: str, lag: int | None) -> bool:
+        """Whether a problem could keep a fault of this key from being seen."""
+        if problem.kind in ("labels_stopped", "predictions_stopped") and lag is not None:
+            return False
+        if problem.kind == "predictions_stopped":  # history that is being replayed is old, but its feed is alive
+            return self.silence(self.view.last_logged, self.now()) > 0
+        if problem.kind == "future_rows":  # one stray row must not leave all unknown for years
+            return bool(10 * self.view.future_rows > self._by_window(self.predictions)[-1:].sum())
+        if problem.groups and (named := [group for group in self.view.activity.groups if is_about(key, group)]):
+            return not {*named}.isdisjoint(problem.groups)
+        return True
 
     @cached
     def problems(self) -> list[Problem]:
-        reasons = self._labels_stopped, self._predictions_stopped, self._future_rows(), self._rows_expired()
-        return [Problem(kind, reason) for kind, reason in zip(KINDS, reasons, strict=True) if reason]
+        view, arrivals, labelled = self.view, of_all(self.view), self.all_panes[self._labelled > 0]
+        found = [*labels_stopped(view, self.all_panes, self.columns, arrivals), *self._predictions_stopped()]
+        found += [*checks.future_rows(view), *checks.rows_expired(view)]
+        found += [*checks.labels_unmatched(view, arrivals), *checks.conflicts(view, arrivals)]
+        found += checks.rows_omitted(view, self.all_panes, self.columns)
+        if len(labelled):
+            last_day = self.coverage(int(labelled[-1]), max(DAY // self.spec.step, 1))
+            found += checks.labels_one_sided(view, arrivals, last_day.share)
+        return [*found, *checks.upkeep_failing(view)]
 
     @cached
-    def _labels_stopped(self) -> str:
-        view, labels, step = self.view, self._logged_labels, self.spec.step
-        if not len(self._panes):
-            return ""
-        if not labels.any():
-            waited = int(self._panes[-1] - self._panes[0] - 1) * step
-            return "No prediction has had a label." if waited > view.wait + self.spec.size else ""
-        # Default labels are left out here, or they would hide a feed that has died.
-        usual = self._usual_share(labels)
-        covered = (labels > 0) & (self._by_window(labels) >= usual / 2 * self._by_window(self._predictions))
-        if not covered.any():
-            return ""
-        last = int(self._panes[covered][-1])
-        # Half of a pane's labels come within twice their mean delay.
-        delays = np.minimum(self._max_delay, 2 * self._total_delay / np.maximum(labels, 1))
-        delay = int(1.1 * SECOND * _quantile(delays, labels, 0.99))
-        if (int(self._panes[-1]) - last - 1) * step <= self.spec.size + delay:
-            return ""
-        overdue = (self._panes > last) & (self._panes <= (view.now - delay) // step)
-        predictions, labelled = self._predictions[overdue].sum(), labels[overdue].sum()
-        earlier = (self._panes >= self._panes[labels > 0][0]) & (self._panes <= last)
-        if not _is_too_few(labelled, predictions, labels[earlier].sum() / self._predictions[earlier].sum()):
-            return ""
-        return (
-            f"Labels have stopped. Of {predictions:,.0f} predictions since {moment_text((last + 1) * step)} that "
-            f"should have one by now, {labelled:,.0f} do. Labels have taken up to {length_text(delay / 1.1)}."
-        )
+    def _pauses(self) -> tuple[int, bool]:
+        """The longest time without predictions that is no surprise, and whether weekends come on top of that."""
+        before = np.flatnonzero(np.diff(self.all_panes) > 1)
+        empty = zip(self.all_panes[before].tolist(), self.all_panes[before + 1].tolist(), strict=True)
+        ends = np.array([(self.spec.start(a + 1), self.spec.start(b)) for a, b in empty], np.int64).reshape(-1, 2)
+        gaps, weekdays = np.diff(ends).ravel(), np.diff(on_weekdays(ends)).ravel()
+        # One weekend off is enough to expect the next. A local weekend may be half a day off that of UTC.
+        if rests := bool(np.any((gaps - weekdays >= 1.4 * DAY) & (weekdays < DAY))):
+            gaps = np.append(weekdays, [DAY // 2] * 2)
+        repeated = int(np.sort(gaps)[-2]) if len(gaps) > 1 else 0  # the longest alone may have been an outage
+        return int(self.spec.size + 1.5 * repeated), rests
 
-    @cached
-    def _usual_silence(self) -> int:
-        """The longest time without predictions that is no surprise: a window, or more if there are nights off."""
-        gaps = np.sort(np.diff(self._panes) - 1)
-        repeated = int(gaps[-2]) if len(gaps) > 1 else 0  # the longest alone may have been an outage
-        return int(self.spec.size + 1.5 * repeated * self.spec.step)
+    def silence(self, start: int | None, end: int) -> int:
+        """Return by how much a time without predictions is longer than usual."""
+        (usual, rests), ends = self._pauses, np.array([start or 0, end])
+        return int(np.diff(on_weekdays(ends) if rests else ends)[0]) - usual
 
-    @cached
-    def _predictions_stopped(self) -> str:
-        newest = self.view.newest_prediction
-        if newest is None or self.view.now - newest <= self._usual_silence:
-            return ""
-        ago = length_text(self.view.now - newest)
-        return f"Predictions have stopped. The newest is from about {moment_text(newest)}, {ago} ago."
-
-    def _future_rows(self) -> str:
-        if not (rows := self.view.future_rows):
-            return ""
-        return (
-            f"Predictions dated ahead of the clock: {rows:,}. They are left out until their time. "
-            "Check the clocks and time zones of those who log them."
-        )
-
-    def _rows_expired(self) -> str:
-        view = self.view
-        if view.last_expired_unseen is None or view.now - view.last_expired_unseen > (self.spec.keep or 0):
-            return ""
-        return (
-            f"Rows that were already past keep= when they got their label: {view.expired_unseen:,}, the last at "
-            f"{moment_text(view.last_expired_unseen)}. No window counted them. Use a monitor with a longer keep=."
-        )
-
-
-def _is_too_few(labelled: float, predictions: float, usual: float) -> bool:
-    """Whether so few labels are beyond chance, by Chernoff's bound."""
-    if not predictions or (share := labelled / predictions) >= usual / 2:
-        return False
-    if usual >= 1:
-        return True
-    surprise = (1 - share) * np.log((1 - share) / (1 - usual)) + (share * np.log(share / usual) if share else 0.0)
-    return bool(np.exp(-predictions * surprise) < _UNLIKELY)
-
-
-def _quantile(values: Array, weights: Array, q: float) -> float:
-    return float(np.quantile(values, q, weights=weights, method="inverted_cdf")) if weights.any() else 0.0
-
-
-def moment_text(moment: int | dt.datetime) -> str:
-    time = moment if isinstance(moment, dt.datetime) else EPOCH + dt.timedelta(microseconds=moment)
-    return f"{time:%Y-%m-%d %H:%M}{f':{time:%S}' if time.second else ''} UTC"
-
-
-def length_text(microseconds: float) -> str:
-    """Roughly, as in "3 min" or "5.2 h"."""
-    seconds = microseconds / SECOND
-    unit, size = next(pair for pair in (("days", 86400), ("h", 3600), ("min", 60), ("s", 0)) if seconds >= 2 * pair[1])
-    amount = seconds / (size or 1)
-    return f"{round(amount, 1 if amount < 10 else 0):,g} {unit}"
+    def _predictions_stopped(self) -> Iterator[Problem]:
+        if (newest := self.view.newest_prediction) is not None and self.silence(newest, self.now()) > 0:
+            ago = length_text(self.now() - newest)
+            reason = f"Predictions have stopped. The newest is from about {moment_text(newest)}, {ago} ago."
+            yield Problem("predictions_stopped", reason)

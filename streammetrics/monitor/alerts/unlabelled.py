@@ -1,28 +1,35 @@
 """What scores tell before their labels come: drift from a reference, and an estimate of the metrics."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Hashable, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
-from ...compose.collection import Collection
+from ...compose import collection
 from ...compose.estimate import estimate
 from ...compose.group_by import GroupBy
 from ...compose.jackknife import Jackknife
+from ...compose.keyed import KeyedState
 from ...compose.rolling import Rolling
 from ...compose.window import Window
 from ...core.accumulator import Accumulator
+from ...core.spec import Spec
 from ...errors import InputError
-from ...internal import members_by_prefix, members_of, spec_of
+from ...internal import members_by_prefix, members_of, spec_of, state_of
+from ...metrics.calibration import Calibration
+from ...metrics.confusion_matrix import ConfusionMatrix
 from ...metrics.curves import Curves
 from ...metrics.distribution import Distribution
+from ...metrics.log_loss import LogLoss
 from ..monitor import Monitor
+from ..reading.view import View
 from .health import Feed
 from .parts import WHOLE, current
-from .timeline import Choice, Timeline
+from .timeline import Answer, Timeline
 
 MEASURES = ("psi", "js", "ks")
 LEAST_SCORES = 200  # chance alone gives n rows a psi of about 9 / n
+_KINDS_THAT_HIDE_SCORES = ("predictions_stopped", "future_rows", "conflicts", "upkeep_failing")
 
 
 class Scores(Timeline):
@@ -30,22 +37,34 @@ class Scores(Timeline):
 
     def __init__(self, feed: Feed) -> None:
         super().__init__(feed.view.scores_template)
-        self._feed = feed
+        self._feed, self._view, self.model = feed, feed.view, feed.model
+        kept = feed.all_panes <= (-math.inf if feed.view.newest_scored is None else feed.view.newest_scored)
+        self.panes, self.counts = feed.all_panes[kept], feed.predictions[kept]
 
     def now(self) -> int:
         return self._feed.now()
 
-    def rows(self) -> dict[int, int]:
-        view = self._feed.view
-        newest = -math.inf if view.newest_scored is None else view.newest_scored
-        return {pane: counts.predictions for pane, counts in view.panes.items() if pane <= newest}
+    def read(self, first: int, last: int) -> KeyedState:
+        return cast(KeyedState, state_of(self._view.scores(first, last)))
 
-    def states(self, first: int, last: int) -> dict[int, Any]:
-        return self._feed.view.each_pane(first, last, "state", lambda state: state, scores=True)
+    def each_block(self, first: int, last: int, name: Hashable, work: Callable[[KeyedState], Answer]) -> list[Answer]:
+        return self._view.each_block(first, last, name, work, scores=True)
 
-    def window_to_judge(self, min_rows: int, lag: int | None = None) -> Choice:
-        choice = super().window_to_judge(min_rows, lag)
-        return choice._replace(doubt=self._feed.silence) if lag is None and self._feed.silence else choice
+    def versions(self, first: int, last: int) -> Mapping[int, Hashable]:
+        return self._view.versions(first, last, scores=True)
+
+    def groups_with_traffic(self, last: int) -> Collection[Any]:
+        return self._feed.groups_with_traffic(last)
+
+    def doubt(self, key: str, lag: int | None) -> str:
+        if doubt := self._feed.doubt(key, lag, _KINDS_THAT_HIDE_SCORES):
+            return doubt
+        if lag is not None or not len(self._feed.all_panes):
+            return ""
+        last = int(self._feed.all_panes[-1])
+        scores, predictions = self.read(last - self.spec.width + 1, last).count, self._feed.coverage(last).predictions
+        is_blind = predictions - scores > max(scores, 10)
+        return f"Only {scores:,} of the newest {predictions:,} predictions have a score." if is_blind else ""
 
 
 class Reference:
@@ -61,6 +80,11 @@ class Reference:
             raise InputError("has no rows. Give it the scores of a good period.", "reference")
         Distribution().drift(self._members[WHOLE])  # the curves of many classes are refused
 
+    def of_groups(self, holds: Callable[[Any], bool]) -> "Reference":
+        """Return a reference of just the groups whose key `holds`, or this one if there are none."""
+        chosen = [member for group, member in self._members.items() if group is not WHOLE and holds(group)]
+        return Reference(chosen[0].copy().merge(*chosen[1:])) if any(one.count for one in chosen) else self
+
     def drift(self, scores: Distribution, group: Any = WHOLE) -> dict[str, float]:
         return scores.drift(self._members.get(group, self._members[WHOLE]))
 
@@ -71,6 +95,19 @@ class Reference:
                 with suppress(InputError):
                     return estimate(scores, member, threshold=threshold)
         return {}
+
+
+def estimates(reference: Reference, scores: Distribution, view: View, group: Any = WHOLE) -> dict[str, float]:
+    """Return the estimates to show, which are none from too few scores, or of what is no binary classifier."""
+    if scores.count < LEAST_SCORES or not is_binary(view):
+        return {}
+    return reference.estimate(scores, threshold_of(view.template), group)
+
+
+def is_binary(view: View) -> bool:
+    """Whether a monitor is of a classifier, which has shown no more than two classes."""
+    kinds = ConfusionMatrix, Curves, LogLoss, Calibration
+    return any(issubclass(leaf.kind, kinds) for leaf in spec_of(view.template).leaves) and len(view.label_values) <= 2
 
 
 def threshold_of(template: Accumulator) -> float:
@@ -84,16 +121,20 @@ def distributions_of(accumulator: Accumulator) -> dict[Any, Distribution]:
     return _by_group(accumulator, (Distribution,), Window.current, "accumulator")
 
 
-def _by_group(given: Any, kinds: tuple[type, ...], rows_of: Callable[[Window], Any], argument: str) -> dict[Any, Any]:
-    if (found := sum(issubclass(leaf.kind, kinds) for leaf in spec_of(given).leaves)) != 1:
+def check_has_one(spec: Spec, kinds: tuple[type, ...], argument: str) -> None:
+    if (found := sum(issubclass(leaf.kind, kinds) for leaf in spec.leaves)) != 1:
         wanted = " or ".join(kind.__name__ for kind in kinds)
-        raise InputError(f"must be or hold one {wanted}, but this {type(given).__name__} has {found}.", argument)
+        raise InputError(f"must be or hold one {wanted}, but this {spec.description['type']} has {found}.", argument)
+
+
+def _by_group(given: Any, kinds: tuple[type, ...], rows_of: Callable[[Window], Any], argument: str) -> dict[Any, Any]:
+    check_has_one(spec_of(given), kinds, argument)
 
     def inside(held: Any) -> dict[Any, Any]:
         if isinstance(held, GroupBy):
             members = {WHOLE: held.total(), **members_of(held)}
             return {group: inside(member)[WHOLE] for group, member in members.items()}
-        if isinstance(held, Collection):
+        if isinstance(held, collection.Collection):
             owners = (
                 one
                 for _, one in members_by_prefix(held)
