@@ -58,7 +58,8 @@ def html(
     by_size: list[Block] = []
     if evidence and evidence.by_size:  # it keeps no units, so with those its intervals would be too narrow
         by_size = errors_by_size(evidence.by_size, None if evidence.has_units else _LEVEL)
-    every_key = metrics_table(results_of(overall), _LEVEL)
+    results = results_of(overall)
+    every_key = [metrics_table(results, _LEVEL)] if len(results) > 1 else []  # a lone key is the headline
     return present.page(
         title,
         [
@@ -70,7 +71,7 @@ def html(
             *_section("Where it fails", [*failures(whole, overall, evidence, metric, _LEVEL), *by_class]),
             *_section("By group", _groups(whole, metric), "Tables by group"),
             *_section("Over time", _history(accumulator, metric), "Table by window"),
-            *_section("In detail", [*by_size, every_key, *task_pictures(overall, _LEVEL), *tables], "All the numbers"),
+            *_section("In detail", [*by_size, *every_key, *task_pictures(overall, _LEVEL), *tables], "All the numbers"),
         ],
     )
 

@@ -7,6 +7,7 @@ from typing import Any
 from ..compose.group_by import GroupBy
 from ..compose.slices import Slice
 from ..compose.tasks import leading_keys, row_noun
+from ..core.result import Result, badness
 from ..core.showing import interval_name, shown
 from ..errors import InputError
 from ..internal import result_for, spec_of
@@ -44,11 +45,17 @@ def _slices(groups: GroupBy, overall: Any, metric: str | None, level: float) -> 
     if not (searches := _searches(groups, overall, metric, level)):
         key = metric or leading_keys(overall)[0]
         has_direction = result_for(overall, key).better not in (None, "neither")
-        why = "has no interval without --unit" if has_direction else "is neither better high nor low"
+        why = (
+            "has no interval without --unit"
+            if has_direction
+            else "has no direction: eval --mean takes --higher-is-better or --lower-is-better"
+        )
         return [Note(f"No slices were searched, since {key} {why}.")], []
     noun, tried = row_noun(overall), max(found.candidates for found in searches)
     # The searches share the chance of a false finding.
     kept = [(found.metric, one) for found in searches for one in found if one.p_value * len(searches) <= 1 - level]
+    # Once the worst slices are left out, the search goes on to some that are better than all rows together.
+    kept = [(key, one) for key, one in kept if _is_worse(one.value, result_for(overall, key))]
     keys, by = " or ".join(found.metric for found in searches), in_words(groups.dimensions, 8) or "group"
     if not tried:
         return [Note(f"No slice by {by} has enough {noun} to judge against the rest.")], []
@@ -64,7 +71,18 @@ def _slices(groups: GroupBy, overall: Any, metric: str | None, level: float) -> 
 
 
 def _name(found: Slice) -> str:
-    return ", ".join(f"{at} = {label(key)}" if isinstance(at, str) else label(key) for at, key in found.where.items())
+    return ", ".join(
+        _condition(at, label(key)) if isinstance(at, str) else label(key) for at, key in found.where.items()
+    )
+
+
+def _condition(dimension: str, key: str) -> str:
+    sign = "" if key.startswith(("< ", ">= ")) else "in " if key.startswith("[") and key.endswith(")") else "= "
+    return f"{dimension} {sign}{key}"
+
+
+def _is_worse(value: float, of_all: Result) -> bool:
+    return bool(badness(value, of_all.better) > badness(of_all.value(), of_all.better))
 
 
 def _worst_rows(evidence: Evidence, slices: Sequence[Slice]) -> list[Block]:
@@ -92,7 +110,7 @@ def _worst_rows(evidence: Evidence, slices: Sequence[Slice]) -> list[Block]:
     which = "Some wrong rows" if settings["loss"] == "zero_one" else "The worst rows"
     tables = [
         Grid(f"{which} of those slices", ["slice", *header], in_slices, prominent=True),
-        Grid(f"{which} of all{', besides those' if seen else ''}", header, others, prominent=True),
+        Grid(f"{which}, besides those" if seen else which, header, others, prominent=True),
     ]
     return [table for table in tables if table.rows]
 

@@ -12,6 +12,7 @@ from .spelling import text_width
 TABLE_WIDTHS = (320, 350, 420, 520, 640, 800, 1000, 1200)
 _LONG = 24  # characters, beyond which a cell of text may wrap
 _LETTER, _PADDING = 7.4, 10  # pixels on a narrow screen, in a wide font
+_BOLD = 1.2  # how much wider a header's letters are
 
 
 def fragment(blocks: Iterable[Block]) -> str:
@@ -75,5 +76,5 @@ def _width_needed(spelt: list[list[str]], are_text: list[bool]) -> float:
     needed = 0.0
     for (name, *cells), is_text in zip(zip(*spelt, strict=True), are_text, strict=True):
         widths = [_LONG * 2 // 3 if is_text and width > _LONG else width for width in map(text_width, cells)]
-        needed += _PADDING + _LETTER * max([*widths, *map(text_width, name.split())], default=0)
+        needed += _PADDING + _LETTER * max([*widths, *(_BOLD * text_width(word) for word in name.split())], default=0)
     return needed

@@ -14,7 +14,7 @@ def number(value: float) -> str:
     if isinstance(value, int):
         return f"{value:,}"
     if value and not 0.01 <= abs(value) < 1e12:
-        return f"{value:#.4g}" if abs(value) < 1e-4 or not abs(value) < 1 else f"{value:#.3g}"
+        return f"{value:#.3g}"
     if 0.99995 <= value < 1:
         return f"{value:.{-math.floor(math.log10(1 - value))}f}"
     return f"{value:,.{max(5 - len(str(int(abs(value)))), 0)}f}"

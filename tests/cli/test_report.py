@@ -37,8 +37,9 @@ def test_the_page_says_what_was_evaluated_and_covers_the_whole_file(run, tmp_pat
 
 
 def test_a_page_of_no_rows_says_so(run):
-    run("eval rows --true y --pred p --by g --html page.html", rows="y,p,g\n")
-    assert words(Path("page.html").read_text(encoding="utf-8")).startswith("rows Warning: There are no rows")
+    sm.GroupBy(sm.ConfusionMatrix()).save("empty")
+    run("show empty --html page.html")
+    assert words(Path("page.html").read_text(encoding="utf-8")).startswith("empty Warning: There are no rows")
 
 
 @pytest.mark.parametrize(("others", "size"), [(300, 1), (300, 3), (3000, 30)])

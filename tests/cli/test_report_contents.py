@@ -70,6 +70,14 @@ def test_false_alarms_are_searched_for_too(fraud):
     assert "os = web 20,000 false_positive_rate" in text
 
 
+def test_a_slice_that_is_better_than_the_whole_is_no_failure():
+    age = np.arange(30_000) % 3
+    right = np.arange(30_000) // 3 % 100 < np.array([50, 90, 99])[age]
+    truth = np.arange(30_000) % 2
+    text = page_of(sm.ConfusionMatrix(), truth, truth ^ ~right, find={"age": sm.binned(age, [1, 2])})
+    assert "age < 1 10,000 accuracy 0.5000" in text and "[1, 2)" not in text
+
+
 def test_each_dimension_is_shown_alone(fraud):
     truth, score, country = fraud
     by = {"country": country, "os": np.tile(["ios", "web"], 30_000)}
