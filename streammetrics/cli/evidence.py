@@ -7,6 +7,7 @@ import numpy as np
 import streammetrics as sm
 
 from ..compose.tasks import leading_keys, metrics_of
+from ..compose.templates import with_settings
 from ..core.result import badness
 from ..errors import InputError
 from ..inputs.arrays.convert import to_lists
@@ -22,6 +23,8 @@ class Evidence:
 
     def __init__(self, template: Any, metric: str | None = None, id_name: str = "line") -> None:
         members = [member for _, member in metrics_of(template)]
+        if isinstance(members[0], sm.ConfusionMatrix) and len(members) > 1:
+            members[0] = _with_class_one_positive(members[0])
         self._member, self._metric, self.id_name = _owner(members, template, metric), metric, id_name
         self.has_units = isinstance(template, sm.Jackknife)
         self.searched = sm.GroupBy(sm.Jackknife(self._member) if self.has_units else self._member)
@@ -76,6 +79,13 @@ class Evidence:
         found = self.worst_alone + [(names[at], each[at].copy()) for at, _ in each.worst(key, MOST_ROWS)]
         found.sort(key=lambda pair: -badness(result_for(pair[1], key).value(), better))
         self.worst_alone = found[:MOST_ROWS]
+
+
+def _with_class_one_positive(matrix: Any) -> Any:
+    """The command reports the recall of class 1 for two columns of scores, so that key must be there to search."""
+    settings = spec_of(matrix).leaves[0].settings
+    may_be_binary = settings["pos_label"] is None and settings["classes"] in (None, 2, [1, 0])
+    return with_settings(matrix, {"pos_label": 1}) if may_be_binary else matrix
 
 
 def _worst_rows(members: list[Any]) -> Any:

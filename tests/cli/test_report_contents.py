@@ -63,6 +63,19 @@ def test_a_fault_is_named_by_its_simplest_slice_with_its_rows(fraud):
     assert f"prediction country = BR {score[:8].argmin()} 1 {score[:8].min():.4f}" in text
 
 
+@pytest.mark.parametrize("flags", ["--proba p_1", "--proba p_0,p_1", "--proba p_0,p_1 --metric recall"])
+def test_the_command_finds_the_slice(run, fraud, flags):
+    rows = "".join(f"{y},{1 - p},{p},{c}\n" for y, p, c in zip(*(column[:4000] for column in fraud), strict=True))
+    done = run(f"eval rows.csv --true y {flags} --find country", rows_csv="y,p_0,p_1,country\n" + rows)
+    assert re.search(r"country = BR +1,000 +recall +0.0000", done.out)
+
+
+def test_the_command_names_the_worst_row_of_three_classes(run):
+    rows = "y,p_0,p_1,p_2,id\n0,.8,.1,.1,a\n1,.1,.8,.1,b\n2,.9,.05,.05,c\n"
+    done = run("eval rows.csv --true y --proba p_0,p_1,p_2 --id id --find id", rows_csv=rows)
+    assert re.search(r"-\nc +2 +0 +0.0500", done.out)
+
+
 def test_false_alarms_are_searched_for_too(fraud):
     truth, score, _ = fraud
     os = np.tile(["ios", "web", "android"], 20_000)
