@@ -11,12 +11,12 @@ from collections.abc import Sequence
 
 from .. import __version__
 from ..errors import FormatError, InputError, MergeError
-from . import compare, copy, evaluate, merge, serve, show, trec
+from . import compare, copy, evaluate, log, merge, serve, show, trec
 from .messages import plain_warnings, with_flags
 
 __all__ = ["main"]
 
-_COMMANDS = (evaluate, trec, merge, show, compare, copy, serve)
+_COMMANDS = (evaluate, trec, merge, show, compare, log, copy, serve)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
