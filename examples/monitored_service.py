@@ -1,5 +1,7 @@
 """A digit reader behind gunicorn, with labels that come an hour late and a scanner that slips at 06:00.
 
+A second model runs in shadow: it sees every request, but its answers are only logged. The page says which is better.
+
     python examples/monitored_service.py digits.db
     streammetrics serve digits.db --alert 'accuracy<0.9'
 
@@ -20,7 +22,9 @@ import numpy as np
 from flask import Flask, request
 from gunicorn.app.base import BaseApplication
 from sklearn.datasets import load_digits
+from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 
 import streammetrics as sm
 from streammetrics.monitor import Alert, Monitor
@@ -29,16 +33,18 @@ METRICS = sm.Collection(sm.ConfusionMatrix(), sm.LogLoss(), classes=10)
 SCANNERS = ["lobby", "mailroom", "warehouse"]
 
 
-def service(model, monitor):
+def service(models, monitor):
     app = Flask(__name__)
 
     @app.post("/predict")
     def predict():
-        scores = model.predict_proba(request.json["images"])
-        ids = [str(uuid.uuid4()) for _ in scores]
-        # A live service would leave time= out.
-        monitor.log_predictions(ids, scores, by=request.json["scanner"], time=request.json["time"])
-        return {"ids": ids, "digits": scores.argmax(1).tolist()}
+        images, by = request.json["images"], {"scanner": request.json["scanner"]}
+        ids = [str(uuid.uuid4()) for _ in images]
+        scores = {name: model.predict_proba(images) for name, model in models.items()}
+        for name in models:
+            # A live service would leave time= out.
+            monitor.log_predictions(ids, scores[name], by=by, time=request.json["time"], model=name)
+        return {"ids": ids, "digits": scores["live"].argmax(1).tolist()}
 
     @app.post("/label")
     def label():
@@ -84,7 +90,7 @@ def replay(address, images, digits, monitor, alert):
             scans = [clients.submit(scan, hour, name, rng.choice(len(images), 25)) for name in SCANNERS * 5]
             list(clients.map(lambda labels: post("/label", **labels), late))
             if late:
-                verdict = alert.check(monitor)
+                verdict = alert.check(monitor, model="live")
                 print(f"{hour - 1:02}:00", f"ALERT {verdict.groups}" if verdict else "ok", verdict)
             late = [done.result() for done in scans]
 
@@ -94,12 +100,19 @@ def main(path):
         sys.exit(f"{path} exists. Name a new file.")
     images, digits = load_digits(return_X_y=True)
     train, validation, live = np.array_split(np.random.default_rng(0).permutation(len(digits)), 3)
-    model = LogisticRegression(C=0.01, max_iter=2000).fit(images[train], digits[train])
-    reference = METRICS.empty().update(digits[validation], model.predict_proba(images[validation]))
+    kernel = Nystroem(gamma=0.001, n_components=500, random_state=0)
+    models = {
+        "live": LogisticRegression(C=0.01, max_iter=2000),
+        "shadow": make_pipeline(kernel, LogisticRegression(C=100, max_iter=2000)),
+    }
+    for model in models.values():
+        model.fit(images[train], digits[train])
+    reference = METRICS.empty().update(digits[validation], models["live"].predict_proba(images[validation]))
 
-    monitor = Monitor(path, sm.Window(sm.GroupBy(METRICS), "1h", keep="30d"), wait="7d")
+    # The Jackknife lets the page compare the models row by row.
+    monitor = Monitor(path, sm.Window(sm.GroupBy(sm.Jackknife(METRICS)), "1h", keep="30d"), wait="7d")
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        server = get_context("fork").Process(target=Gunicorn(service(model, monitor), listener).run)
+        server = get_context("fork").Process(target=Gunicorn(service(models, monitor), listener).run)
         server.start()
         try:
             alert = Alert("accuracy", reference=reference, level=0.999)

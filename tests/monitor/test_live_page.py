@@ -5,6 +5,7 @@ import os
 import re
 import time
 from argparse import Namespace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -12,24 +13,25 @@ import pytest
 import streammetrics as sm
 from streammetrics.cli.gates import parse_gate
 from streammetrics.cli.live import Place
-from streammetrics.cli.live.history import Histories, Scale
+from streammetrics.cli.live.scale import Scale
 from streammetrics.cli.served import Served
 from streammetrics.monitor import Monitor
-from streammetrics.monitor.alerts.health import Feed
-from streammetrics.monitor.alerts.parts import WHOLE
 
 HOUR = 3600
 
 
-def hourly(path, **settings):
-    return Monitor(path, sm.Window(sm.GroupBy(sm.ConfusionMatrix(threshold=0.5)), "1h"), **settings)
+MATRIX = sm.ConfusionMatrix(threshold=0.5)
 
 
-def log(monitor, hours_ago, by="DE", wrong=0.0, size=100, labelled=True, positives=True):
+def hourly(path, metric=MATRIX, tz=None, **settings):
+    return Monitor(path, sm.Window(sm.GroupBy(metric), "1h", tz=tz), **settings)
+
+
+def log(monitor, hours_ago, by="DE", wrong=0.0, size=100, labelled=True, positives=True, model=None):
     ids = [f"{hours_ago} {by} {row}" for row in range(size)]
     truth = np.arange(size) % 2 * positives
     scores = np.where(np.arange(size) < wrong * size, 0.8 - 0.6 * truth, 0.2 + 0.6 * truth)
-    monitor.log_predictions(ids, scores, time=time.time() - hours_ago * HOUR, by=by)
+    monitor.log_predictions(ids, scores, time=time.time() - hours_ago * HOUR, by=by, model=model)
     if labelled:
         monitor.log_labels(ids, truth)
 
@@ -45,6 +47,17 @@ def read(source, **place):
     words = html.unescape(re.sub(r"(<[^>]*>|\s)+", " ", page.partition("<main>")[2]))
     assert not re.search(r"\bnan\b", page, re.IGNORECASE)
     return html.unescape(re.search("<title>(.*?)</title>", page)[1]), words
+
+
+def drawn(source, **place):
+    """The blocks of the page, by their titles up to the first comma."""
+    with mock.patch("streammetrics.cli.live.page.document") as document:
+        source.page(Place(**place))
+    return {block.title.partition(",")[0]: block for block in document.call_args.args[1]}
+
+
+def table(block):
+    return [[getattr(cell, "text", cell) for cell in row] for row in block.rows]
 
 
 def test_the_tab_tells_the_status(path):
@@ -95,34 +108,29 @@ def test_an_undefined_value_is_a_gap_and_no_axis_passes_its_limit(path):
     monitor = hourly(path)
     for hour in range(4):
         log(monitor, hour, positives=hour != 2)
-    feed = Feed(monitor._view())
-    history = Histories().read(feed, Scale.of(feed, min(feed.view.panes), max(feed.view.panes)))
-    np.testing.assert_equal(history.series("", "recall", WHOLE).values, [1, np.nan, 1, 1])
+    np.testing.assert_equal(drawn(served(path, "recall<0.5"))["recall"].series[0].values, [1, np.nan, 1, 1])
     ticks = re.findall(r'text-anchor="end">([\d.]+)<', served(path).page(Place()).partition("Traffic")[0])
     assert ticks and max(map(float, ticks)) == 1
 
 
 @pytest.mark.parametrize("panes", [1, 100, 700, 9000])
-@pytest.mark.parametrize(("size", "step"), [("1h", "5m"), ("7s", "7s"), ("1d", "1h")])
-def test_points_cover_the_range_and_are_few(path, size, step, panes):
-    feed = Feed(Monitor(path, sm.Window(sm.Curves(), size, step=step))._view())
-    spans = Scale.of(feed, 1003, 1002 + panes).spans()
+@pytest.mark.parametrize(("width", "step"), [(12, 300), (1, 7), (24, 3600), (31, 60), (10_080, 60)])
+def test_points_cover_the_range_and_are_few(width, step, panes):
+    spans = (scale := Scale.of(1003, 1002 + panes, step * 10**6, width)).spans()
+    assert all(not first % scale.gap for first, _ in spans) and width <= scale.width <= 12 * scale.gap
     covered = [pane for first, last in spans for pane in range(first, last + 1)]
     assert len(spans) <= 121 and set(covered) >= set(range(1003, 1003 + panes)) and max(covered) == 1002 + panes
 
 
-def test_a_refresh_adds_up_only_what_has_changed(path):
-    monitor, histories = hourly(path), Histories()
-    for hour in range(3):
+def test_a_refresh_shows_what_a_new_page_would(path):
+    monitor = hourly(path)
+    for hour in range(4):
         log(monitor, hour)
-
-    def points():
-        feed = Feed(monitor._view())
-        return histories.read(feed, Scale.of(feed, min(feed.view.panes), max(feed.view.panes))).points
-
-    before = points()
-    log(monitor, 1, "FR")
-    assert [old is new for old, new in zip(before, points(), strict=True)] == [True, False, True]
+    source = served(path, "accuracy<0.9")
+    before = drawn(source)["accuracy"].series[0].values
+    monitor.log_labels([f"2 DE {row}" for row in range(100)], [1] * 100, replace=True)
+    assert before == [1, 1, 1, 1] and drawn(source)["accuracy"].series[0].values == [1, 0.5, 1, 1]
+    assert "Windows in this range had accuracy<0.9" in read(source)[1]
 
 
 def test_a_replaced_file_is_noticed(path, tmp_path):
@@ -161,3 +169,141 @@ def test_drift_and_estimates_need_no_labels(path, tmp_path):
     assert "Drift by psi" in read(source, group='"DE"')[1] and b"streammetrics_estimated_accuracy" in source.metrics()
     with pytest.raises(sm.InputError, match="needs --reference"):
         served(path, "psi>0.25")
+
+
+def test_a_banner_gives_its_evidence(path):
+    monitor = hourly(path)
+    for hour in range(3):
+        log(monitor, hour)
+    log(monitor, 0, "rare", size=2)
+    banner = drawn(served(path, "accuracy<0.9"))["accuracy<0.9"]
+    assert banner.word == "ok"
+    assert re.search(r"Judged up to .* UTC\. The last label came at .* ago\. Not judged: rare\.$", banner.detail)
+
+
+@pytest.mark.parametrize("metric", [MATRIX, sm.Jackknife(MATRIX)], ids=["plain", "jackknife"])
+def test_the_better_model_is_named_over_the_time_when_both_ran(path, metric):
+    monitor, models = hourly(path, metric), {"v1": metric.empty(), "v2": metric.empty()}
+    for hour in range(4, 8):
+        log(monitor, hour, model="v1")  # easy hours, before there was a second model
+    for hour in range(4):
+        for model, wrong in {"v1": 0.3, "v2": 0.2}.items():
+            log(monitor, hour, wrong=wrong, model=model)
+    models = {name: monitor.snapshot(model=name).history()[-4:] for name in models}
+    totals = [sum(window.total() for *_, window in own) for own in models.values()]
+    expected = sm.compare(*totals, paired=metric is not MATRIX)["accuracy"]
+    blocks = drawn(source := served(path, "accuracy<0.75"), range="all")
+    difference = blocks["v2 against v1"]
+    assert table(difference)[0] == ["accuracy", 0.7, 0.8, expected.difference, (expected.low, expected.high), "v2"]
+    assert ("paired on the same 400 rows" in difference.title) == (metric is not MATRIX)
+    assert [(line.name, line.values[-1]) for line in blocks["accuracy by model"].series] == [("v1", 0.7), ("v2", 0.8)]
+    assert "v2 is better than v1: its accuracy is higher by 0.1000" in read(source)[1]
+    assert drawn(source, model="v2")["accuracy"].series[0].values[-1] == 0.8
+
+
+def test_a_canary_with_other_rows_is_not_paired_and_a_tie_names_nobody(path):
+    monitor = hourly(path, sm.Jackknife(MATRIX))
+    log(monitor, 0, "DE", wrong=0.2, size=1000, model="live")
+    log(monitor, 0, "FR", wrong=0.18, model="canary")
+    words = read(served(path))[1]
+    assert "Neither canary nor live is clearly better" in words and "100 and 1,000 rows, not paired" in words
+    assert "have no labelled rows of the same time" in read(served(path), group='"FR"')[1]
+
+
+@pytest.fixture
+def phones(path):
+    """Android has been bad for the last two of twelve hours."""
+    monitor = hourly(path)
+    for hour in range(12):
+        for country, size in {"DE": 100, "FR": 200}.items():
+            for system in ("android", "ios"):
+                wrong = 0.5 if system == "android" and hour < 2 else 0.02 * (country == "FR")
+                log(monitor, hour, {"country": country, "os": system}, wrong, size)
+    return monitor
+
+
+def test_groups_go_by_one_dimension_and_follow_the_range(path, phones):
+    source, by_os = served(path, "accuracy<0.9"), phones.snapshot().total().rollup("os")
+    assert re.search(r"Where: (os = )?android\.", read(source)[1])
+    rows = table(drawn(source, range="all", by="1")["accuracy by os"])
+    assert [row[:5] for row in rows] == [
+        [key, 3600, 3600, by_os[key].accuracy(), by_os[key].interval("accuracy")] for key in ("android", "ios")
+    ]
+    assert table(drawn(source, range="2h", by="1")["accuracy by os"])[0][:4] == ["android", 600, 600, 0.5]
+    rows = table(drawn(source, range="all")["accuracy by country / os"])
+    assert [row[0] for row in rows] == ["FR / android", "DE / android", "FR / ios", "DE / ios"]
+
+
+@pytest.mark.parametrize(
+    ("place", "rows", "title"),
+    [({"by": "1", "group": '"android"'}, 300, "os = android"), ({"group": '["DE", "android"]'}, 100, "DE / android")],
+)
+def test_the_page_of_a_group_has_its_own_counts(path, phones, place, rows, title):
+    blocks = drawn(source := served(path), range="all", **place)
+    assert f"{title} over time" in blocks and blocks["accuracy"].series[0].values[-1] == 0.5
+    assert set(blocks["Predictions"].series[0].values[:-1]) == {rows}
+    assert f"Of its {rows} predictions, {rows} have a label" in read(source, **place)[1]
+
+
+def test_a_dimension_drifts_from_its_own_part_of_the_reference(path, tmp_path):
+    monitor, reference, rng = hourly(path), sm.GroupBy(sm.Distribution()), np.random.default_rng(0)
+    for system, before, now in [("android", (2, 8), (8, 2)), ("ios", (8, 2), (8, 2))]:
+        for country in ("DE", "FR"):
+            by = {"country": country, "os": system}
+            reference.update(rng.beta(*before, 1000), by=by)
+            monitor.log_predictions([f"{by} {row}" for row in range(1000)], rng.beta(*now, 1000), by=by)
+    reference.save(tmp_path / "reference.sm")
+    source = served(path, reference=str(tmp_path / "reference.sm"))
+    android, ios = (drawn(source, by="1", group=key)["Drift by psi"].series[0].values[-1] for key in ("android", "ios"))
+    assert android > 1 and ios < 0.05
+
+
+def test_of_many_groups_the_table_keeps_the_one_that_is_surely_bad(path):
+    monitor = hourly(path)
+    monitor.log_predictions(range(150), [0.9] * 150, by=[f"tiny {at}" for at in range(150)])
+    monitor.log_labels(range(150), [0] * 150)
+    log(monitor, 0, "large", wrong=0.5, size=1000)
+    log(monitor, 0, "good", size=5000)
+    rows = table(drawn(served(path, "accuracy<0.9"))["accuracy by group"])
+    assert len(rows) == 100 and rows[-1][0] == "large" and [row[3] for row in rows] == [0] * 99 + [0.5]
+
+
+def test_long_names_stay_distinct_and_the_matrix_is_shown_once(path):
+    monitor, names = hourly(path), [f"{'a' * 50} {middle} {'z' * 50}" for middle in ("north", "south")]
+    for name in names:
+        log(monitor, 0, name, wrong=0.5)
+    blocks = drawn(served(path, "accuracy<0.9"))
+    assert [row[0] for row in table(blocks["accuracy by group"])] == names
+    assert all(name in read(served(path, "accuracy<0.9"))[1].partition("Firing for")[2] for name in names)
+    assert served(path).page(Place()).lower().count("<figcaption>confusion") == 1
+
+
+def test_traffic_that_stops_falls_to_zero(path):
+    monitor = hourly(path)
+    for hour in range(4, 8):
+        log(monitor, hour)
+    np.testing.assert_equal(drawn(served(path))["Predictions"].series[0].values, [100] * 4 + [0] * 3 + [np.nan])
+
+
+def test_times_are_local(path):
+    monitor = Monitor(path, sm.Window(MATRIX, "1d", tz="Europe/Berlin"))
+    monitor.log_predictions(range(80), [0.9] * 80, time=[1_711_800_000, 1_711_886_400] * 40)  # around summer time
+    monitor.log_labels(range(80), [1] * 80)
+    blocks = drawn(source := served(path, "accuracy<0.9"))
+    assert [end.isoformat() for end in blocks["accuracy"].series[0].x] == [
+        "2024-03-31T00:00:00+01:00",
+        "2024-04-01T00:00:00+02:00",
+    ]
+    assert "It is 2024-03-31 00:00 CET to 2024-04-01 00:00 CEST." in read(source)[1]
+
+
+def test_groups_inside_a_collection_and_the_key_of_one_group(path):
+    metrics = sm.Collection({"all": sm.LogLoss(), "by": sm.GroupBy(MATRIX)})
+    monitor = Monitor(path, sm.Window(metrics, "1h"))
+    log(monitor, 0, "DE")
+    log(monitor, 0, "FR", wrong=0.5)
+    source = served(path, "by/FR/accuracy<0.9", "all/log_loss>9")
+    blocks = drawn(source)
+    assert [(line.name, line.values) for line in blocks["by/accuracy"].series] == [("all rows", [0.75]), ("FR", [0.5])]
+    assert [row[0] for row in table(blocks["by/accuracy by group"])] == ["FR", "DE"] and "all/log_loss" in blocks
+    assert drawn(source, group='"DE"')["by/accuracy"].series[0].values == [1]

@@ -30,5 +30,5 @@ def test_an_alert_that_loses_its_interval_leaves_the_page_up(tmp_path):
     monitor = Monitor(tmp_path / "file", sm.Window(sm.Curves(), "1h"))
     monitor.log_predictions([1, 2], [0.2, 0.7], [1, 2], time=0)
     monitor.log_labels([1, 2], [0, 1])
-    page = LivePage("", {"the rule": Alert("roc_auc", below=0.8)}).html(Feed(monitor._view()), Place(), [])
+    page = LivePage("", {"the rule": Alert("roc_auc", below=0.8)}).html([Feed(monitor._view())], Place(), [])
     assert "It cannot be judged" in page and "equal weights" in page

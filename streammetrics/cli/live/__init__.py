@@ -1,6 +1,6 @@
 """The live page of `streammetrics serve`."""
 
 from .page import LivePage
-from .status import Place
+from .place import Place
 
 __all__ = ["LivePage", "Place"]

@@ -1,200 +1,133 @@
 """The page that `streammetrics serve` shows."""
 
-import math
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
-from ...compose.slice_views import window_span
-from ...core.result import badness
-from ...core.showing import interval_name, sections
-from ...inputs.keys.times import DAY, SECOND, duration, duration_text
-from ...internal import main_keys, overall_of
-from ...monitor import Alert, Coverage, DriftAlert
-from ...monitor.alerts.health import Feed, length_text, moment_text
-from ...monitor.alerts.parts import WHOLE, order_of, result_of
+from ...core.showing import sections
+from ...monitor import Alert, DriftAlert
+from ...monitor.alerts.health import Feed
+from ...monitor.alerts.parts import WHOLE
 from ...monitor.alerts.rule import Rule
 from ...monitor.alerts.unlabelled import Reference
-from ...monitor.alerts.verdict import Judgement
-from ...present import Block, Facts, Grid, Heading, Lines, Link, Mark, Menu, Note, Series
+from ...present import Block, Facts, Grid, Heading, Heatmap, Link, Menu, Note
 from . import status
+from .cells import Cells
+from .charts import earlier_trouble, metric_chart
 from .document import document
-from .history import LEVEL, TIME_AXIS, Histories, History, Point, Scale
-from .scores import ScoreSection, members_of
-from .status import ALL, Place, name_of, worst_first
+from .groups import dimension_names, group_blocks
+from .models import model_blocks
+from .place import Place, name_of
+from .scale import chosen_range, span_text, time_text
+from .scope import LEVEL, Metric, Scope
+from .scores import score_blocks
+from .status import Findings
+from .traffic import counts_in, traffic_blocks
 
-_RANGES = ("1h", "6h", "1d", "3d", "7d", "30d", "90d")
-_MOST_GROUPS, _MOST_LINES = 100, 3
+_LEAST_ROWS = 30  # of the window that is shown in full
 
 
 class LivePage:
-    """It remembers what it has read, so keep one for as long as the monitor is served."""
+    """It remembers what it has worked out, so keep one for as long as the monitor is served."""
 
     def __init__(
         self, name: str, alerts: Mapping[str, Rule], refresh: int | None = None, reference: Reference | None = None
     ) -> None:
-        self._name, self._alerts, self._refresh, self._histories = name, alerts, refresh, Histories()
-        self._scores = None if reference is None else ScoreSection(reference)
+        self._name, self._alerts, self._refresh, self._reference = name, alerts, refresh, reference
+        self._answers: dict[Hashable, Any] = {}
 
-    def html(self, feed: Feed, place: Place, notes: list[Block]) -> str:
-        findings = {name: rule._unattended(rule._findings, feed) for name, rule in self._alerts.items()}
-        banners = status.banners(feed, findings)
-        blocks: list[Block] = [*banners, *status.fault_tables(findings, place), *notes]
+    def html(self, feeds: Sequence[Feed], place: Place, notes: list[Block]) -> str:
+        """`feeds` has one for each model, in the order of their first use."""
+        findings = [
+            {name: rule._unattended(rule._findings, feed) for name, rule in self._alerts.items()} for feed in feeds
+        ]
+        banners, view = status.banners(feeds, findings), feeds[0].view
+        blocks: list[Block] = [*banners, *status.fault_tables(feeds, findings, place), *notes]
         if not self._alerts:
             blocks.append(Note("No alert is set. Start the server with --alert to have the metrics judged."))
-        if feed.view.panes:
-            blocks += self._over_time(feed, findings, place)
-        counts = [(key.replace("_", " "), f"{count:,}") for key, count in feed.view.stats.items()]
-        blocks += [Facts("Since the start", counts), Note(f"As of {moment_text(feed.now() // SECOND * SECOND)}.")]
+        if any(feed.view.panes for feed in feeds):
+            blocks += self._of_range(feeds, findings, place)
+        counts = [(key.replace("_", " "), f"{count:,}") for key, count in view.stats.items()]
+        if place.selection.key is WHOLE:
+            blocks.append(Facts("Since the start" + ", of all models" * (len(feeds) > 1), counts))
+        blocks.append(Note(f"As of {time_text(view.spec, view.now)}."))
         return document(self._name, blocks, status.tab(self._name, banners), self._refresh)
 
-    def _over_time(self, feed: Feed, findings: Mapping[str, Judgement], place: Place) -> list[Block]:
-        judged = feed.window_to_judge(30).last
-        menu, scale = _range(feed, judged, findings, place)
-        # Until the default labels are in, the newest rows are the positives alone.
-        settled = feed.window_to_judge(1).last if feed.view.has_default_label else scale.lasts[-1]
-        history = self._histories.read(feed, scale, scale.spans()[0][0] - 1 if settled is None else settled)
-        current = Point(feed.window_ending(judged))
-        watched = [rule._key for rule in self._alerts.values() if isinstance(rule, Alert)]
-        keys = list(dict.fromkeys([*watched, *main_keys(feed.template)]))
-        scored = self._scores.history(feed, scale) if self._scores else History([], [])
-        groups = _groups(keys, [*history.points, current], scored.points)
-        group = next((group for group in groups if place.at(group) == place), WHOLE)
+    def _of_range(self, feeds: Sequence[Feed], findings: Sequence[Findings], place: Place) -> list[Block]:
+        models = [feed.view.model for feed in feeds]
+        at = models.index(place.model) if place.model in models else 0
+        judged = feeds[at].window_to_judge(_LEAST_ROWS).last
+        onsets = [fault.since for found in findings[at].values() for fault in found.faults if fault.since]
+        ranges, scale = chosen_range(feeds, judged, onsets, place)
+        scopes = [Scope(feed, scale, place, self._answers) for feed in feeds]
+        by_key = scopes[at].metrics(rule._key for rule in self._alerts.values() if isinstance(rule, Alert))
+        metrics = [*dict.fromkeys(by_key.values())]
+        ranked = sorted(metrics, key=lambda metric: metric.name != place.metric)
 
-        blocks: list[Block] = [Heading("Over time" if group is WHOLE else f"{name_of(group)} over time"), menu]
-        if place.group:
-            blocks.append(Menu("Group:", [place.link(WHOLE), *([_here(place, group)] if group is not WHOLE else [])]))
-            if group is WHOLE:
+        blocks: list[Block] = [ranges]
+        if len(metrics) > 1 and (len(feeds) > 1 or any(part.has_groups for part in scopes[at].parts)):
+            links = [place.choice("metric", one.name, one.name, one is ranked[0]) for one in metrics]
+            blocks.append(Menu("Rank by:", links))
+        if place.selection.key is not WHOLE:
+            here = Link(_subject(scopes[at]), place.href, current=True)
+            blocks.append(Menu("Group:", [Link(name_of(WHOLE), place.at(WHOLE).href), here]))
+            if not any(map(_has_rows, scopes)):
                 return [*blocks, Note("That group has no rows in this range.", warning=True)]
-        if judged is not None or any(point.accumulator.count for point in history.points):
-            alerts = {name: rule for name, rule in self._alerts.items() if isinstance(rule, Alert)}
-            earlier = [
-                block
-                for name, rule in alerts.items()
-                for block in status.earlier_trouble(name, rule, findings[name], history, place)
-            ]
+        if len(feeds) > 1:
+            blocks += model_blocks(scopes, ranked)
+            links = [place.choice("model", model, name_of(model), model == models[at]) for model in models]
+            blocks += [Heading("One model in detail"), Menu("Model:", links)]
+        return blocks + self._of_model(scopes[at], findings[at], by_key, ranked, judged)
+
+    def _of_model(
+        self, scope: Scope, findings: Findings, by_key: Mapping[str, Metric], ranked: list[Metric], judged: int | None
+    ) -> list[Block]:
+        alerts = {name: (rule, findings[name]) for name, rule in self._alerts.items() if isinstance(rule, Alert)}
+        is_whole = scope.place.selection.key is WHOLE
+        blocks: list[Block] = [Heading("Over time" if is_whole else f"{_subject(scope)} over time")]
+        if scope.cells.state.count:
+            earlier = earlier_trouble(scope, alerts)
             blocks += [block for block in earlier if isinstance(block, Note)]
-            for key in keys:
-                own = {name: findings[name] for name, rule in alerts.items() if rule._key == key}
-                if group is WHOLE or any(group in point.parts(key).members for point in [*history.points, current]):
-                    blocks.append(self._chart(key, group, history, own, scale.width * feed.spec.step))
+            for metric in ranked:
+                if is_whole or scope.parts[metric.part].has_groups:
+                    own = [(rule, found) for rule, found in alerts.values() if by_key[rule._key] == metric]
+                    blocks.append(metric_chart(scope, metric, own))
             blocks += [block for block in earlier if not isinstance(block, Note)]
-        if self._scores:
+        else:
+            blocks.append(Note("No row of this range has a label to judge it by yet."))
+        blocks += group_blocks(scope, ranked)
+        if self._reference is not None:
             drifts = [(rule, findings[name]) for name, rule in self._alerts.items() if isinstance(rule, DriftAlert)]
-            blocks += self._scores.blocks(feed, scored, history, group, keys, drifts)
-        blocks += [Heading("Traffic and labels, of all groups"), *_traffic(feed, scale)]
-        if judged is not None:
-            blocks += [Heading("The newest mature window"), _summary(feed.coverage(judged))]
-        if groups and group is WHOLE:
-            blocks.append(_group_table(keys, groups, current, place))
-        return blocks if judged is None else blocks + _details(current, keys, group)
-
-    def _chart(self, key: str, group: Any, history: History, findings: Mapping[str, Judgement], length: int) -> Lines:
-        """For all rows, the worst of the groups that fire are drawn too, since the total may hide them."""
-        faults = worst_first([fault for found in findings.values() for fault in found.faults])
-        others = (
-            [*dict.fromkeys(f.group for f in faults if f.group is not WHOLE)][:_MOST_LINES] if group is WHOLE else []
-        )
-        series = [history.series(name_of(group) if others else "", key, group)]
-        series += [history.series(name_of(other), key, other, intervals=False) for other in others]
-        parts = history.points[-1].parts(key)
-        rules = [rule for name in findings if isinstance(rule := self._alerts[name], Alert)]
-        bounds = [Mark(side.bound, f"alert: {side.words}") for rule in rules for side in rule._bounds(parts, group)]
-        onsets = [fault.since for fault in faults if fault.since and fault.group in (group, *others)]
-        marks = [Mark(min(onsets), f"began {moment_text(min(onsets))}")] if onsets else []
-        result = result_of(parts.members[WHOLE], parts.key)
-        axis = f"each point is of {length_text(length)}" + (
-            f", with its {interval_name(LEVEL)}" if result.interval else ""
-        )
-        return Lines(key, TIME_AXIS, axis, series, limits=result.limits, bounds=bounds, onsets=marks)
+            blocks += score_blocks(scope, self._reference, ranked, drifts)
+        return [*blocks, *traffic_blocks(scope), *([] if judged is None else _newest_window(scope, judged))]
 
 
-def _here(place: Place, group: Any) -> Link:
-    return Link(name_of(group), place.href, current=True)
+def _subject(scope: Scope) -> str:
+    """Return the name of the chosen group, such as "FR / android" or "os = android"."""
+    (key, dimension), names = scope.place.selection, dimension_names(scope)
+    return name_of(key) if dimension is None or dimension >= len(names) else f"{names[dimension]} = {name_of(key)}"
 
 
-def _range(feed: Feed, judged: int | None, findings: Mapping[str, Judgement], place: Place) -> tuple[Menu, Scale]:
-    """Ranges end with the newest prediction. The default has a day before the judged window, and every onset."""
-    step, first, last = feed.spec.step, min(feed.view.panes), max(feed.view.panes)
-    lengths = {name: duration("range", name) // step for name in _RANGES}
-    lengths = {name: panes for name, panes in lengths.items() if 2 <= panes <= last - first} | {ALL: last - first + 1}
-    onsets = [fault.since for found in findings.values() for fault in found.faults if fault.since]
-    starts = [int(since.timestamp() * SECOND) // step - feed.spec.width for since in onsets]
-    starts.append(
-        (last if judged is None else judged) + 1 - min(max(DAY // step, 12 * feed.spec.width), 72 * feed.spec.width)
-    )
-    # Labels lag a little behind, which should not make the default the next larger range.
-    chosen = place.range or next(
-        (name for name, panes in lengths.items() if 1.1 * panes >= last + 1 - min(starts)), ALL
-    )
-    panes = lengths[chosen] if chosen in lengths else max(duration("range", chosen) // step, 1)
-    links = [Link(name, place._replace(range=name).href, name == chosen) for name in lengths]
-    return Menu("Range:", links), Scale.of(feed, max(last + 1 - panes, first), last)
+def _has_rows(scope: Scope) -> bool:
+    if counts_in(scope, [(scope.scale.first, scope.scale.last)]).any():
+        return True
+    return any(part.of(scope.place.selection).state.count for part in scope.parts)
 
 
-def _groups(keys: list[str], points: list[Point], scored: list[Point]) -> list[Any]:
-    found = {group for key in keys for point in points for group in point.parts(key).members}
-    found |= {group for point in scored for group in members_of(point)}
-    return sorted(found - {WHOLE}, key=order_of)
+def _newest_window(scope: Scope, last: int) -> list[Block]:
+    span = last - scope.spec.width + 1, last
+    (predictions,), (labelled,) = counts_in(scope, [span]).tolist()
+    said = f"It is {span_text(scope.spec, *span)}."
+    if predictions:
+        said += f" Of its {predictions:,} predictions, {labelled:,} have a label ({labelled / predictions:.1%}),"
+        said += " and the metrics are of those alone."
+    details: list[Block] = []
+    for _, part in Cells.read(scope.feed.view, [span], scope.scale.gap).over([span]).parts():
+        if (rows := part.of(scope.place.selection).accumulator()).count:
+            details += _with_one_matrix(sections(rows, LEVEL)[1:])
+    return [Heading("The newest mature window"), Note(said), *(details or [Note("This group has no rows in it.")])]
 
 
-def _summary(covered: Coverage) -> Note:
-    return Note(
-        f"It is {window_span(covered.start, covered.end)} UTC. Of its {covered.predictions:,} predictions, "
-        f"{covered.labelled:,} have a label ({covered.share:.1%}), and the metrics are of those alone."
-    )
-
-
-def _group_table(keys: list[str], groups: list[Any], current: Point, place: Place) -> Grid:
-    """Ranked by the good end of each interval, so that tiny groups cannot crowd out one that is surely bad."""
-    keys = [key for key in keys if len(current.parts(key).members) > 1][:4] or keys[:1]
-    own, members = current.parts(keys[0])
-    better = result_of(members[WHOLE], own).better
-
-    def surely(group: Any) -> float:
-        value, interval = current.value(keys[0], group, LEVEL)
-        ends = [end for end in (value, *(interval or ())) if not math.isnan(end)]
-        return min((badness(end, better) for end in ends), default=-math.inf)
-
-    ranked = sorted(groups, key=surely, reverse=True)[:_MOST_GROUPS]
-    rows = [
-        [
-            place.link(group),
-            members[group].count if group in members else 0,
-            *(current.value(key, group)[0] for key in keys),
-        ]
-        for group in ranked
-    ]
-    which = "worst first" if len(ranked) == len(groups) else f"the {len(ranked)} worst of {len(groups):,}"
-    return Grid(f"{keys[0]} by group, {which}", ["group", "rows", *keys], rows)
-
-
-def _details(current: Point, keys: list[str], group: Any) -> list[Block]:
-    if group is WHOLE:
-        member = overall_of(current.accumulator)
-    else:
-        member = next((members[group] for _, members in map(current.parts, keys) if group in members), None)
-    return [Note("This group has no rows in it.")] if member is None else sections(member, LEVEL)[1:]
-
-
-def _traffic(feed: Feed, scale: Scale) -> list[Block]:
-    entries = [feed.coverage(last, last - first + 1) for first, last in scale.spans()]
-    ends, length = [entry.end for entry in entries], duration_text(scale.width * feed.spec.step)
-    counts, shares = [float(entry.predictions) for entry in entries], [100 * entry.share for entry in entries]
-    if len(counts) > 1 and ends[-1].timestamp() * SECOND > feed.now():
-        counts[-1] = math.nan  # it is still filling, and would look like a fall in traffic
-    rows: list[list[Any]] = [
-        [f"{e.end:%m-%d %H:%M}", e.predictions, e.labelled, *map(_delay, (e.mean_delay, e.max_delay))]
-        for e in entries[::-1]
-        if e.predictions
-    ]
-    return [
-        Lines("Predictions", TIME_AXIS, f"in {length}", [Series("", counts, ends)], limits=(0, math.inf)),
-        Lines(
-            "Label coverage", TIME_AXIS, "% of predictions with a label", [Series("", shares, ends)], limits=(0, 100)
-        ),
-        Grid("The latest windows", ["end (UTC)", "predictions", "labelled", "mean delay", "longest"], rows[:8]),
-    ]
-
-
-def _delay(seconds: float) -> str:
-    return "" if math.isnan(seconds) else length_text(seconds * SECOND)
+def _with_one_matrix(blocks: list[Block]) -> list[Block]:
+    """Leave out the table that says what a heat map already does."""
+    drawn = tuple(block.title for block in blocks if isinstance(block, Heatmap))
+    return [block for block in blocks if not (isinstance(block, Grid) and block.title.startswith(drawn))]

@@ -1,24 +1,56 @@
-// The browser's own reload loses the place, so the new page is fetched and swapped in under the reader.
+// A reload would lose the reader's place, selection and focus. So the new page is fetched, and only what differs changes.
 const every = 1000 * document.querySelector("meta[name=seconds]").content;
-const lost = Object.assign(document.createElement("div"), {id: "lost", className: "banner bad", role: "alert", hidden: true});
-addEventListener("DOMContentLoaded", () => document.body.prepend(lost));
+const lost = Object.assign(document.createElement("div"), {id: "lost", className: "banner bad", hidden: true});
 let title = document.title, shown = new Date();
-const parts = () => [...document.querySelectorAll("main > div > *")];
-const nameOf = part => part.tagName + (part.querySelector("figcaption, thead") ?? part).textContent;
-function keyed() {
-  const uses = {};
-  return new Map(parts().map(part => [(uses[nameOf(part)] = (uses[nameOf(part)] ?? 0) + 1) + nameOf(part), part]));
+lost.setAttribute("role", "alert");
+addEventListener("DOMContentLoaded", () => document.body.prepend(lost));
+
+// What tells a node from its siblings, and stays the same while its numbers and times change.
+function keyOf(node) {
+  if (!node.matches) return node.nodeName;
+  if (node.matches("tr")) return `TR ${node.firstChild?.textContent}`;
+  if (node.matches("a")) return `A ${node.getAttribute("href")}`;
+  const name = node.matches("h2, p") ? node : node.matches("figure, nav, details, .banner") &&
+    node.querySelector("figcaption, thead, nav > span, summary, strong");
+  return `${node.nodeName} ${name ? name.textContent.replace(/\d+/g, "") : ""}`;
 }
+
+function patch(old, fresh) {
+  if (old.isEqualNode(fresh)) return;
+  if (!old.matches) {
+    old.data = fresh.data;
+    return;
+  }
+  for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
+    if (name === "open") continue;  // The reader has opened or closed it.
+    fresh.hasAttribute(name) ? old.setAttribute(name, fresh.getAttribute(name)) : old.removeAttribute(name);
+  }
+  const spare = new Map();
+  for (const node of old.childNodes) spare.set(keyOf(node), [...(spare.get(keyOf(node)) ?? []), node]);
+  const pairs = [...fresh.childNodes].map(node => [spare.get(keyOf(node))?.shift(), node]);
+  for (const node of [...spare.values()].flat()) node.remove();
+  pairs.forEach(([kept, node], at) => {
+    if (kept) patch(kept, node);
+    if (old.childNodes[at] !== (kept ?? node)) old.insertBefore(kept ?? node, old.childNodes[at] ?? null);
+  });
+}
+
+// A node that moves, as a row does when the ranks change, loses the focus and the selection.
 function swap(fresh) {
-  const before = [...keyed()].map(([key, part]) => [key, part.getBoundingClientRect(), part.scrollLeft]);
-  const offset = scrollY, focused = document.activeElement?.getAttribute("href");
-  document.querySelector("main").replaceWith(fresh.querySelector("main"));
-  const after = keyed(), kept = before.filter(([key]) => after.has(key));
-  for (const [key, , left] of kept) after.get(key).scrollLeft = left;
-  const anchor = offset > 0 && kept.find(([, box]) => box.bottom > 0);
-  scrollTo(scrollX, anchor ? scrollY + after.get(anchor[0]).getBoundingClientRect().top - anchor[1].top : offset);
-  [...document.links].find(link => link.getAttribute("href") === focused)?.focus({preventScroll: true});
+  const focused = document.activeElement, selection = getSelection();
+  const {anchorNode, anchorOffset, focusNode, focusOffset, isCollapsed} = selection;
+  const inView = [...document.querySelectorAll("main > div > *")]
+    .map(part => [part, part.getBoundingClientRect()]).filter(([, box]) => scrollY > 0 && box.bottom > 0);
+  patch(document.querySelector("main"), fresh.querySelector("main"));
+  if (focused?.isConnected && focused !== document.activeElement) focused.focus({preventScroll: true});
+  if (!isCollapsed && anchorNode.isConnected && focusNode.isConnected) {
+    const within = (node, offset) => Math.min(offset, node.length ?? node.childNodes.length);
+    selection.setBaseAndExtent(anchorNode, within(anchorNode, anchorOffset), focusNode, within(focusNode, focusOffset));
+  }
+  const [anchor, box] = inView.find(([part]) => part.isConnected) ?? [];
+  if (anchor) scrollBy(0, anchor.getBoundingClientRect().top - box.top);
 }
+
 async function refresh() {
   try {
     const answer = await fetch(location.href, {cache: "no-store", signal: AbortSignal.timeout(every + 30000)});

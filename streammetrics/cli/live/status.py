@@ -1,94 +1,94 @@
-"""The top of the live page: whether something is wrong, where, and since when."""
+"""The top of the live page: whether something is wrong, where, since when, and on what evidence."""
 
-import json
-from collections.abc import Mapping
-from typing import Any, NamedTuple
-from urllib.parse import urlencode
+from collections.abc import Iterable, Mapping, Sequence
 
-from ...inputs.keys.times import SECOND, duration
-from ...monitor.alerts.health import Feed, length_text, moment_text
+from ...inputs.keys.times import SECOND
+from ...monitor.alerts.health import Feed, length_text
 from ...monitor.alerts.parts import WHOLE
-from ...monitor.alerts.rule import Rule
 from ...monitor.alerts.verdict import Fault, Judgement
-from ...present import Banner, Block, Grid, Link, Note, label
-from .history import History
+from ...present import Banner, Block, Grid
+from .place import Place, name_of
+from .scale import time_text
 
-ALL = "all"
-_MOST_FAULTS = 10
+Findings = Mapping[str, Judgement]  # of one model, by the alert's name
+
+MOST_FAULTS, _MOST_NAMED = 10, 5
+_WORDS = ("firing", "stale", "check", "empty", "unknown", "ok")  # the most pressing first
 _PROBLEMS = {
     "labels_stopped": ("stale", "Labels have stopped"),
     "predictions_stopped": ("stale", "Predictions have stopped"),
     "future_rows": ("check", "Rows are dated ahead of the clock"),
     "rows_expired": ("check", "Rows expire before their labels come"),
+    "labels_unmatched": ("check", "Labels find no prediction"),
+    "conflicts": ("check", "Ids are logged twice, in different ways"),
+    "rows_omitted": ("check", "Rows are omitted"),
+    "labels_one_sided": ("check", "Only one class gets labels"),
+    "upkeep_failing": ("check", "The monitor's upkeep fails"),
 }
-
-
-class Place(NamedTuple):
-    """Where the reader is: the `range` and the `group` of the address, or "" for the default."""
-
-    range: str = ""
-    group: str = ""  # its key, as JSON
-
-    @classmethod
-    def of(cls, query: Mapping[str, str]) -> "Place":
-        place = cls(query.get("range", ""), query.get("group", ""))
-        if place.range not in ("", ALL):
-            duration("range", place.range)
-        return place
-
-    @property
-    def href(self) -> str:
-        return "?" + urlencode({name: text for name, text in self._asdict().items() if text})
-
-    def at(self, group: Any) -> "Place":
-        return self._replace(group="" if group is WHOLE else json.dumps(group))
-
-    def link(self, group: Any) -> Link:
-        return Link(name_of(group), self.at(group).href)
-
-
-def name_of(group: Any) -> str:
-    return "all rows" if group is WHOLE else label(group)
 
 
 def worst_first(faults: list[Fault]) -> list[Fault]:
     return sorted(faults, key=lambda fault: -fault.excess)
 
 
-def banners(feed: Feed, findings: Mapping[str, Judgement]) -> list[Banner]:
-    """The most pressing first."""
-    firing = [_firing(feed, name, found) for name, found in findings.items() if found.faults]
-    problems = []
-    for problem in feed.problems:
-        word, title = _PROBLEMS[problem.kind]
-        problems.append(Banner(word, title, "doubtful", problem.reason.removeprefix(f"{title}. ")))
-    if not feed.rows():
-        waiting = f"Predictions so far: {feed.view.predictions:,}."
-        problems.append(Banner("empty", "No prediction has met its label yet", "doubtful", waiting))
-    quiet = {name: found for name, found in findings.items() if not found.faults}
-    unknown = [Banner("unknown", name, "doubtful", _without(feed, f.said)) for name, f in quiet.items() if not f.known]
-    good = [Banner("ok", name, "good", found.said) for name, found in quiet.items() if found.known]
-    return [*firing, *problems, *unknown, *good]
+def banners(feeds: Sequence[Feed], findings: Sequence[Findings]) -> list[Banner]:
+    """Return those of all models, the most pressing first. A problem that several have is shown once."""
+    shown: list[Banner] = []
+    problems: dict[tuple[str, str], list[int]] = {}
+    for at, (feed, own) in enumerate(zip(feeds, findings, strict=True)):
+        for problem in feed.problems:
+            problems.setdefault((problem.kind, problem.reason), []).append(at)
+        if not any(counts.rows for counts in feed.view.panes.values()):
+            title = _of(feeds, [at], "No prediction has met its label yet")
+            shown.append(Banner("empty", title, "doubtful", f"Predictions so far: {feed.view.predictions:,}."))
+        shown += [_verdict(feed, _of(feeds, [at], name), found) for name, found in own.items()]
+    for (kind, reason), models in problems.items():
+        word, title = _PROBLEMS[kind]
+        detail = f"{reason.removeprefix(f'{title}. ')} {_evidence(feeds[models[0]], [*findings[models[0]].values()])}"
+        shown.append(Banner(word, _of(feeds, models, title), "doubtful", detail))
+    return sorted(shown, key=lambda banner: _WORDS.index(banner.word))
 
 
-def _without(feed: Feed, summary: str) -> str:
-    """A problem has a banner of its own."""
-    for problem in feed.problems:
-        summary = summary.replace(problem.reason, f"{_PROBLEMS[problem.kind][1]}.")
-    return summary
+def _of(feeds: Sequence[Feed], models: Sequence[int], title: str) -> str:
+    """Put the names of some models before a title, unless it is about them all."""
+    return title if len(models) == len(feeds) else f"{_some(name_of(feeds[at].view.model) for at in models)}: {title}"
 
 
-def _firing(feed: Feed, name: str, found: Judgement) -> Banner:
-    groups = [fault.group for fault in worst_first(found.faults) if fault.group is not WHOLE]
-    places = ["all rows together"] if len(groups) < len(found.faults) else []
-    places += [*map(name_of, groups[:3]), *([f"{len(groups) - 3:,} more groups"] if len(groups) > 3 else [])]
-    detail = f"Where: {', '.join(places)}."
+def _verdict(feed: Feed, title: str, found: Judgement) -> Banner:
+    evidence = _evidence(feed, [found])
+    if not found.faults:
+        said = found.said
+        for problem in feed.problems:  # Each has a banner of its own.
+            said = said.replace(problem.reason, f"{_PROBLEMS[problem.kind][1]}.")
+        detail = f"{said} {evidence}"
+        return Banner("ok", title, "good", detail) if found.known else Banner("unknown", title, "doubtful", detail)
+    detail = f"Where: {_some(found.where) or 'all rows together'}."
     if since := found.verdict().since:
-        ago = length_text(max(feed.now() - since.timestamp() * SECOND, 0))
-        detail += f" Since {moment_text(since)}, {ago} ago."
-    if found.window:
-        detail += f" Judged up to {moment_text(found.window[1])}."
-    return Banner("firing", name, "bad", detail)
+        detail += f" Since {_with_age(feed, int(since.timestamp() * SECOND))}."
+    return Banner("firing", title, "bad", f"{detail} {evidence}")
+
+
+def _evidence(feed: Feed, findings: Sequence[Judgement]) -> str:
+    """Say up to when some alerts judged, when the last label came, and which groups they could not judge."""
+    ends, last_label = [found.window[1] for found in findings if found.window], feed.view.last_label
+    said = [f"Judged up to {time_text(feed.spec, min(ends))}." if ends else "Nothing is judged yet."] * bool(findings)
+    if last_label is not None:
+        said.append(f"The last label came at {_with_age(feed, last_label)}.")
+    elif not any(counts.labelled > counts.defaulted for counts in feed.view.panes.values()):
+        said.append("No label has come yet.")
+    if unjudged := dict.fromkeys(group for found in findings for group in found.unjudged if group is not WHOLE):
+        said.append(f"Not judged: {_some(map(name_of, unjudged))}.")
+    return " ".join(said)
+
+
+def _with_age(feed: Feed, moment: int) -> str:
+    return f"{time_text(feed.spec, moment)}, {length_text(max(feed.view.now - moment, 0))} ago"
+
+
+def _some(names: Iterable[str]) -> str:
+    listed = list(names)
+    more = f" and {len(listed) - _MOST_NAMED:,} more" if len(listed) > _MOST_NAMED else ""
+    return ", ".join(listed[:_MOST_NAMED]) + more
 
 
 def tab(name: str, shown: list[Banner]) -> str:
@@ -96,38 +96,22 @@ def tab(name: str, shown: list[Banner]) -> str:
     return " · ".join([*(words or ["OK"] if shown else []), name])
 
 
-def fault_tables(findings: Mapping[str, Judgement], place: Place) -> list[Block]:
+def fault_tables(feeds: Sequence[Feed], findings: Sequence[Findings], place: Place) -> list[Block]:
     tables: list[Block] = []
-    for name, found in findings.items():
-        if faults := worst_first(found.faults):
-            rows = [
-                [place.link(fault.group), fault.value, fault.rows, fault.since and f"{fault.since:%m-%d %H:%M}"]
-                for fault in faults[:_MOST_FAULTS]
-            ]
-            which = "worst first" if len(faults) == len(rows) else f"the {len(rows)} worst of {len(faults):,}"
-            tables.append(Grid(f"Firing for {name}, {which}", ["group", "value", "rows", "since (UTC)"], rows))
+    for at, (feed, own) in enumerate(zip(feeds, findings, strict=True)):
+        there = place._replace(model=feed.view.model) if len(feeds) > 1 else place
+        for name, found in own.items():
+            if faults := worst_first(found.faults):
+                rows = [
+                    [
+                        there.link(fault.group),
+                        fault.value,
+                        fault.rows,
+                        fault.since and time_text(feed.spec, fault.since),
+                    ]
+                    for fault in faults[:MOST_FAULTS]
+                ]
+                which = "worst first" if len(faults) == len(rows) else f"the {len(rows)} worst of {len(faults):,}"
+                title = _of(feeds, [at], f"Firing for {name}, {which}")
+                tables.append(Grid(title, ["group", "value", "rows", "since"], rows))
     return tables
-
-
-def earlier_trouble(name: str, rule: Rule, found: Judgement, history: History, place: Place) -> list[Block]:
-    """Labels that come late can bring bad windows that were never the newest, and so never fired."""
-    firing = {fault.group for fault in found.faults}
-    stretches: list[tuple[Any, Any, list[Fault]]] = []
-    for (start, end), point in zip(history.periods, history.points, strict=True):
-        faults = [fault for fault in point.faults(rule) if fault.group not in firing]
-        if faults := [fault for fault in faults if not place.group or place.at(fault.group) == place]:
-            if stretches and start <= stretches[-1][1]:
-                start, _, before = stretches.pop()
-                faults += before
-            stretches.append((start, end, faults))
-    if not stretches:
-        return []
-    rows = []
-    for start, end, faults in stretches[::-1][:_MOST_FAULTS]:
-        worst = worst_first(faults)[0]
-        rows.append([f"{start:%m-%d %H:%M} to {end:%m-%d %H:%M}", place.link(worst.group), worst.value])
-    start, end, _ = stretches[-1]
-    return [
-        Note(f"Windows in this range had {name}, last from {moment_text(start)} to {moment_text(end)}.", warning=True),
-        Grid(f"Windows with {name}, newest first", ["when (UTC)", "worst group", "its value"], rows),
-    ]

@@ -1,0 +1,93 @@
+"""The table of groups over the chosen range, by all dimensions or by one."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ...compose.group_by import dimensions_of
+from ...core.result import badness
+from ...core.showing import interval_name, shown
+from ...internal import spec_of, state_of, template_of
+from ...monitor.alerts.parts import WHOLE, result_of
+from ...present import Block, Grid, Heading, Link, Menu, Note
+from .place import Selection, name_of
+from .scale import span_text
+from .scope import LEVEL, Metric, Scope
+
+_MOST_GROUPS, _MOST_METRICS = 100, 3
+
+
+def dimension_names(scope: Scope) -> list[str]:
+    """Return a name for each part of a group's key. Those that came with none go by their position."""
+    if (part := next((part for part in scope.parts if part.has_groups and len(part.state.keys)), None)) is None:
+        return []
+    count = len(part.state.keys.codes)
+    unnamed = ["group"] if count == 1 else [f"key {at + 1}" for at in range(count)]
+    return [*dimensions_of(part.accumulator())] or unnamed
+
+
+def group_blocks(scope: Scope, metrics: Sequence[Metric]) -> list[Block]:
+    """The page of one dimension's key lists the groups within it. That of a whole key lists none."""
+    place, selection, names = scope.place, scope.place.selection, dimension_names(scope)
+    metrics = [metric for metric in metrics if scope.parts[metric.part].has_groups]
+    is_within = selection.key is not WHOLE
+    if not metrics or (is_within and (selection.dimension is None or len(names) < 2)):
+        return []
+    metrics = [metric for metric in metrics if metric.part == metrics[0].part][:_MOST_METRICS]
+    is_one = not is_within and selection.dimension is not None and selection.dimension < len(names) > 1
+    by = Selection(dimension=selection.dimension if is_one else None)
+    blocks: list[Block] = [Heading("Groups")]
+    if len(names) > 1 and not is_within:
+        choices = [place.choice("by", str(at), name, at == by.dimension) for at, name in enumerate(names)]
+        blocks.append(Menu("By:", [place.choice("by", "", " / ".join(names), not is_one), *choices]))
+    noun = " / ".join(names or ["group"]) if by.dimension is None else names[by.dimension]
+    return [*blocks, _table(scope, metrics, by, noun)]
+
+
+def _table(scope: Scope, metrics: Sequence[Metric], by: Selection, noun: str) -> Block:
+    span, selection, main = (scope.scale.first, scope.scale.last), scope.place.selection, metrics[0]
+    groups = scope.parts[main.part].over([span]).accumulator()
+    groups = groups if by.dimension is None else groups.rollup(by.dimension)
+    spec, state = spec_of(template_of(groups)), state_of(groups)
+    keys, traffic, predictions = state.keys.tolist(), scope.feed.view.traffic(*span), Counter[Any]()
+    totals = np.bincount(traffic.group, traffic.predictions, len(traffic.groups)).astype(int).tolist()
+    for group, count in zip(traffic.groups, totals, strict=True):
+        if count and selection.holds(group):
+            predictions[by.key_of(group)] += count
+    places = np.flatnonzero([selection.holds(key) for key in keys])
+    unlabelled = sorted(predictions.keys() - set(keys), key=lambda key: (-predictions[key], name_of(key)))
+    if not (count := len(places) + len(unlabelled)):
+        return Note("No group has rows in this range.")
+
+    result, rows = result_of(spec, state.members, main.key), state.members.counts
+    bad = badness(result.defined_values(len(keys)), result.better)
+    if len(places) > _MOST_GROUPS:  # Tiny groups must not crowd out one that is surely bad.
+        usual = badness(result_of(spec, state_of(groups.total()), main.key).defined_values(1), result.better)
+        with np.errstate(invalid="ignore"):
+            places = places[((usual - bad) * np.sqrt(rows))[places].argsort(kind="stable")[:_MOST_GROUPS]]
+    table: list[list[Any]] = []
+    for at in places[(-bad[places]).argsort(kind="stable")].tolist():
+        own = spec.cell(state.members, at)
+        found = [shown(result_of(spec, own, metric.key), LEVEL) for metric in metrics]
+        # A monitor of an older schema knows a group's predictions only from its upgrade on.
+        made = predictions[keys[at]] if predictions[keys[at]] >= rows[at] else None
+        table.append([keys[at], made, int(rows[at]), *(cell for pair in found for cell in pair)])
+    table += [[key, predictions[key], 0, *[None] * (2 * len(metrics))] for key in unlabelled[:_MOST_GROUPS]]
+    for row in table:
+        row[0] = (
+            scope.place.link(row[0]) if by.dimension is None else Link(name_of(row[0]), scope.place.at(row[0]).href)
+        )
+
+    order = "lowest first" if result.better in (None, "neither") else "worst first"
+    which = order if len(table) == count else f"the {len(table)} of {count:,} that stand out most, {order}"
+    header = [
+        noun,
+        "predictions",
+        "rows",
+        *(name for metric in metrics for name in (metric.name, interval_name(LEVEL))),
+    ]
+    used = [at for at in range(len(header)) if at < 4 or any(row[at] is not None for row in table)]
+    title = f"{main.name} by {noun}, {which}, {span_text(scope.spec, *span)}"
+    return Grid(title, [header[at] for at in used], [[row[at] for at in used] for row in table])
