@@ -8,6 +8,7 @@ from typing import Any
 
 import streammetrics as sm
 
+from ..compose.templates import with_settings
 from ..errors import InputError, require
 from ..sources.columns import LINE, PLACE, Columns, MissingColumn
 from . import options, output
@@ -127,10 +128,14 @@ def run(args: argparse.Namespace) -> int:
         metrics = choose(args, found, reader, columns)
         template = sm.Jackknife(metrics) if args.unit else metrics
         edges = edges_of(found, reader, columns.find)
-        watcher = Watcher(template, args.metric, args.query or args.id or "line", edges) if wants_evidence else None
+        has_two_scores = len(columns.y_pred) == 2 and len(columns.y_true) == 1 and output.is_of_0_and_1(template)
+        watched = with_settings(template, {"pos_label": 1} if has_two_scores else {})
+        watcher = Watcher(watched, args.metric, args.query or args.id or "line", edges) if wants_evidence else None
         with options.progress(found):
             columns = replace(columns, cut=tuple(edges))
-            result = files.evaluate(found, _sliced(template, args), columns, reader, watcher and watcher.restart)
+            result = files.evaluate(
+                found, _sliced(template, args), columns, reader, watcher.restart if watcher else None
+            )
     names = output.file_names([file.name for file in found])
     if not result.count:
         left = f": {result.omitted:,} were omitted for a missing value" if result.omitted else ""
@@ -138,7 +143,7 @@ def run(args: argparse.Namespace) -> int:
     facts = {"file": names} | ({"truth in": output.file_names([file.name for file in truths])} if truths else {})
     left_out = output.without_folders(truth.left_out, [file.name for file in found + truths]) if truth else []
     return output.deliver(
-        result, args, names, facts | output.columns_read(args), watcher and watcher.evidence, left_out
+        result, args, names, facts | output.columns_read(args), watcher.evidence if watcher else None, left_out
     )
 
 
@@ -155,6 +160,8 @@ def _columns(args: argparse.Namespace) -> Columns:
         raise InputError("Name the column of the truth in --true.")
     if bool(args.time) != bool(args.window) or (args.time_format and not args.time):
         raise InputError("--time and --window go together, as in: --time created_at --window 1h")
+    if args.mean and (args.find or args.id) and not (args.higher_is_better or args.lower_is_better):
+        raise InputError("To find where --mean is worst, give --higher-is-better or --lower-is-better.")
     if args.id and args.query:
         raise InputError("With --query, the worst queries are named by that column. Leave --id out.")
     for flag, needed in _GOES_WITH.items():

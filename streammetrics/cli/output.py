@@ -89,11 +89,15 @@ def with_positive_class(accumulator: Any) -> Any:
 
     The state is saved without `pos_label`, so that it merges with those of the same metrics from Python.
     """
-    readings = [leaf.settings for leaf in spec_of(accumulator).leaves if "pos_label" in leaf.settings]
-    is_binary = all(own["pos_label"] is None and own["classes"] in (None, 2, [1, 0]) for own in readings)
-    if not (readings and is_binary and (state := state_of(accumulator)).schema.get(SCORE_COLUMNS) == 2):
+    if not is_of_0_and_1(accumulator) or (state := state_of(accumulator)).schema.get(SCORE_COLUMNS) != 2:
         return accumulator
     return with_state(with_settings(accumulator, {"pos_label": 1}), state)
+
+
+def is_of_0_and_1(accumulator: Any) -> bool:
+    """Whether two score columns would stand for the classes 0 and 1, of which no setting names the positive one."""
+    readings = [leaf.settings for leaf in spec_of(accumulator).leaves if "pos_label" in leaf.settings]
+    return bool(readings) and all(own["pos_label"] is None and own["classes"] in (None, 2, [1, 0]) for own in readings)
 
 
 def _judged(accumulator: Any, args: argparse.Namespace) -> Any:

@@ -46,7 +46,7 @@ def run(args: argparse.Namespace) -> int:
             raise InputError("QRELS and RUN must be one file each.")
         options.keep_inputs([file.path for file in found], args.save, args.html)
         with options.progress(found):
-            result = trec.evaluate(found[0], found[1], template, evidence and evidence.update)
+            result = trec.evaluate(found[0], found[1], template, evidence.update if evidence else None)
     qrels, ranked = (output.file_names([file.name]) for file in found)
     facts = {"run": ranked, "judgements": qrels, "least relevant grade": str(args.min_relevance)}
     notes = [f"{name}: {note}" for name, file in zip((qrels, ranked), found, strict=True) for note in file.notes]

@@ -83,7 +83,7 @@ class ColumnTypes:
     def typed(self, batches: Iterable[Chunk]) -> Iterator[Chunk]:
         """Give the batches of one file or table with their values typed."""
         numbers: list[Numbers] = []
-        times = Times(self.columns.time_format, self._window and self._window.tz)
+        times = Times(self.columns.time_format, self._window.tz if self._window else None)
         for batch in map(self._without_ignored, batches):
             numbers = numbers or [Numbers(batch.semicolons), Numbers(batch.semicolons)]
             batch = self._with_lists(batch)

@@ -24,6 +24,7 @@ _DIGITS = rf"(\d+|\d{{1,3}}({_SEPARATOR}\d\d\d?)*{_SEPARATOR}\d\d\d)([.,]\d+)?"
 _FORMATTED = rf"^[+-]?(\p{{Sc}}\s?-?)?{_DIGITS}([\s\x{{a0}}]?[%\p{{Sc}}])?$"
 # What programs write for a missing value. In other cases, as "none", these are ordinary labels.
 _MISSING_WORDS = {"null", "NULL", "Null", "NaN", "nan", "NAN", "None", "N/A", "n/a", "#N/A", "<NA>", "NaT", "\\N"}
+_MISSING_WORDS |= {"#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!"}  # as they are in a workbook
 
 
 class ReadAgain(Exception):

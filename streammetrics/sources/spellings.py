@@ -32,7 +32,7 @@ class Spellings:
         """Return a column of text as a dictionary array, with the classes' own spellings."""
         encoded = cells.array.dictionary_encode()
         used = pc.unique(encoded.indices).drop_null()  # Categories may include some that no row has.
-        respelt = {}
+        respelt: dict[int, str] = {}
         for code, word in zip(used.to_pylist(), encoded.dictionary.take(used).to_pylist(), strict=True):
             if word in self._known:
                 continue

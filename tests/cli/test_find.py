@@ -26,7 +26,7 @@ def rows():
 
 
 def first_worst(report):
-    return re.search(r"The worst rows of all\n.*\n[- ]+\n(\S+)", report)[1]
+    return re.search(r"The worst rows of all.*\n.*\n[- ]+\n(\S+)", report)[1]
 
 
 @pytest.mark.parametrize("form", ["to_csv", "to_parquet"])
@@ -99,3 +99,14 @@ def test_the_worst_query_is_named(run):
     assert re.search(r"\nbad .*\nfine ", run("eval rows --true y --pred s --query q --find lang", rows=rows).out)
     run("trec qrels run --html page", qrels="lost 0 a 1\nq 0 a 1\n", run="q Q0 a 1 1 t\n")
     assert all(words in Path("page").read_text(encoding="utf-8") for words in (">lost<", "scored 0 for 1 query"))
+
+
+def test_two_score_columns_have_the_keys_of_class_1(run, rows):
+    rows.assign(q=1 - rows.p).to_csv("rows")
+    assert re.search(r">= 90 .* recall ", run("eval rows --true y --proba q,p --find age --metric recall").out)
+
+
+def test_a_mean_needs_a_direction_to_have_a_worse_slice(run, rows):
+    rows.assign(right=(rows.p > 0.5) == rows.y).to_csv("rows")
+    assert "--higher-is-better" in run("eval rows --mean right --find age").err
+    assert re.search(r">= 90 +120 ", run("eval rows --mean right --find age --higher-is-better").out)

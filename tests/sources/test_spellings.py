@@ -60,12 +60,12 @@ def test_labels_that_only_look_alike():
     assert len(sm.evaluate(rows, sm.ConfusionMatrix(), **COLUMNS).labels) == 7
 
 
-@pytest.mark.parametrize("word", ["null", "NULL", "NaN", "nan", "None", "N/A", "#N/A", "<NA>", "NA"])
+@pytest.mark.parametrize("word", ["null", "NULL", "NaN", "nan", "None", "N/A", "#N/A", "<NA>", "NA", "#REF!"])
 @pytest.mark.parametrize("late", [0, 40])
 def test_a_word_for_a_missing_value_is_one_unless_it_is_a_class(write, small_blocks, word, late):
     path = write("y,p\n" + f"{word},{word}\n" * late + f"cat,cat\ndog,{word}\n")
     with pytest.raises(sm.InputError, match=rf"nan_policy.*The text '{word}' stands for a missing value.*classes="):
-        sm.evaluate(path, sm.ConfusionMatrix(["cat", "dog"] if word == "NA" else None), **COLUMNS)
+        sm.evaluate(path, sm.ConfusionMatrix(["cat", "dog"] if word in ("NA", "#REF!") else None), **COLUMNS)
     omitting = sm.evaluate(path, sm.ConfusionMatrix(nan_policy="omit"), **COLUMNS)
     assert (omitting.labels, omitting.omitted) == (["cat"], late + 1)
     assert sm.evaluate(path, sm.ConfusionMatrix(["cat", "dog", word]), **COLUMNS).accuracy() == (late + 1) / (late + 2)

@@ -31,7 +31,7 @@ def read(file: File, names: Sequence[str]) -> Iterator[Chunk]:
             schema, metadata = parquet.schema_arrow, parquet.metadata
         paths = find_paths(names, list(_paths(schema)), file.name)
         wanted, done, size = list(dict.fromkeys(map(".".join, paths))), 0, file.path.stat().st_size
-        groups = [_leaves(metadata.row_group(at), wanted) for at in range(metadata.num_row_groups)]
+        groups = _leaves(metadata, wanted)
         # Text stays in its dictionary until its size is known, since one long string may repeat a million times.
         coded = [column[0].path_in_schema for column in zip(*groups, strict=True) if _has_dictionary(column, schema)]
         with pyarrow.parquet.ParquetFile(file.path, metadata=metadata, read_dictionary=coded, **_OPTIONS) as parquet:
@@ -56,12 +56,11 @@ def _paths(fields: Any) -> Iterator[tuple[str, ...]]:
             yield from ((field.name, *path) for path in _paths(field.type))
 
 
-def _leaves(group: Any, wanted: list[str]) -> list[Any]:
-    """Return the metadata of a row group's stored columns that make up the wanted ones."""
-    starts = tuple(f"{name}." for name in wanted)
-    return [
-        leaf for leaf in map(group.column, range(group.num_columns)) if f"{leaf.path_in_schema}.".startswith(starts)
-    ]
+def _leaves(metadata: Any, wanted: list[str]) -> list[list[Any]]:
+    """Return, for each row group, the metadata of the stored columns that make up the wanted ones."""
+    starts, stored = tuple(f"{name}." for name in wanted), map(metadata.schema.column, range(metadata.num_columns))
+    places = [at for at, column in enumerate(stored) if f"{column.path}.".startswith(starts)]
+    return [[*map(metadata.row_group(at).column, places)] for at in range(metadata.num_row_groups)]
 
 
 def _has_dictionary(column: Sequence[Any], schema: Any) -> bool:
