@@ -27,10 +27,10 @@ class Evidence:
             members[0] = _with_class_one_positive(members[0])
         self._member, self._metric, self.id_name = _owner(members, template, metric), metric, id_name
         self.has_units = isinstance(template, sm.Jackknife)
-        self.searched = sm.GroupBy(sm.Jackknife(self._member) if self.has_units else self._member)
+        self.searched: Any = sm.GroupBy(sm.Jackknife(self._member) if self.has_units else self._member)
         first = members[0]
-        self.by_size = sm.GroupBy(first) if isinstance(first, sm.Regression) else None
-        self.shuffled = first.empty() if isinstance(first, sm.Ranking) else None
+        self.by_size: Any = sm.GroupBy(first) if isinstance(first, sm.Regression) else None
+        self.shuffled: Any = first.empty() if isinstance(first, sm.Ranking) else None
         self.worst = _worst_rows(members)
         # WorstRows takes neither queries nor scores that are already per row, so each of those is scored alone.
         self._scores_alone = isinstance(first, sm.Ranking) or (

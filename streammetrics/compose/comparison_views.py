@@ -131,6 +131,14 @@ class Findings:
                 sized = [f"{other} ({self._change(self.overall[other])})" for other in won[:_MOST_SIZES]]
                 opening = "And" if sentences else "But"
                 sentences.append(f"{opening} {self._name(side)} is better by {in_words(sized + won[_MOST_SIZES:], 8)}.")
+        unjudged = [
+            f"{other} ({_signed(one.difference)} for {self.names[1]})"
+            for other, one in self.overall.items()
+            if other != key and math.isnan(one.low) and abs(one.difference) > 0 and not is_variant(other)
+        ]
+        if unjudged:
+            unjudged.sort(key=lambda said: not said.startswith(_TELLING))
+            sentences.append(f"There is no interval to judge the difference in {in_words(unjudged)}.")
         return " ".join(sentences)
 
     def _change(self, one: Difference) -> str:
@@ -148,9 +156,9 @@ class Findings:
         wins, loses = (f"{len(own):,} ({in_words(labels(own))})" if own else "none" for own in (won, lost))
         said = f"Of {len(self.groups):,} groups, {self.names[1]} wins {wins} and loses {loses} by {key}."
         # A group may be lost by another key alone, such as AUC.
-        by_others: dict[tuple[Any, ...], list[str]] = {}
+        by_others, named = dict[tuple[Any, ...], list[str]](), set(lost)
         for other in self.overall:
-            more = tuple(group for group in self._where_better(other, "a") if group not in set(lost))
+            more = tuple(group for group in self._where_better(other, "a") if group not in named)
             if more and not is_variant(other):
                 by_others.setdefault(tuple(sorted(more, key=str)), []).append(other)
         others = [f"{in_words(labels(groups))} by {in_words(keys, 3)}" for groups, keys in by_others.items()]

@@ -106,6 +106,13 @@ def test_a_fall_in_auc_is_named_when_accuracy_could_be_chance(run, tmp_path):
     assert done.status == 1 and "roc_auc.low&gt;0.0, since it is -0." in page
 
 
+def test_a_difference_that_has_no_interval_is_named_too(run):
+    for name, sure in {"a": np.where(LUCK > 0.8, 0.1, 0.4), "b": np.where(LUCK > 0.8, 0.4, 0.1)}.items():
+        both = sm.Collection(sm.ConfusionMatrix(threshold=0.5), sm.Curves())
+        both.update(TRUTH, 0.5 + np.where(TRUTH ^ (LUCK > 0.8), sure, -sure), 1 + IDS % 3).save(name)
+    assert "no interval to judge the difference in roc_auc (-0.3" in run("compare a b --unpaired").out
+
+
 def test_a_comparison_opens_with_the_groups_won_and_lost(run, states):
     assert "Of 2 groups, b wins 1 (rest) and loses 1 (<i>x.y) by accuracy." in run("compare a.state b.state").out
 
