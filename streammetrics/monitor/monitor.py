@@ -208,14 +208,15 @@ class Monitor:
         """
 
         def copy(opened: _Workings) -> None:
-            rules = Settings(settings_of_copy(opened.rules, template, wait))
+            settings = settings_of_copy(opened.rules, template, wait)
 
             def fill(transaction: Transaction) -> None:
+                rules = Settings(*transaction.facts("settings"))
                 start_again = transaction.savepoint()  # a read may be run more than once
                 opened.reader.read(lambda old: (start_again(), Copier(old, Ledger(transaction, rules)).copy()))
 
             with closing(_store_at(path, name, False)) as store:
-                store.create(partial(_first_facts, rules.text), fill, defaults=rules.default is not None)
+                store.create(partial(_first_facts, settings), fill, defaults=opened.rules.default is not None)
 
         self._with_current(copy)
         is_url = isinstance(path, str) and _POSTGRES.match(path)

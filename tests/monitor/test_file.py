@@ -47,7 +47,7 @@ def overwritten(path, start, data):
         (lambda path: overwritten(path, 30_000, b""), sm.FormatError, "damaged"),
         (lambda path: overwritten(path, 16 * 4096, b"\xff" * 8192), sm.FormatError, "damaged"),
         (lambda path: (filled(path), run_sql(path, "DELETE FROM facts")), sm.FormatError, "damaged"),
-        (lambda path: (filled(path), run_sql(path, "PRAGMA user_version=3")), sm.FormatError, "version 4.*Upgrade"),
+        (lambda path: (filled(path), run_sql(path, "PRAGMA user_version=4")), sm.FormatError, "version 4.*Upgrade"),
         (lambda path: Monitor(path, template("9d"), wait="1d").close(), sm.MergeError, "keep is None here and '9d'"),
         (lambda path: Monitor(path, template()).close(), sm.MergeError, "wait is '1d' here and '7d'"),
     ],

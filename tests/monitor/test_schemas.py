@@ -1,10 +1,12 @@
-"""Files that were made by released versions. They are never made again: a new schema gets a new file."""
+"""Monitors that were made by released versions. They are never made again: a new schema gets a new file."""
 
 import itertools
+import json
 import os
 import shutil
 import signal
 import sqlite3
+from collections import Counter
 from contextlib import closing
 from pathlib import Path
 
@@ -14,8 +16,9 @@ import pytest
 import streammetrics as sm
 from streammetrics.monitor import Monitor
 from streammetrics.monitor.storage import values
+from streammetrics.monitor.storage.store import Entry
 
-from .streams import counts, finished, label, one_pass, predict, started, stream
+from .streams import START, counts, finished, label, one_pass, plain, predict, started, stream
 
 VERSION_1 = Path(__file__).with_name("version_1.db")
 
@@ -72,7 +75,7 @@ def test_a_migration_that_is_killed_at_any_statement_loses_nothing(path, clock):
         label(monitor, version_1_rows(), 0)
 
     kills = 0
-    while version_of(path) == 1:
+    while version_of(path) < 3:
         kills += not finished(started(die_at, 3 * kills))
         with Monitor(path, read_only=True) as monitor:
             assert monitor.snapshot() == expected and monitor.stats()["pending_predictions"] == 10
@@ -108,6 +111,63 @@ def test_a_file_of_schema_version_2_opens_and_goes_on(path, clock):
     monitor.log_predictions(rows.ids[180:], rows.scores[180:], time=rows.time[180:], by={"country": rows.by[180:]})
     monitor.log_labels(rows.ids[160:], rows.labels[160:], replace=True)
     assert monitor.snapshot() == window.update(rows.labels, rows.scores, time=rows.time, by=by, unit=rows.ids)
+
+
+def test_a_file_of_schema_version_3_opens_and_goes_on(path, clock):
+    """It has two models, states and rows, a correction, evicted blocks, and halves of both sides that wait."""
+    shutil.copy(VERSION_1.with_name("version_3.db"), path)
+    clock.now, monitor, rows = 1_700_100_000, Monitor(path), version_1_rows()
+    assert monitor.models() == ["default", "v2"] and monitor.snapshot(model="default") == version_1_pass(slice(180))
+    assert counts(monitor) == {"joined": 360, "pending_predictions": 20, "pending_labels": 10, "corrected": 10}
+    view = monitor._view("v2")
+    assert view.traffic(0, 2**40).labels.sum() == monitor.snapshot(model="v2").count
+    assert (view.activity.predictions.sum(), view.delays.labels.sum()) == (190, 180)
+    monitor.log_predictions(rows.ids, rows.scores, time=rows.time, by=rows.by, model="v2")
+    label(monitor, rows)
+    assert monitor.snapshot(model="v2") == version_1_pass(slice(200))
+
+
+def as_schema_2(place, entries):
+    """Make a monitor whose tables, ledger and waiting entries are as schema 2 had them."""
+    with Monitor(place, plain())._store.writing() as transaction:
+        transaction.insert_entries(entries)
+        transaction.set_fact("ledger", json.dumps({"marks": [], "form": {}, "has_rows": False, "in_use": {}}))
+        waiting = Counter((f"waiting {'predictions' if one.cell else 'labels'}", one.logged // 60_480_000) for one in entries)
+        waiting |= {("halves", 0): len(entries), ("all predictions", 0): 1}
+        transaction.add_counts({key: (count, 0) for key, count in waiting.items()})
+        if isinstance(place, Path):
+            transaction._run("PRAGMA user_version = 2")
+        else:
+            transaction._run("UPDATE streammetrics_monitors SET version = 2")
+            for table in ("pieces", "score_pieces"):
+                transaction._run(f"ALTER TABLE @{table} DROP COLUMN number")
+
+
+@pytest.mark.parametrize("by_copy", [False, True])
+def test_ids_that_wait_in_schema_2_meet_their_other_spellings(place, tmp_path, clock, by_copy):
+    token, now, cell = "0A1B2C3D-0000-4000-8000-00000000ABCD", int(clock.now * 10**6), f"{START // 3600}||"
+    predicted, known = ["7", 8, token, b"18446744073709551615", "07", "9", 10], [9, "10", "11"]
+    entries = [Entry(name, now, cell, 1, 1) for name in predicted]
+    as_schema_2(place, entries + [Entry(name, now, label_type="", label=1) for name in known])
+    assert counts(Monitor(place, read_only=True)) == {"pending_predictions": 7, "pending_labels": 3}
+    assert Monitor(place, read_only=True).snapshot().count == 0
+    monitor = Monitor(place).copy_to(tmp_path / "copy.db") if by_copy else Monitor(place)
+    monitor.log_labels([7, "8", token.lower(), 2**64 - 1], [1] * 4)
+    monitor.log_predictions(11, 1, time=START)
+    assert counts(monitor) == {"joined": 7, "pending_predictions": 1}
+    assert monitor.snapshot() == plain().update([1] * 7, [1] * 7, time=START)
+    assert (monitor._view().activity.labels.sum(), monitor.models()) == (7, ["default"])
+
+
+@pytest.mark.parametrize("name", ["version_1.db", "version_2.db"])
+def test_upkeep_folds_the_pieces_of_single_cells(path, clock, name):
+    shutil.copy(VERSION_1.with_name(name), path)
+    clock.now, monitor = 1_700_100_000, Monitor(path)
+    before = monitor.snapshot(), monitor.scores()
+    monitor.log_labels(-1, 0)
+    with closing(sqlite3.connect(path)) as db:
+        tags = db.execute("SELECT slice FROM pieces UNION SELECT slice FROM score_pieces").fetchall()
+    assert all(tag.startswith("~") for (tag,) in tags) and (Monitor(path).snapshot(), Monitor(path).scores()) == before
 
 
 def version_of(path):

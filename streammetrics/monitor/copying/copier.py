@@ -205,7 +205,7 @@ class Copier:
         kinds: tuple[Kind, ...] = ("traffic", "activity", "delays")
         for shelf in (Shelf(model, kind) for kind in kinds):
             for pieces in self._blocks(shelf):
-                counts = summed([read_counts(piece[3]) for piece in pieces], self._conversion.group)
+                counts = summed([read_counts(piece) for piece in pieces], self._conversion.group)
                 blocks = np.zeros_like(counts.key)
                 if shelf.kind == "traffic":
                     counts = counts.between(self._firsts[Shelf(model, "rows")], math.inf)

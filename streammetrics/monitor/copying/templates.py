@@ -28,15 +28,18 @@ Description = dict[str, Any]
 
 
 def settings_of_copy(old: Settings, template: Any, wait: Any) -> str:
-    """Return the fact "settings" of a copy. Unless a wait is given, it is the old one, or `keep` if that is shorter."""
+    """Return the fact "settings" of a copy. Its default wait is the old one, or what a shorter `keep` allows."""
     given = dict(old.settings)
     if template is not None:
         wanted = json.loads(json.dumps(spec_of(checked_template(template)).description))
         given["template"] = _like_stored(wanted, old.settings["template"])
     window = checked_template(rebuilt(given["template"]))
+    keep = spec_of(window).keep
+    if wait is None and keep == spec_of(old.window).keep:
+        return json.dumps(given)  # even where a new monitor may not have these, since all that waits must go on waiting
     if wait is not None:
         given["wait"] = duration_text(duration("wait", wait))
-    elif (keep := spec_of(window).keep) is not None and keep < old.wait:
+    elif keep is not None and keep < old.wait:
         given["wait"] = duration_text(longest_wait(keep, "default_label" in given))
     return first_settings(window, given)
 

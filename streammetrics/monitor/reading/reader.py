@@ -96,7 +96,7 @@ class MonitorReader:
     def group_counts(self, shelf: Shelf, first: float, last: float) -> GroupCounts:
         def fetch_all(ledger: Ledger) -> tuple[list[GroupCounts], Schema]:
             ends = (first - self._rules.block + 1, last) if shelf.kind == "traffic" else (0, 0)
-            many = [read_counts(piece[3]) for piece in ledger.transaction.pieces(shelf, *ends)]
+            many = [read_counts(piece) for piece in ledger.transaction.pieces(shelf, *ends)]
             entries = defaultdict[tuple[int, str], list[int]](lambda: [0] * 4)
             for pairs, _, omitted in accepted_of(shelf.model, self._due_now(ledger)) if shelf.kind == "traffic" else ():
                 for cell, count in Counter(zip(pairs.panes, pairs.groups, strict=True)).items():

@@ -7,6 +7,7 @@ import numpy as np
 
 from ...state.format import Reader, Writer, check
 from ...state.segments import Array, distinct
+from .store import StoredChunk
 
 _SIZES = (1, 2, 4, 8)  # bytes of a stored integer
 
@@ -64,8 +65,17 @@ def counts_bytes(counts: GroupCounts) -> bytes:
     return out.sealed()
 
 
-def read_counts(data: bytes) -> GroupCounts:
-    source = Reader(data)
+def entries_bytes(entries: Mapping[tuple[int, str], Sequence[int]]) -> bytes:
+    """Return the few counts of one call as a piece that is no state. That is quicker than making columns."""
+    out = Writer()
+    out.json([*entries.items()])
+    return out.sealed()
+
+
+def read_counts(piece: StoredChunk) -> GroupCounts:
+    source = Reader(piece[3])
+    if not piece[2]:
+        return counts_of({tuple(cell): own for cell, own in source.json()})
     groups, (first, length, size) = source.json(), source.integers(3)
     check(size in _SIZES, "counts")
     table = source.array(f"<i{size}", 6, length).astype(np.int64)

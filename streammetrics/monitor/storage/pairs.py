@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
+from itertools import count
 from operator import iadd, itemgetter
 from typing import Any, NamedTuple
 
@@ -45,14 +46,14 @@ class Pairs(NamedTuple):
 
     def by_block(self, width: int) -> dict[int, "Pairs"]:
         """Return the rows of each run of so many panes, under its first pane."""
-        if (block := min(self.panes) // width) == max(self.panes) // width:
-            return {block * width: self}
-        blocks = places_by(pane // width * width for pane in self.panes)
-        return {block: self.taken(places) for block, places in blocks.items()}
+        if len(blocks := {pane // width * width for pane in set(self.panes)}) == 1:
+            return {blocks.pop(): self}
+        by_block = places_by(pane // width * width for pane in self.panes)
+        return {block: self.taken(places) for block, places in by_block.items()}
 
     def to_bytes(self, *, withdrawn: bool = False) -> bytes:
         """Rows that are withdrawn, by a correction, are to be taken out of their block."""
-        out, first = Writer(), min(self.panes)
+        out, first = Writer(), self.panes[0]
         groups, codes = _coded(self.groups)
         panes = None if is_constant(self.panes) else packed([pane - first for pane in self.panes])
         values = packed(self.preds), packed(self.labels), None if _all_ones(self.weights) else self.weights
@@ -91,9 +92,19 @@ def places_by(keys: Iterable[Any]) -> dict[Any, list[int]]:
     return places
 
 
+def tallied(*columns: Sequence[Any]) -> dict[tuple[Any, ...], int]:
+    """Return how often each row occurs. Mostly just one column varies, and counting that alone is quicker."""
+    varying = [at for at, column in enumerate(columns) if not is_constant(column)] or [0]
+    if len(varying) > 1 or not columns[0]:
+        return Counter(zip(*columns, strict=True))
+    at, first = varying[0], [column[0] for column in columns]
+    return {(*first[:at], value, *first[at + 1 :]): n for value, n in Counter(columns[at]).items()}
+
+
 def _coded(texts: Sequence[str]) -> tuple[list[str], list[int]]:
-    places = {text: at for at, text in enumerate(dict.fromkeys(texts))}
-    return [*places], [*map(places.__getitem__, texts)]
+    places = defaultdict[str, int](count().__next__)
+    codes = [*map(places.__getitem__, texts)]
+    return [*places], codes
 
 
 def _all_ones(weights: Sequence[Any]) -> bool:
@@ -145,7 +156,7 @@ def omitted_cells(window: Window, pairs: Pairs, rows: list[Rows]) -> Counter[tup
         return Counter({cell: len(places) for cell, places in cells.items()})
     # Others were ignored, or had no weight.
     each = {cell: read(window, dropped.taken(places), grouped=False)[leaf].omitted for cell, places in cells.items()}
-    return +Counter({cell: min(count, len(cells[cell])) for cell, count in each.items()})
+    return +Counter({cell: min(n, len(cells[cell])) for cell, n in each.items()})
 
 
 def in_batches(work: Callable[[Pairs], Answer], many: Iterable[Pairs], *, skip: bool) -> Iterator[Answer]:

@@ -21,6 +21,7 @@ _ROOM = 1 << 17  # bytes of rows that a block may hold while it is being written
 _QUIET_SHARE = 32  # by which its room is divided once it is left alone
 _PIECE_OVERHEAD = 256  # a piece takes as long to read as so many bytes of rows
 _LARGEST = 1 << 26  # bytes, of a state that is still merged with others
+_FAN_IN = 4  # states that a busy block gathers before they are merged
 _SECONDS_A_ROUND = 1  # after which a round of upkeep leaves the rest to the next
 _CHANCE = random.SystemRandom()  # the same in no two forked processes
 
@@ -114,7 +115,8 @@ class Compactor:
             states = [one for one in sizes if one.number not in pieces]
             # A corrected row may be in any of the states.
             if window is None or not any(not piece[2] and Pairs.is_withdrawn(piece) for piece in pieces.values()):
-                states = _due_to_merge(states, of_rows)
+                due = _due_to_merge(states, of_rows)
+                states = due if len(due) >= _FAN_IN or room < _ROOM else []
             pieces |= transaction.numbered(shelf.table, [one.number for one in states])
             return pieces, Ledger(transaction, self._rules)
 
@@ -123,7 +125,7 @@ class Compactor:
         pieces, ledger = found
         if window is None:
             first = self._rules.first_slot(ledger.clock.settled) if shelf.kind == "activity" else -math.inf
-            data = counts_bytes(summed([read_counts(piece[3]).between(first, math.inf) for piece in pieces.values()]))
+            data = counts_bytes(summed([read_counts(piece).between(first, math.inf) for piece in pieces.values()]))
         elif (state := terms_of(window, [*pieces.values()], ledger.agreed.form).net()) is not None:
             data = state_bytes(window, state)
         else:

@@ -189,13 +189,18 @@ def paired(columns: Columns) -> list[Pairs]:
         texts = set(columns[0])
     cells, preds, weights, label_types, labels, logged = columns
     parsed = {text: parse_cell(text) for text in texts}
-    panes, groups = ([*map({text: cell[at] for text, cell in parsed.items()}.get, cells)] for at in (0, 2))
+    panes, groups = (_looked_up({text: cell[at] for text, cell in parsed.items()}, cells) for at in (0, 2))
     kinds = {text: (cell.model, cell.pred_type, dimensions_in(cell.group)) for text, cell in parsed.items()}
     rows: Any = panes, groups, preds, weights, labels, logged
     if len(set(kinds.values())) == 1 and is_constant(label_types):
         return [Pairs(*kinds[cells[0]][:2], label_types[0], *rows)]
     alike = places_by(zip(map(kinds.get, cells), label_types, strict=True))
     return [Pairs(*kind[:2], label_type, *picked(places, rows)) for (kind, label_type), places in alike.items()]  # type: ignore[call-arg]
+
+
+def _looked_up(values: dict[str, Any], cells: Sequence[str]) -> list[Any]:
+    distinct = [*set(values.values())]
+    return distinct * len(cells) if len(distinct) == 1 else [*map(values.__getitem__, cells)]
 
 
 def pairs_of(entries: Sequence[Entry]) -> list[Pairs]:

@@ -19,9 +19,9 @@ from ...internal import spec_of
 from ..storage import ledger as names
 from ..storage.cells import Cell, parse_cell
 from ..storage.dimensions import with_earlier_groups
-from ..storage.group_counts import counts_bytes, counts_of
+from ..storage.group_counts import entries_bytes
 from ..storage.ledger import Ledger, of_model
-from ..storage.pairs import Pairs, in_batches, omitted_cells, read
+from ..storage.pairs import Pairs, in_batches, omitted_cells, places_by, read, tallied
 from ..storage.store import PREDICTIONS, Columns, Kind, Shelf, StoredChunk
 from ..storage.values import PLAIN, decoded
 from .join import Join, paired, pairs_of
@@ -91,14 +91,16 @@ class WriteBatch:
         for (pane, _, group, model), count in cells.items():
             ledger.count(of_model(model, names.ALL_PREDICTIONS), 0, count, ledger.now)
             ledger.count(of_model(model, names.PREDICTED), pane, count)
+            ledger.count(of_model(model, names.ROWS["scores"]), pane, count)
             self.count_traffic(model, pane, group, count, 0)
             self._counts_of(model, "activity")[self._slot, group][_PREDICTIONS] += count
         for pairs in paired([texts, scores, weights, [""] * len(texts), scores, scores]) if cells else ():
             pairs = pairs._replace(pred_type=SCORE_TYPE, labels=(), logged=())
             if None in pairs.preds:
-                pairs = pairs.taken([at for at, score in enumerate(pairs.preds) if score is not None])
-            for pane, count in Counter(pairs.panes).items():
-                ledger.count(of_model(pairs.model, names.ROWS["scores"]), pane, count)
+                places = places_by(score is None for score in pairs.preds)
+                for pane, count in Counter(pairs.taken(places[True]).panes).items():
+                    ledger.count(of_model(pairs.model, names.ROWS["scores"]), pane, -count)
+                pairs = pairs.taken(places[False])
             if pairs.size:
                 self._shelve("scores", pairs)
 
@@ -124,7 +126,7 @@ class WriteBatch:
                 ledger.count(of_model(pairs.model, names.BY_DEFAULT), pane, count)
         for pairs in met + defaulted if spec_of(self._window).keep is not None else ():
             first = ledger.first_kept(Shelf(pairs.model, "rows"), ledger.last_pane)
-            if min(pairs.panes) < first:
+            if min(set(pairs.panes)) < first:
                 late = sum(pane < first for pane in pairs.panes)
                 ledger.count(of_model(pairs.model, names.EXPIRED_UNSEEN), 0, late, ledger.now)
 
@@ -132,7 +134,7 @@ class WriteBatch:
         """Note when logged labels came, how long they took, and which values they had."""
         ledger, delay_name = self._ledger, of_model(pairs.model, names.DELAY)
         activity, delays = self._counts_of(pairs.model, "activity"), self._counts_of(pairs.model, "delays")
-        for (pane, group, logged), count in Counter(zip(pairs.panes, pairs.groups, pairs.logged, strict=True)).items():
+        for (pane, group, logged), count in tallied(pairs.panes, pairs.groups, pairs.logged).items():
             seconds = max(ledger.now - logged, 0) / SECOND
             ledger.count(delay_name, pane, count * seconds, seconds)
             delays[int(4 * math.log2(1 + seconds)), group][_LABELS] += count
@@ -143,11 +145,13 @@ class WriteBatch:
 
     def _store(self, matches: list[Pairs], *, withdrawn: bool = False, is_news: bool = False) -> list[Pairs]:
         """Store those rows whose halves fit together, and return them. Rows that are withdrawn count backwards."""
+        if not matches:
+            return []
         ledger, sign = self._ledger, -1 if withdrawn else 1
         accepted = sorted_out(self._window, partial(self._accept, withdrawn), matches)
         for pairs, rows, omitted in accepted:
             labelled, model = of_model(pairs.model, names.LABELLED), pairs.model
-            for (pane, group), count in Counter(zip(pairs.panes, pairs.groups, strict=True)).items():
+            for (pane, group), count in tallied(pairs.panes, pairs.groups).items():
                 ledger.count(labelled, pane, sign * count)
                 self.count_traffic(model, pane, group, 0, sign * count)
             for pane, count in rows.items():
@@ -191,7 +195,7 @@ class WriteBatch:
             shelf, blocks = Shelf(*key), defaultdict[int, dict[tuple[int, str], list[int]]](dict)
             for cell, own in counts.items():
                 blocks[self._ledger.rules.block_of(cell[0]) if shelf.kind == "traffic" else 0][cell] = own
-            self.pieces += [(shelf, block, counts_bytes(counts_of(own))) for block, own in blocks.items()]
+            self.pieces += [(shelf, block, entries_bytes(own)) for block, own in blocks.items()]
         tables = defaultdict[Any, list[StoredChunk]](list)
         for shelf, block, data in self.pieces:
             tables[shelf.table].append((block, shelf.tag, False, data))
