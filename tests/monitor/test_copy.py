@@ -89,7 +89,12 @@ def test_a_copy_adds_and_drops_metrics(old_path, place, clock):
 
 @pytest.mark.parametrize(
     ("before", "after"),
-    [(None, "country"), (None, ("country", "device")), (("country",), ("device", "country")), ("country", ("country", "device"))],
+    [
+        (None, "country"),
+        (None, ("country", "device")),
+        (("country",), ("device", "country")),
+        ("country", ("country", "device")),
+    ],
 )
 def test_a_copy_gains_dimensions(old_path, place, before, after):
     rows, metric, part = stream(300), sm.LogLoss(), slice(250)

@@ -127,7 +127,7 @@ def test_upkeep_works_under_a_publication(server, clock, monkeypatch):
 
 
 def test_upkeep_that_keeps_failing_is_recorded(place, clock, monkeypatch):
-    def refuse(*_):
+    def refuse(*_, **__):
         raise PermissionError(13, "No right to delete")
 
     monitor, since = Monitor(place, plain()), int(clock.now * 10**6)

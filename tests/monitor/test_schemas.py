@@ -132,7 +132,9 @@ def as_schema_2(place, entries):
     with Monitor(place, plain())._store.writing() as transaction:
         transaction.insert_entries(entries)
         transaction.set_fact("ledger", json.dumps({"marks": [], "form": {}, "has_rows": False, "in_use": {}}))
-        waiting = Counter((f"waiting {'predictions' if one.cell else 'labels'}", one.logged // 60_480_000) for one in entries)
+        waiting = Counter(
+            (f"waiting {'predictions' if one.cell else 'labels'}", one.logged // 60_480_000) for one in entries
+        )
         waiting |= {("halves", 0): len(entries), ("all predictions", 0): 1}
         transaction.add_counts({key: (count, 0) for key, count in waiting.items()})
         if isinstance(place, Path):
