@@ -1,12 +1,14 @@
 """streammetrics log: predictions or labels from files into a monitor."""
 
 import argparse
+import re
 from typing import Any
 
 from ..errors import InputError, require
 from . import options
 
 _FOR_PREDICTIONS = ("weight", "by", "time", "unit", "model", "model_column")
+_SETTING = r"\b(nan_policy|classes|pos_label|ignore|threshold|from_logits|exact_labels)="
 
 
 def add_parser(subparsers: Any) -> None:
@@ -38,6 +40,11 @@ def add_parser(subparsers: Any) -> None:
     add("--replace", action="store_true", help="let these labels correct earlier ones")
     add("--name", help="which of the monitors in a PostgreSQL database")
     add("--time-format", metavar="FORMAT", help="how dates are spelt, such as '%%d/%%m/%%Y'")
+    add(
+        "--tz",
+        metavar="ZONE",
+        help="that of times that name none, such as UTC or Europe/Berlin (default: the monitor's)",
+    )
     options.add_file_arguments(parser.add_argument_group("files"))
     parser.set_defaults(run=run)
 
@@ -52,7 +59,10 @@ def run(args: argparse.Namespace) -> None:
     with Monitor(args.monitor, name=args.name) as monitor:
         log = FileLog(monitor, args)
         with files.opened(args.files, args.encoding, args.sheet, not args.no_header) as found:
-            log.check(found)
+            try:
+                log.check(found)
+            except InputError as error:
+                raise InputError(_with_fitting_advice(str(error))) from None
             before = monitor.stats()
             with options.progress(found):
                 print(log.store(found))
@@ -75,5 +85,15 @@ def _check_flags(args: argparse.Namespace) -> None:
             raise InputError(f"--{flag.replace('_', '-')} goes with predictions. A label needs only --on and --true.")
     if args.replace and not args.true:
         raise InputError("--replace goes with --true. A prediction cannot be corrected.")
-    if args.time_format and not args.time:
-        raise InputError("--time-format goes with --time.")
+    if (args.time_format or args.tz) and not args.time:
+        raise InputError("--time-format and --tz go with --time.")
+
+
+def _with_fitting_advice(message: str) -> str:
+    """Settings that `eval` takes as flags are fixed here, by the monitor's template."""
+    if "has no time zone" in message:
+        return f"{message.partition('Give times')[0]}Say which with --tz, as in --tz UTC."
+    if not (setting := re.search(_SETTING, message)):
+        return message
+    cause = message[: message.rfind(". ", 0, setting.start()) + 1] or message
+    return f"{cause} Mend the file, or use a monitor whose template has another {setting[1]}."

@@ -14,11 +14,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..compose.group_spec import NAMES, SHAPE
+from ..compose.window import Window
 from ..errors import InputError
 from ..inputs.arguments import ABSENT
 from ..inputs.classes.labels import LABEL_TYPE
 from ..inputs.keys.times import SECOND
-from ..internal import spec_of
+from ..internal import spec_of, template_of
 from ..monitor import Monitor
 from ..monitor.writing.logged_rows import LogCall
 from ..sources import files, formats
@@ -51,8 +52,9 @@ class FileLog:
             find=[args.on, *filter(None, [args.model_column])],  # That role reads 7, 7.0 and "7" as one text.
         )
         self._check_fit()
+        self._read_as = Window(template_of(self._window), "1h", tz=args.tz) if args.tz else self._window
         self._text: list[tuple[str, str]] = []  # fields that look like numbers here, and are text in the monitor
-        self._reading = ColumnTypes.to_suit(self._window, self._columns, keep_ignored=True)
+        self._reading = ColumnTypes.to_suit(self._read_as, self._columns, keep_ignored=True)
 
     def _dimension_names(self) -> dict[str, str]:
         """Return the column for each dimension, in the monitor's order. Empty if its dimensions have no names."""
@@ -107,7 +109,7 @@ class FileLog:
                 break
             except _IsText as found_text:
                 self._text += found_text.args
-                self._reading = ColumnTypes.to_suit(self._window, self._columns, keep_ignored=True, text=self._text)
+                self._reading = ColumnTypes.to_suit(self._read_as, self._columns, keep_ignored=True, text=self._text)
         self._reading.labels.refuse_words_against_numbers()
         for remark in filter(None, chain(*(file.remarks() for file in found), [self._reading.labels.remark])):
             files.log.warning("%s", remark)
@@ -229,5 +231,9 @@ class FileLog:
             if by[1:]
             else [*by, ABSENT][0]
         )
-        weight, when, unit = (arrays[0] if arrays else None for arrays in (weights, times, units))
+        weight, when, unit = ([*arrays, None][0] for arrays in (weights, times, units))
+        if self._args.tz and pa.types.is_temporal(when.type) and not getattr(when.type, "tz", None):
+            when = pc.assume_timezone(
+                when.cast(pa.timestamp("us"), safe=False), self._args.tz, ambiguous="earliest", nonexistent="latest"
+            )
         return [self._arrays(rows, "find")[self._args.on].to_pylist(), values, weight, when, keys, unit]

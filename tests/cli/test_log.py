@@ -89,12 +89,13 @@ def test_a_time_with_no_zone_is_local_to_the_window(run, make):
     assert monitor.coverage()[0].start == dt.datetime.fromtimestamp(NOON, dt.UTC)
 
 
-def test_a_time_with_no_zone_is_refused_on_a_host_that_is_not_on_utc(run, make, monkeypatch):
-    make()
+def test_a_time_with_no_zone_needs_one_on_a_host_that_is_not_on_utc(run, make, monkeypatch):
+    monitor, command = make(), "log m.db r.csv --on id --proba p --time t"
     monkeypatch.setattr(time, "timezone", 8 * 3600)
-    assert (
-        "no time zone" in run("log m.db r.csv --on id --proba p --time t", r_csv="id,p,t\n1,0.9,2023-11-15 13:00\n").err
-    )
+    assert "Say which with --tz" in run(command, r_csv="id,p,t\n1,0.9,2023-11-15 13:00\n").err
+    assert run(f"{command} --tz Europe/Nowhere").status == 2
+    run(f"{command} --tz Europe/Berlin")
+    assert monitor.coverage()[0].start == dt.datetime.fromtimestamp(NOON, dt.UTC)
 
 
 @pytest.mark.parametrize(
@@ -103,6 +104,7 @@ def test_a_time_with_no_zone_is_refused_on_a_host_that_is_not_on_utc(run, make, 
         ("--proba p", "3,1.5,1", "b.csv line 3, column 'p' is 1.5"),
         ("--proba p --true y", "3,0.5,2", "b.csv line 3, column 'y' is 2"),
         ("--true y", ",0.5,1", "b.csv line 3, column 'id' is empty"),
+        ("--proba p", "3,,1", "+inf. Mend the file, or use a monitor whose template has another nan_policy."),
         ("--logits p", "3,0.5,1", "takes no logits"),
         ("--proba p --by y", "3,0.5,1", "has no groups"),
         ("--true y --time p", "3,0.5,1", "--time goes with predictions"),

@@ -38,7 +38,8 @@ def score_blocks(
     span = last - spec.width + 1, last
     newest = read(Cells.read(scope.feed.view, [span], scope.scale.gap, scores=True).of(selection), span)
     if not newest:  # A small group needs more than one window.
-        newest = read(cells, span := (scope.scale.first, scope.scale.last))
+        enough = cells.panes[cells.state.counts[::-1].cumsum()[::-1] >= LEAST_SCORES]
+        newest = read(cells, span := (int(enough[-1]) if len(enough) else scope.scale.first, scope.scale.last))
     by_name = {metric.name: metric for metric in metrics}
     known = [key for key in dict.fromkeys(key for one in [newest, *values] for key in one) if key not in MEASURES]
     estimated = [*dict.fromkeys([*(key for key in by_name if key in known), *known])][:3]

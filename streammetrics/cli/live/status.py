@@ -101,7 +101,7 @@ def fault_tables(feeds: Sequence[Feed], findings: Sequence[Findings], place: Pla
     for at, (feed, own) in enumerate(zip(feeds, findings, strict=True)):
         there = place._replace(model=feed.view.model) if len(feeds) > 1 else place
         for name, found in own.items():
-            if faults := worst_first(found.faults):
+            if faults := worst_first([fault for fault in found.faults if place.selection.holds(fault.group)]):
                 rows = [
                     [
                         there.link(fault.group),
