@@ -24,7 +24,7 @@ _STATE, _REFUSAL, _FAILURE = b"s", b"r", b"f"  # the first byte of what a rank s
 
 
 def sync(acc: A, group: Any = None) -> A:
-    """A new accumulator with the rows of every rank of `group`, which must all call this.
+    """Return a new accumulator with the rows of every rank of `group`, which must all call this.
 
     `acc` stays as it is. With no process group, the result is a copy. If some rank has a refused batch
     that `non_blocking=True` has not reported yet, every rank raises its `InputError`.
@@ -34,11 +34,10 @@ def sync(acc: A, group: Any = None) -> A:
         return acc.copy()
     if dist.get_rank(group) < 0:
         raise InputError(f"does not include rank {dist.get_rank()}. Call sync() on its members only.", "group")
-    states = _states_of_all(acc, group)
     total = acc.empty()
-    for rank, state in enumerate(states):
+    for rank, share in enumerate(_shares_of_all(acc, group)):
         try:
-            total.merge(from_bytes(state))
+            total.merge(share)
         except MergeError as error:
             raise MergeError(f"Rank {rank}'s accumulator does not fit. {error}") from None
     state_dicts.note_synced(total, state_of(total))
@@ -66,10 +65,11 @@ class Checkpoint:
             self._acc.reset()
 
 
-def _states_of_all(acc: Accumulator, group: Any) -> list[bytes]:
-    """Nothing is raised until all the talking is done, so that no rank is left waiting."""
+def _shares_of_all(acc: Accumulator, group: Any) -> Iterator[Accumulator]:
+    """Yield each rank's accumulator. Nothing is raised until all the talking is done, so that none is left waiting."""
     try:
-        state = acc.to_bytes()
+        own = acc.copy()
+        state = own.to_bytes()
     except Exception as error:
         refused = isinstance(error, InputError)
         text = (str(error) if refused else repr(error)).encode(errors="backslashreplace")
@@ -80,7 +80,8 @@ def _states_of_all(acc: Accumulator, group: Any) -> list[bytes]:
     messages = _exchange(_STATE + state, group)
     if not all(message.startswith(_STATE) for message in messages):
         raise _error_in(messages)
-    return [message[1:] for message in messages]
+    for rank, message in enumerate(messages):
+        yield own if rank == dist.get_rank(group) else from_bytes(message[1:])
 
 
 def _error_in(messages: list[bytes]) -> Exception:
@@ -94,7 +95,7 @@ def _in_process_group() -> bool:
 
 
 def _exchange(data: bytes, group: Any) -> list[bytes]:
-    """Every rank's `data`. A collective takes tensors of one size, so the sizes go first."""
+    """Return every rank's `data`. A collective takes tensors of one size, so the sizes go first."""
     sizes = _all_gather(np.array([len(data)], np.int64), group)[:, 0]
     padded = np.frombuffer(bytearray(data).ljust(sizes.max(), b"\0"), np.uint8)
     return [row[:size].tobytes() for row, size in zip(_all_gather(padded, group), sizes, strict=True)]
@@ -110,7 +111,7 @@ def _all_gather(array: Any, group: Any) -> Any:
 
 
 def _device(group: Any) -> Any:
-    """The CPU if the backend serves it. NCCL does not, and needs this rank's own GPU."""
+    """Return the CPU if the backend serves it. NCCL does not, and needs this rank's own GPU."""
     kinds = [pair.partition(":")[0] for pair in dist.get_backend_config(group).split(",")]
     return "cpu" if "cpu" in kinds else (group or dist.group.WORLD).bound_device_id or kinds[0]
 
