@@ -100,7 +100,7 @@ def scan(scores: Any, labels: Any, skip: int | None, request: Request) -> Record
     order, terms = records = empty_records(scores, request)
     tensors = scores, labels, order, order if terms is None else terms
     sizes = outer * middle * inner, middle, inner, tiles, outer_stride, middle_stride, inner_stride
-    # Triton reads 16 bytes at a time by itself only if the address is a multiple of 16, and so are all the sizes.
+    # By itself, Triton reads 16 bytes at a time only if the address and all the sizes are multiples of 16.
     is_ragged = any(size % 16 for size in (scores.data_ptr(), classes, *sizes[4:]))
     block = 16 // scores.itemsize if is_ragged and class_stride == 1 and classes > _TILE else 1
     layout = *sizes, classes, class_stride, scores.data_ptr() % 16 // scores.itemsize

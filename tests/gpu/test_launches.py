@@ -16,7 +16,7 @@ with_triton = pytest.mark.parametrize("gpu", ["cpu-triton", "cuda-triton"], indi
 @with_triton
 @pytest.mark.parametrize(("dtype", "logits"), [(torch.float16, True), (torch.float32, True), (torch.float32, False)])
 def test_a_long_row_has_the_same_bits_at_any_address(gpu, dtype, logits):
-    classes = 4095  # odd, so that the rows start at every place in 16 bytes, and some end in a further tile
+    classes = 6143  # odd, so that the rows start at every place in 16 bytes, and some end in a further tile
     scores, truth = torch.randn(9, classes).round(decimals=1), torch.randint(classes, (9,))
     truth[:2] = torch.tensor([0, classes - 1])
     if logits:

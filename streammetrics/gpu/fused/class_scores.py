@@ -54,9 +54,7 @@ def _tile(start, lead, first, classes, class_stride, live, LANES: tl.constexpr, 
     else:
         in_row = (place >= lead[:, None]) & (place < (lead + classes)[:, None])
         end = tl.where(live, (lead + classes + BLOCK - 1) // BLOCK, 0) * BLOCK
-        x = tl.load(start[:, None] + place, place < end[:, None], -_INF).to(tl.float32)
-        if (first == 0) | (first + LANES > classes):  # only a row's ends share a block with other memory
-            x = tl.where(in_row, x, -_INF)
+        x = tl.where(in_row, tl.load(start[:, None] + place, place < end[:, None], 0).to(tl.float32), -_INF)
     return in_row, x
 
 
@@ -91,26 +89,41 @@ def scan(
     firsts, ahead = tl.zeros([ROWS, LANES], tl.int32), tl.zeros([ROWS, LANES], tl.int32)
     above, tied = tl.zeros([ROWS, LANES], tl.int32), tl.zeros([ROWS, LANES], tl.int32)
     retrieved = tl.zeros([ROWS, LANES], tl.int32)
-    for first in range(0, classes + (BLOCK - 1), LANES):
-        column = first + lane  # counted from `start`, as `true` is
-        in_row, x = _tile(start, lead, first, classes, class_stride, live, LANES, BLOCK)
-        firsts = tl.where(x > peaks, first, firsts)
-        peaks = tl.maximum(peaks, x, propagate_nan=tl.PropagateNan.ALL)
-        ahead += tl.where(column < true, x >= bar, x > bar).to(tl.int32)
-        if LOSS:
-            if LOGITS:
-                term = tl.where(column == true, 0, tl.exp(x - shift[:, None]))
-                sums += term
+    following = start + LANES  # an address made from `first` would have the compiler widen every column to 64 bits
+    # A row that is read in blocks has three stretches, so that the long one in the middle needs no mask.
+    for stretch in tl.static_range(1 if BLOCK == 1 else 3):
+        if BLOCK == 1:
+            begin, end = 0, classes
+        elif stretch == 0:
+            begin, end = 0, LANES
+        elif stretch == 1:
+            begin, end = LANES, classes // LANES * LANES
+        else:
+            begin, end = classes // LANES * LANES, classes + (BLOCK - 1)
+        for first in range(begin, end, LANES):
+            true_lane = true - first  # `true` counts from `start` too
+            if stretch == 1:
+                in_row, x = lane >= 0, tl.load(following[:, None] + lane, live[:, None], -_INF).to(tl.float32)
+                following += LANES
             else:
-                lows = tl.minimum(lows, tl.where(in_row, x, _INF))
-                sums += tl.where(in_row, x, 0)
-                term = tl.where(column == true, 0, tl.minimum(tl.maximum(x, 0), 1))
-            if CALIBRATION:
-                squares += term * term
-        if RANK_COUNTS:
-            above += (x > bar).to(tl.int32)
-            tied += (x == bar).to(tl.int32)
-            retrieved += (x > -_INF).to(tl.int32)
+                in_row, x = _tile(start, lead, first, classes, class_stride, live, LANES, BLOCK)
+            firsts = tl.where(x > peaks, first, firsts)
+            peaks = tl.maximum(peaks, x, propagate_nan=tl.PropagateNan.ALL)
+            ahead += tl.where(lane < true_lane, x >= bar, x > bar).to(tl.int32)
+            if LOSS:
+                if LOGITS:
+                    term = tl.where(lane == true_lane, 0, tl.exp(x - shift[:, None]))
+                    sums += term
+                else:
+                    lows = tl.minimum(lows, tl.where(in_row, x, _INF))
+                    sums += tl.where(in_row, x, 0)
+                    term = tl.where(lane == true_lane, 0, tl.minimum(tl.maximum(x, 0), 1))
+                if CALIBRATION:
+                    squares += term * term
+            if RANK_COUNTS:
+                above += (x > bar).to(tl.int32)
+                tied += (x == bar).to(tl.int32)
+                retrieved += (x > -_INF).to(tl.int32)
 
     missing = tl.max((peaks != peaks).to(tl.int32), 1) > 0
     peak = tl.max(tl.where(peaks == peaks, peaks, -_INF), 1)
