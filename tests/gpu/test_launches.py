@@ -6,7 +6,7 @@ import pytest
 
 import streammetrics as sm
 from streammetrics.gpu import launch
-from streammetrics.gpu.records import PAIRS, Request, count_slots
+from streammetrics.gpu.records import COULD_BE_EITHER, NOT_PROBABILITIES, PAIRS, PROBABILITIES, Request, count_slots
 
 torch = pytest.importorskip("torch")
 
@@ -84,3 +84,13 @@ def test_a_kernel_that_fails_is_off_for_its_dtype_alone(gpu, monkeypatch):
     assert tried == [torch.bfloat16, torch.float32, torch.float32]
     assert launch.count_labels(scores.bfloat16(), scores.bfloat16(), None, None, False) is not None
     launch._failed.clear()
+
+
+@with_triton
+@pytest.mark.parametrize("classes", [3, 100, 2049])
+def test_the_scan_tells_probabilities_from_logits(gpu, classes):
+    shares = torch.randn(classes).softmax(0)
+    below_zero = shares + (torch.eye(classes)[1] - torch.eye(classes)[2]) * (0.1 + shares[2])
+    rows = [shares, shares.log(), shares / 2, below_zero, torch.eye(classes)[1], torch.ones(classes) / classes]
+    records = launch.scan(gpu(torch.stack(rows)), gpu(torch.zeros(6).long()), None, Request(logits=True))
+    assert records.order[-1].tolist() == [PROBABILITIES, *[NOT_PROBABILITIES] * 3, *[COULD_BE_EITHER] * 2]

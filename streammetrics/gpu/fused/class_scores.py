@@ -22,6 +22,8 @@ _OMITTED, _FIRST_BAD_ROW, _PAIRS = (
     tl.constexpr(records.PAIRS),
 )
 _LOSS_SUMS, _HALF_BITS = tl.constexpr(records.LOSS_SUMS), tl.constexpr(records.HALF_BITS)
+_NOT_PROBABILITIES, _PROBABILITIES = tl.constexpr(records.NOT_PROBABILITIES), tl.constexpr(records.PROBABILITIES)
+_COULD_BE_EITHER = tl.constexpr(records.COULD_BE_EITHER)
 _EXPONENTS = tl.constexpr(records.EXPONENTS)
 _HALF_MASK = tl.constexpr(2**records.HALF_BITS - 1)
 _GRID = tl.constexpr(2.0**40)
@@ -130,6 +132,19 @@ def scan(
     top = tl.maximum(tl.min(tl.where(peaks == peak[:, None], firsts + lane - lead[:, None], classes), 1), 0)
     if LOGITS:
         missing = missing | (peak == _INF)
+        # Only a row whose peak and truth could be probabilities is read again, to see whether all of it is.
+        likeness = tl.where(live & ~missing, _NOT_PROBABILITIES, _COULD_BE_EITHER)
+        suspect = live & ~missing & (peak <= 1 + _SLACK) & (own >= -_SLACK)
+        if tl.max(suspect.to(tl.int32), 0) > 0:
+            shares = tl.zeros([ROWS, LANES], tl.float32)
+            for first in range(0, classes + (BLOCK - 1), LANES):
+                in_row, x = _tile(start, lead, first, classes, class_stride, suspect, LANES, BLOCK)
+                shares += tl.where(in_row, tl.where(x < -_SLACK, classes + 2.0, x), 0)  # one below 0 spoils the sum
+            whole = _across_lanes(shares, LANES).to(tl.float32)
+            is_uniform = (top == 0) & (own == peak) & (whole >= peak * classes * 0.999)
+            either = tl.where(is_uniform | ((peak >= 1) & (whole <= peak)), _COULD_BE_EITHER, _PROBABILITIES)
+            likeness = tl.where(suspect & (tl.abs(whole - 1) <= _SUM_SLACK), either, likeness)
+        tl.store(order + row + tl.cast(rows, tl.int64) * (5 if RANK_COUNTS else 2), likeness, inside)
     if LOSS:
         if LOGITS:
             # Rare: the truth is masked, or lies so far below the peak that terms overflow. Measure from the peak.
