@@ -2,9 +2,11 @@
 
 import doctest
 import inspect
+import os
 import re
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -16,7 +18,7 @@ from streammetrics.inputs.settings import DEFAULTS
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-ENGINES = ("torch", "lightning", "transformers", "dask", "pyspark")
+ENGINES = ("torch", "lightning", "transformers", "dask", "pyspark", "jax", "keras", "xgboost", "mlflow")
 
 
 def code_of(page):
@@ -28,9 +30,14 @@ def test_the_examples_run(page, tmp_path):
     code = code_of(page)
     for engine in ENGINES:
         if re.search(rf"^\s*(import|from) (streammetrics\.integrations\.)?{engine}\b", code, re.M):
-            pytest.importorskip(engine)
+            if find_spec(engine) is None:  # an import would start Keras on a backend that may be missing
+                pytest.skip(f"needs {engine}")
     (tmp_path / "page.py").write_text(code)
-    done = subprocess.run([sys.executable, "page.py"], cwd=tmp_path, capture_output=True, text=True, timeout=300)
+    environment = os.environ | {"MLFLOW_DISABLE_TELEMETRY": "true", "KERAS_HOME": str(tmp_path)}
+    environment.pop("MLFLOW_TRACKING_URI", None)
+    done = subprocess.run(
+        [sys.executable, "page.py"], cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=300
+    )
     assert done.returncode == 0, done.stderr
 
 
