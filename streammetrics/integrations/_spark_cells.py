@@ -27,8 +27,7 @@ def evaluate(frame: Any, template: A, columns: Columns, most_cells: int) -> A | 
     weight = own.pop(columns.sample_weight[0]) if columns.sample_weight else None
     if (cells := _cells(frame, list(own.values()), weight, most_cells)) is None:
         return None
-    rows = pa.table({name: [cell[column] for cell in cells] for name, column in own.items()})
-    counts = np.array([cell["count"] for cell in cells], np.int64)
+    rows, counts = cells.select(list(own.values())).rename_columns(list(own)), cells["count"].to_numpy()
     with suppress(InputError, MergeError):  # the workers can tell which row is at fault
         if weight is None:
             return _from_counts(rows, counts, template, columns)
@@ -53,8 +52,8 @@ def _only_counts_labels(frame: Any, template: Accumulator, columns: Columns) -> 
     )
 
 
-def _cells(frame: Any, keys: list[str], weight: str | None, most: int) -> list[Any] | None:
-    """Each distinct row with its count, and the sums of its weights. None if they do not tell all."""
+def _cells(frame: Any, keys: list[str], weight: str | None, most: int) -> Any:
+    """Return a table of the distinct rows, with their counts and sums of weights. None if they do not tell all."""
     functions = require("pyspark.sql.functions", "spark")
     # MLlib's labels are whole floats, which collide in Spark's fast hash table unless they become integers.
     floats = [name for name, kind in frame.dtypes if name in keys and kind in ("float", "double")]
@@ -62,16 +61,16 @@ def _cells(frame: Any, keys: list[str], weight: str | None, most: int) -> list[A
     frame = frame.withColumns({name: functions.when(frame[name] == value, value) for name, value in whole.items()})
     counted = frame.groupBy(keys).count() if weight is None else weights.summed(frame, keys, weight)
     try:
-        cells = counted.withColumns({name: counted[name].cast("double") for name in whole}).take(most)
+        cells = counted.withColumns({name: counted[name].cast("double") for name in whole}).limit(most).toArrow()
     except require("pyspark.errors", "spark").ArithmeticException:  # a sum overflowed
         return None
-    lossy = any(cell[name] is None for cell in cells for name in whole)
-    exact = weight is None or all(map(weights.is_exact, cells))
-    return list(cells) if exact and not lossy and len(cells) < most else None
+    lossy = any(cells[name].null_count for name in whole)
+    exact = weight is None or weights.are_exact(cells)
+    return cells.combine_chunks() if exact and not lossy and len(cells) < most else None
 
 
 def _from_counts(rows: Any, counts: Array, template: A, columns: Columns) -> A:
-    """Each row as often as its count says, by doubling and adding. Counts as weights would give another state."""
+    """Add each row as often as its count says, by doubling and adding. Counts as weights would give another state."""
     total = template.empty()
     for bit in reversed(range(int(counts.max(initial=0)).bit_length())):
         total = frames.feed(total + total, [rows.filter((counts >> bit & 1) == 1)], columns)

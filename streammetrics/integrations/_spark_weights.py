@@ -34,7 +34,7 @@ def keeps_only_cells(leaf: Leaf) -> bool:
 
 
 def summed(frame: Any, keys: list[str], weight: str) -> Any:
-    """A row for each distinct key and band. The band is null for a weight that is missing, negative or extreme."""
+    """Return a row for each distinct key and band. The band is null for a weight that is missing, negative or extreme."""
     sql = require("pyspark.sql.functions", "spark")
     value = frame[weight].cast("double")
     # A weight of 0 drops its row. The logarithm of a negative one is null, and NaN fails the comparison.
@@ -51,24 +51,24 @@ def summed(frame: Any, keys: list[str], weight: str) -> Any:
 
 
 def _power_of(bands: Array, degree: int) -> Array:
-    """What 1 is worth among each band's integers, as a power of two. `degree` is 2 for the squares."""
+    """Return what 1 is worth among each band's integers, as a power of two. `degree` is 2 for the squares."""
     powers: Array = degree * (bands - _BANDS) * _BAND - _MANTISSA
     return powers
 
 
-def is_exact(cell: Any) -> bool:
-    return cell["band"] is not None and cell["count"] < _MOST_ROWS
+def are_exact(cells: Any) -> bool:
+    return not cells["band"].null_count and bool((cells["count"].to_numpy() < _MOST_ROWS).all())
 
 
-def weighed(counted: A, rows: Any, cells: list[Any], columns: Columns) -> A:
+def weighed(counted: A, rows: Any, cells: Any, columns: Columns) -> A:
     """`counted` has the right rows with weights of 1. `rows` are the keys of `cells`, which `summed` gave."""
-    bands = np.array([cell["band"] for cell in cells], np.int64)
+    bands = cells["band"].to_numpy().astype(np.int64)
 
     def with_sums_of(degree: int) -> Any:
-        """One that has these sums as its sums of weights. Each goes in as two floats, which hold it exactly."""
+        """Return a state with these as its sums of weights. Each goes in as two floats, which hold it exactly."""
         total = counted.empty()
         for name, shift in {f"low{degree}": 0, f"high{degree}": _HALF}.items():
-            sums, powers = np.array([cell[name] for cell in cells], np.int64), _power_of(bands, degree) + shift
+            sums, powers = cells[name].to_numpy(), _power_of(bands, degree) + shift
             for weights in (np.ldexp(sums % 2**32, powers), np.ldexp(sums >> 32, powers + 32)):
                 frames.feed(total, [rows.append_column(str(columns.sample_weight[0]), pa.array(weights))], columns)
         return state_of(total)
