@@ -36,7 +36,7 @@ class Records(NamedTuple):
 def empty_records(scores: Any, request: Request) -> Records:
     torch = sys.modules["torch"]
     rows, real = scores.numel() // scores.shape[-1], torch.promote_types(scores.dtype, torch.float32)
-    order = scores.new_zeros((2 + 3 * request.rank_counts + request.logits, rows), dtype=torch.int32)
+    order = scores.new_empty((2 + 3 * request.rank_counts + request.logits, rows), dtype=torch.int32)
     return Records(
         order, scores.new_empty((3 if request.calibration else 1, rows), dtype=real) if request.loss else None
     )

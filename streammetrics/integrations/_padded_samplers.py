@@ -16,10 +16,11 @@ class PaddedLoader:
     """A data loader whose sampler repeats examples. The sampler deals them out in turn, so repeats come last."""
 
     def __init__(self, loader: Any, sampler: Any) -> None:
-        batches = getattr(loader, "batch_sampler", None)
+        batches: Any = getattr(loader, "batch_sampler", None)
         is_plain = (
-            getattr(type(batches), "__iter__", None) is data.BatchSampler.__iter__
-            and getattr(batches, "sampler", None) is sampler
+            isinstance(batches, data.BatchSampler)
+            and type(batches).__iter__ is data.BatchSampler.__iter__
+            and batches.sampler is sampler
             and type(sampler).__iter__ in (data.DistributedSampler.__iter__, _WRAPPER.__iter__)
             and getattr(loader, "in_order", True)
         )
@@ -28,7 +29,7 @@ class PaddedLoader:
                 f"{_REPEATS}, since this loader has an order of its own. {_USE_EVAL_SAMPLER}. "
                 "Inside a batch sampler, it also needs Trainer(use_distributed_sampler=False)."
             )
-        self._batch_size, self._examples = loader.batch_sampler.batch_size, len(sampler)
+        self._batch_size, self._examples = batches.batch_size, len(sampler)
         self._own_examples = len(range(sampler.rank, len(sampler.dataset), sampler.num_replicas))
 
     def without_repeats(self, arguments: dict[str, Any], batch_idx: int) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """Merging an accumulator over the ranks of a job, given their framework's all-gather."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,18 +17,19 @@ _STATE, _REFUSAL, _FAILURE = b"s", b"r", b"f"  # the first byte of what a rank s
 def merged_over_ranks(acc: A, all_gather: AllGather) -> A:
     """Return a new accumulator with the rows of every rank. All ranks raise if one does."""
     total = acc.empty()
-    for rank, state in enumerate(_states_of_all(acc, all_gather)):
+    for rank, share in enumerate(_shares_of_all(acc, all_gather)):
         try:
-            total.merge(from_bytes(state))
+            total.merge(share)
         except MergeError as error:
             raise MergeError(f"Rank {rank}'s accumulator does not fit. {error}") from None
     return total
 
 
-def _states_of_all(acc: Accumulator, all_gather: AllGather) -> list[bytes]:
-    """Nothing is raised until all the talking is done, so that no rank is left waiting."""
+def _shares_of_all(acc: Accumulator, all_gather: AllGather) -> Iterator[Accumulator]:
+    """Yield each rank's accumulator. Nothing is raised until all the talking is done, so that none is left waiting."""
     try:
-        state = acc.to_bytes()
+        own = acc.copy()
+        sent = _STATE + own.to_bytes()
     except Exception as error:
         refused = isinstance(error, InputError)
         text = (str(error) if refused else repr(error)).encode(errors="backslashreplace")
@@ -36,10 +37,11 @@ def _states_of_all(acc: Accumulator, all_gather: AllGather) -> list[bytes]:
         if refused:
             raise _error_in(messages) from None
         raise
-    messages = _exchange(_STATE + state, all_gather)
+    messages = _exchange(sent, all_gather)
     if not all(message.startswith(_STATE) for message in messages):
         raise _error_in(messages)
-    return [message[1:] for message in messages]
+    for message in messages:
+        yield own if message == sent else from_bytes(message[1:])  # parsing is most of the work
 
 
 def _error_in(messages: list[bytes]) -> Exception:

@@ -34,7 +34,7 @@ def keeps_only_cells(leaf: Leaf) -> bool:
 
 
 def summed(frame: Any, keys: list[str], weight: str) -> Any:
-    """Return a row for each distinct key and band. The band is null for a weight that is missing, negative or extreme."""
+    """Return a row for each distinct key and band. The band of a missing, negative or extreme weight is null."""
     sql = require("pyspark.sql.functions", "spark")
     value = frame[weight].cast("double")
     # A weight of 0 drops its row. The logarithm of a negative one is null, and NaN fails the comparison.

@@ -16,6 +16,7 @@ from ..inputs.settings import check_int
 from ..sources.columns import A, Columns
 from ..sources.evaluation import evaluate
 from ..sources.feeding import check_fit
+from ..sources.spellings import refuse_two_spellings
 from ..state.format import Reader, Writer, write_file
 
 _FILE = "total.sink"
@@ -43,7 +44,8 @@ class StreamSink(Generic[A]):
     ) -> None:
         self._resume_at = None if resume_at is None else check_int("resume_at", resume_at, 0, 2**63 - 1)
         checked_template(template)
-        check_fit(template, Columns.of(**{"y_true": None, **columns}))
+        named: dict[str, Any] = {"y_true": None, **columns}
+        check_fit(template, Columns.of(**named))
         if re.match(r"[A-Za-z][A-Za-z0-9+.-]+:/", os.fspath(folder)):
             raise InputError(f"is {os.fspath(folder)!r}, but must be a path on the driver, such as a mount.", "folder")
         self._template, self._columns = template.empty(), columns
@@ -66,9 +68,12 @@ class StreamSink(Generic[A]):
         digest = hashlib.sha256(state.to_bytes()).hexdigest()[:32]
         if batch_id <= progress.last:
             return self._check_repeat(progress, batch_id, digest, is_same_query=None not in (query, progress.query))
+        total.merge(state)
+        if not self._columns.get("exact_labels"):
+            refuse_two_spellings(total)
         digests = progress.digests | {str(batch_id): digest}
         newest = {key: digests[key] for key in sorted(digests, key=int)[-_REMEMBERED:]}
-        self._write(_Progress(query or progress.query, batch_id, newest), total.merge(state))
+        self._write(_Progress(query or progress.query, batch_id, newest), total)
 
     def result(self) -> A:
         """A new accumulator with every batch so far. Any process that sees the folder can read it, with no Spark."""

@@ -1,26 +1,22 @@
 """PyTorch's distributed training: merging over ranks, checkpoints, and a sampler that repeats no row."""
 
 from collections.abc import Iterator, Mapping, Sized
-from typing import Any, TypeVar
-
-import numpy as np
+from functools import partial
+from typing import Any
 
 from ..compose.templates import checked_template
 from ..core import state_dicts
-from ..core.accumulator import Accumulator, from_bytes
-from ..errors import InputError, MergeError, require
+from ..core.accumulator import Accumulator
+from ..errors import InputError, require
 from ..inputs.settings import check_int
 from ..internal import state_of
+from ._ranks import A, merged_over_ranks
 
 __all__ = ["Checkpoint", "EvalSampler", "sync"]
 
 torch = require("torch", "torch")
 dist = torch.distributed
 DistributedSampler: Any = torch.utils.data.DistributedSampler
-
-A = TypeVar("A", bound=Accumulator)
-
-_STATE, _REFUSAL, _FAILURE = b"s", b"r", b"f"  # the first byte of what a rank sends
 
 
 def sync(acc: A, group: Any = None) -> A:
@@ -34,12 +30,7 @@ def sync(acc: A, group: Any = None) -> A:
         return acc.copy()
     if dist.get_rank(group) < 0:
         raise InputError(f"does not include rank {dist.get_rank()}. Call sync() on its members only.", "group")
-    total = acc.empty()
-    for rank, share in enumerate(_shares_of_all(acc, group)):
-        try:
-            total.merge(share)
-        except MergeError as error:
-            raise MergeError(f"Rank {rank}'s accumulator does not fit. {error}") from None
+    total = merged_over_ranks(acc, partial(_all_gather, group=group))
     state_dicts.note_synced(total, state_of(total))
     return total
 
@@ -65,40 +56,8 @@ class Checkpoint:
             self._acc.reset()
 
 
-def _shares_of_all(acc: Accumulator, group: Any) -> Iterator[Accumulator]:
-    """Yield each rank's accumulator. Nothing is raised until all the talking is done, so that none is left waiting."""
-    try:
-        own = acc.copy()
-        state = own.to_bytes()
-    except Exception as error:
-        refused = isinstance(error, InputError)
-        text = (str(error) if refused else repr(error)).encode(errors="backslashreplace")
-        messages = _exchange((_REFUSAL if refused else _FAILURE) + text, group)
-        if refused:
-            raise _error_in(messages) from None
-        raise
-    messages = _exchange(_STATE + state, group)
-    if not all(message.startswith(_STATE) for message in messages):
-        raise _error_in(messages)
-    for rank, message in enumerate(messages):
-        yield own if rank == dist.get_rank(group) else from_bytes(message[1:])
-
-
-def _error_in(messages: list[bytes]) -> Exception:
-    faults = {rank: message for rank, message in enumerate(messages) if not message.startswith(_STATE)}
-    kind = InputError if all(message.startswith(_REFUSAL) for message in faults.values()) else RuntimeError
-    return kind("\n".join(f"On rank {rank}: {message[1:].decode()}" for rank, message in faults.items()))
-
-
 def _in_process_group() -> bool:
     return bool(dist.is_available() and dist.is_initialized())
-
-
-def _exchange(data: bytes, group: Any) -> list[bytes]:
-    """Return every rank's `data`. A collective takes tensors of one size, so the sizes go first."""
-    sizes = _all_gather(np.array([len(data)], np.int64), group)[:, 0]
-    padded = np.frombuffer(bytearray(data).ljust(sizes.max(), b"\0"), np.uint8)
-    return [row[:size].tobytes() for row, size in zip(_all_gather(padded, group), sizes, strict=True)]
 
 
 def _all_gather(array: Any, group: Any) -> Any:

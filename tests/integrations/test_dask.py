@@ -100,8 +100,10 @@ def test_units():
     assert total == template.update(rows.x, unit=rows.u)
 
 
-def test_the_workers_warnings_reach_the_caller_once():
-    rows = dd.from_pandas(pd.DataFrame({"y": ["legit"] * 20, "p": ["legit", "LEGIT"] * 10}), npartitions=10)
-    with pytest.warns(sm.InputWarning, match="'LEGIT' and 'legit'") as caught:
+def test_two_spellings_of_a_label_are_refused_though_no_worker_sees_both():
+    labels = ["legit"] * 10 + ["LEGIT"] * 10
+    rows = dd.from_pandas(pd.DataFrame({"y": labels, "p": labels}), npartitions=2)
+    with pytest.raises(sm.InputError, match="exact_labels=True"):
         sm.evaluate(rows, sm.ConfusionMatrix(), y_true="y", y_pred="p")
-    assert sum(warning.category is sm.InputWarning for warning in caught) == 1
+    exact = sm.evaluate(rows, sm.ConfusionMatrix(), y_true="y", y_pred="p", exact_labels=True)
+    assert exact == sm.ConfusionMatrix().update(labels, labels)

@@ -109,6 +109,16 @@ def test_with_no_query_id_the_first_batch_of_a_new_checkpoint_is_refused(tmp_pat
     assert old.result() + new.result() == one_pass("labels")
 
 
+def test_another_spelling_of_an_earlier_batchs_label_is_refused(tmp_path):
+    first, second = (pa.table({"label": [word], "guess": [word]}) for word in ("legit", "LEGIT"))
+    sink = StreamSink(TEMPLATE, tmp_path, **COLUMNS)
+    sink(first, 0)
+    with pytest.raises(sm.InputError, match="exact_labels=True"):
+        sink(second, 1)
+    StreamSink(TEMPLATE, tmp_path, exact_labels=True, **COLUMNS)(second, 1)
+    assert sink.result().count == 2
+
+
 def test_what_cannot_work_is_refused_before_the_query_starts(tmp_path):
     StreamSink(TEMPLATE, tmp_path, **COLUMNS)(ROWS, 0)
     with pytest.raises(sm.MergeError, match="holds other metrics"):
