@@ -17,7 +17,8 @@ _NUMBER = r"-?(?:inf|[0-9]+(?:\.[0-9]+)?(?:e[-+]?[0-9]+)?)"
 _RANGE = re.compile(rf"[\[(]({_NUMBER}), ({_NUMBER})[)\]]|< ({_NUMBER})|>= ({_NUMBER})")  # pandas.cut's too
 
 
-def _ends(key: Any) -> tuple[float, float] | None:
+def ends_of(key: Any) -> tuple[float, float] | None:
+    """Return the ends of the range that a key names, or None if it names none."""
     if not (isinstance(key, str) and (found := _RANGE.fullmatch(key))):
         return None
     return float(found[1] or found[4] or -math.inf), float(found[2] or found[3] or math.inf)
@@ -29,11 +30,11 @@ class Bin(str):
     __slots__ = ()
 
     def __lt__(self, other: str) -> bool:
-        mine, theirs = _ends(self), _ends(other)
+        mine, theirs = ends_of(self), ends_of(other)
         return mine < theirs if mine and theirs else super().__lt__(other)
 
     def __gt__(self, other: str) -> bool:
-        mine, theirs = _ends(self), _ends(other)
+        mine, theirs = ends_of(self), ends_of(other)
         return mine > theirs if mine and theirs else super().__gt__(other)
 
     def __le__(self, other: str) -> bool:
@@ -80,5 +81,5 @@ def _ranks_of_ranges(values: Array) -> Array | None:
     """Other keys among ranges, such as "unknown" and None, follow them."""
     if values.dtype != object or not any(type(key) is str and key.startswith(("[", "(", "<", ">")) for key in values):
         return None
-    ends = np.array([_ends(key) or (math.nan, math.nan) for key in values])
+    ends = np.array([ends_of(key) or (math.nan, math.nan) for key in values])
     return np.asarray(np.lexsort(ends.T[::-1]).argsort())

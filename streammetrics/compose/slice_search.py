@@ -66,6 +66,8 @@ class SliceSearch:
         self._whole = self._result_of(np.ones(len(keys), bool))
         if isinstance(self._whole, Diagnostic):
             raise InputError(f"{metric!r} estimates nothing, so it cannot be tested. Choose another key.")
+        if math.isinf(self._whole.value()):
+            raise InputError(f"{metric!r} is infinite, so slices cannot be tested. worst() names the groups where it is.")
         if "unit" not in spec.arguments and self._whole.is_defined() and self._whole.interval_at(level) is None:
             needs = f" (that needs {self._whole.interval_needs})" if self._whole.interval_needs else ""
             raise InputError(
@@ -92,7 +94,8 @@ class SliceSearch:
             searched.append(count)
             if not count or (best := self._strongest(candidates, left, count)) is None:
                 break
-            where, p_value = best
+            # A slice is only looked for once those before it have passed, so it is no surer than they are.
+            where, p_value = best[0], max(best[1], slices[-1].p_value if slices else 0.0)
             inside = matching(self._keys, where)
             left = left & ~inside
             value, interval = shown(self._result_of(inside), self._level)

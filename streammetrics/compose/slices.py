@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from ..core.showing import interval_name
 from ..errors import require
 from ..present import Block, Dots, Grid, Note, Series, draw, fragment, label, text
+from .bins import ends_of
 
 
 class Slice(NamedTuple):
@@ -26,11 +27,13 @@ class Slice(NamedTuple):
 
     @property
     def name(self) -> str:
-        """`where` as text, such as `os = android, country = FR`."""
-        return ", ".join(
-            f"{label(dimension) if isinstance(dimension, str) else f'by[{dimension}]'} = {label(key)}"
-            for dimension, key in self.where.items()
-        )
+        """`where` as text, such as `os = android, age in [18, 30)`."""
+        return ", ".join(_condition(dimension, key) for dimension, key in self.where.items())
+
+
+def _condition(dimension: Any, key: Any) -> str:
+    sign = "= " if ends_of(key) is None else "" if key[0] in "<>" else "in "
+    return f"{label(dimension) if isinstance(dimension, str) else f'by[{dimension}]'} {sign}{label(key)}"
 
 
 class FoundSlices(list[Slice]):

@@ -90,11 +90,12 @@ class WorstRows(Metric):
                 'y_true and y_pred are sequences, so WorstRows needs loss="log_loss" for scores, "zero_one" for '
                 'labels, or "absolute_error" for amounts.'
             ) from None
-        if pred.values.size != truth.values.size and pred.values.ndim > truth.values.ndim:
+        if pred.values.size > truth.values.size:
             return "log_loss"
         if pred.holds_strings(reading.ignore) or len(reading.labels()) > 2:
             return "zero_one"
-        return "absolute_error" if reading.classes is None and reading.pos_label is None else "log_loss"
+        has_classes = reading.classes is not None or reading.pos_label is not None
+        return "log_loss" if has_classes or truth.holds_strings(reading.ignore) else "absolute_error"
 
     def _prepare(self, batch: Batch) -> Rows:
         if (loss := self._loss or self._loss_for(batch)) == "absolute_error":

@@ -34,3 +34,14 @@ def test_two_language_models(capsys):
     assert 2 < found.b < found.a < 6
     # Pairing takes out what is hard for both.
     assert found.high - found.low < 0.7 * np.ptp(names["a"].interval("log_loss"))
+
+
+def test_where_a_model_of_digits_fails(capsys):
+    names = example("find_slices", "__main__")
+    losses = -np.log(names["scores"][np.arange(len(names["digits"])), names["digits"]])
+    printed = capsys.readouterr().out
+    assert {"digit": 8} in [one.where for one in names["found"]]
+    for one in names["found"]:
+        inside = np.all([names["by"][name] == key for name, key in one.where.items()], 0)
+        assert one.value == pytest.approx(losses[inside].mean()) and one.value > 1.3 * one.rest
+        assert f"{one.name}\n  image {np.where(inside, losses, 0).argmax()} shows" in printed
