@@ -66,6 +66,7 @@ CASES = {
     "accuracy with weights, no fault": Case(MATRIX, "accuracy", mistakes(0.1), weighted=True),
     "accuracy with weights, 30% in a pair": Case(MATRIX, "accuracy", mistakes(0.1, 0.3), (PAIR,), weighted=True),
     "recall of 5% positives, no fault": Case(MATRIX, "recall", mistakes(0.2, positives=0.05)),
+    "recall of 0.3% positives, no fault": Case(MATRIX, "recall", mistakes(0.1, positives=0.003)),
     "recall, 70% missed in a pair": Case(MATRIX, "recall", mistakes(0.2, 0.7, positives=0.05), (PAIR,)),
     "AUC, no fault": Case(sm.Curves(), "roc_auc", scores()),
     "AUC, lower in a pair": Case(sm.Curves(), "roc_auc", scores(0.7), (PAIR,)),

@@ -67,7 +67,9 @@ class SliceSearch:
         if isinstance(self._whole, Diagnostic):
             raise InputError(f"{metric!r} estimates nothing, so it cannot be tested. Choose another key.")
         if math.isinf(self._whole.value()):
-            raise InputError(f"{metric!r} is infinite, so slices cannot be tested. worst() names the groups where it is.")
+            raise InputError(
+                f"{metric!r} is infinite, so slices cannot be tested. worst() names the groups where it is."
+            )
         if "unit" not in spec.arguments and self._whole.is_defined() and self._whole.interval_at(level) is None:
             needs = f" (that needs {self._whole.interval_needs})" if self._whole.interval_needs else ""
             raise InputError(
@@ -99,6 +101,9 @@ class SliceSearch:
             inside = matching(self._keys, where)
             left = left & ~inside
             value, interval = shown(self._result_of(inside), self._level)
+            is_worse = badness(value, self._better) > badness(self._whole.value(), self._better)
+            if slices and not is_worse and 2 * self._members.counts[left].sum() < self._members.count:
+                break  # only the best rows are left, and to be worse than those is no fault
             named = {names[at] if names else at: key for at, key in where.items()}
             rows, rest = int(self._members.counts[inside].sum()), self._result_of(left).value()
             slices.append(Slice(named, rows, value, rest, *(interval or UNKNOWN), p_value))
@@ -210,8 +215,9 @@ class SliceSearch:
             return 0.0
         estimate, (least, most) = estimate_of(own), self._limits
         if math.isfinite(most - least) and least < usual < most:
-            share, size = self._share(estimate, needed)
-            return math.sqrt(max(2 * size * unpaired.divergence(share, (usual - least) / (most - least)), 0.0))
+            (share, size), expected = self._share(estimate, needed), (usual - least) / (most - least)
+            distance = unpaired.divergence(unpaired.toward(share, size, expected), expected) if size else 0.0
+            return math.sqrt(max(2 * size * distance, 0.0))
         margin = abs(estimate.value - estimate.interval(unpaired.level_of(needed))[usual > estimate.value])
         return needed * abs(estimate.value - usual) / margin if margin > 0 else math.inf if margin == 0 else 0.0
 

@@ -61,7 +61,13 @@ def share_errors_apart(first: float, first_size: float, second: float, second_si
     pooled = (first * first_size + second * second_size) / (first_size + second_size)
     if not 0 < pooled < 1:
         return 0.0
+    first, second = toward(first, first_size, pooled), toward(second, second_size, pooled)
     return math.sqrt(max(2 * (first_size * divergence(first, pooled) + second_size * divergence(second, pooled)), 0))
+
+
+def toward(share: float, size: float, expected: float) -> float:
+    """Return a share that is half a row nearer to the expected one. Without that, 3 errors of 3 count for too much."""
+    return max(share - 0.5 / size, expected) if share > expected else min(share + 0.5 / size, expected)
 
 
 def divergence(share: float, other: float) -> float:

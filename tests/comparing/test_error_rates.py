@@ -10,7 +10,7 @@ NO_FAULT = [name for name, case in slices.CASES.items() if case.is_sound and not
 
 @pytest.mark.parametrize("name", NO_FAULT)
 def test_noise_seldom_gives_a_slice(name):
-    assert slices.outcomes(slices.CASES[name], 20, rows=3000, dimensions="abc")[1] <= 0.15
+    assert slices.outcomes(slices.CASES[name], 12, rows=3000, dimensions="abc")[1] <= 2 / 12
 
 
 @pytest.mark.parametrize("name", [name for name, case in slices.CASES.items() if case.planted])

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy import stats
+from threadpoolctl import threadpool_limits
 
 import streammetrics as sm
 from tests.integrations.rows import example
@@ -37,7 +38,8 @@ def test_two_language_models(capsys):
 
 
 def test_where_a_model_of_digits_fails(capsys):
-    names = example("find_slices", "__main__")
+    with threadpool_limits(1):  # on a busy machine, BLAS threads make these small fits many times slower
+        names = example("find_slices", "__main__")
     losses = -np.log(names["scores"][np.arange(len(names["digits"])), names["digits"]])
     printed = capsys.readouterr().out
     assert {"digit": 8} in [one.where for one in names["found"]]

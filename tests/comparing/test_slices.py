@@ -36,7 +36,7 @@ def test_a_record_agrees_with_the_raw_rows():
     assert (one.low, one.high) == groups.total(where=one.where).interval("accuracy")
     table = [np.bincount(right[inside]), np.bincount(right[~inside])]
     assert found.candidates == 3 + 4 + 4 + 12 + 12 + 16
-    likelihood_ratio = stats.chi2_contingency(table, correction=False, lambda_="log-likelihood")
+    likelihood_ratio = stats.chi2_contingency(table, correction=True, lambda_="log-likelihood")
     assert one.p_value == pytest.approx(likelihood_ratio.pvalue / 2 * 51, rel=1e-3)
     assert "country = DE, plan = 2" in found.report() and found.to_frame()["rows"].tolist() == [one.rows]
     assert groups.find_slices("accuracy", min_rows=one.rows + 1)[0].where != one.where
@@ -57,6 +57,23 @@ def test_two_faults_and_dimensions_without_names():
     groups, _ = graded(sm.ConfusionMatrix(), rng, tuple(by.values()), truth, rates)
     assert [one.where for one in groups.find_slices("accuracy")] == [{1: "JP"}, {0: "web", 2: 0}]
     assert len(groups.find_slices("accuracy", 1)) == 1
+
+
+def test_a_few_rows_count_for_no_more_than_their_exact_chance():
+    group, missed = np.arange(6000) // 60, np.arange(6000) % 10 == 0
+    positive = (group > 0) | (np.arange(6000) < 3)
+    called = positive & ~missed & (group > 0)  # the first group's 3 positives are missed, at a chance of 1 in 1,000
+    assert sm.GroupBy(sm.ConfusionMatrix(pos_label=1)).update(positive, called, by=group).find_slices("recall") == []
+
+
+def test_the_search_stops_before_the_best_rows_and_not_before_a_second_fault():
+    def found(rates):
+        group = np.arange(1000 * len(rates)) // 1000
+        wrong = np.arange(len(group)) % 1000 < 1000 * np.array(rates)[group]
+        return [one.where[0] for one in sm.GroupBy(sm.Mean(better="lower")).update(wrong, by=group).find_slices("mean")]
+
+    assert found([0.5, 0.3, 0.05, 0.01]) == [0, 1]
+    assert found([0.9, 0.15, *[0.08] * 6]) == [0, 1]
 
 
 def test_the_country_where_no_fraud_is_caught():
