@@ -1,10 +1,17 @@
 """Logging to a Monitor, against bare inserts of the same ids with the same durability, and against its buffered log.
 
+Then a month of history: the first reads of a fresh process, and logging, against version 0.2.2 and an empty monitor.
+Those rows need the repository's history, and Linux for the peak memory.
+
 The PostgreSQL rows need psycopg and the server's programs. A throwaway server is started with its default settings.
 """
 
+import os
+import re
 import sqlite3
 import statistics
+import subprocess
+import sys
 import tempfile
 import time
 from contextlib import closing, contextmanager
@@ -13,17 +20,18 @@ from pathlib import Path
 
 import numpy as np
 
-import streammetrics as sm
 from streammetrics.monitor import Monitor
 from tests.monitor.server import Server, programs
+from tests.monitor.streams import fetch
 
 from .harness import Row, duration
+from .monitor_history import METRICS, TEMPLATE
+from .released import COMMIT, ROOT
 
 BATCH, BATCHES, SINGLES = 1000, 50, 500
 PENDING = (100_000, 1_000_000)
 COUNTRIES = np.array(["DE", "FR", "GB", "JP", "US"])
-METRICS = sm.Collection(sm.ConfusionMatrix(threshold=0.5), sm.LogLoss(), sm.Curves())
-TEMPLATE = sm.Window(sm.GroupBy(METRICS), "1h", step="5m", keep="30d")
+DAYS, OLD = 30, "version 0.2.2"
 
 
 def timed(work, *arguments, **keywords):
@@ -127,7 +135,60 @@ def sizes(store, opener):
         yield from measure(store, opener(), "random", random, pending)
 
 
+def in_process(tree, step, *arguments):
+    """Return the seconds of a step of bench.monitor_history, in a fresh process that imports this tree."""
+    command = [sys.executable, "-P", Path(__file__).with_name("monitor_history.py"), step, *map(str, arguments)]
+    return float(subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(tree)}))
+
+
+def against_the_release(folder):
+    archive = subprocess.check_output(["git", "archive", COMMIT, "streammetrics"], cwd=ROOT)
+    subprocess.run(["tar", "-xC", folder], input=archive, check=True)
+
+    def both(step, name, *arguments):
+        return [
+            in_process(tree, step, folder / f"{name}-{at}.db", *arguments) for at, tree in enumerate((ROOT, folder))
+        ]
+
+    both("steady_logging", "warm", 5, 20)  # so that both trees have compiled their kernels
+    for groups in (5, 200):
+        ours, theirs = np.median([both("steady_logging", f"{groups}-{turn}", groups, 100) for turn in range(5)], 0)
+        yield Row(f"monitor: log and join 1,000 rows in {groups} groups", ours, OLD, theirs, 1)
+    ours, theirs = both("fill", "month", 20, DAYS)
+    yield Row(f"monitor: log {DAYS} days of 5-minute panes, 20 groups", ours, OLD, theirs, 1)
+    ours, theirs = both("first_snapshot", "month", 20, DAYS)
+    yield Row("monitor: their first snapshot in a fresh process", ours, OLD, theirs, 15)
+
+
+def first_answer(path, address):
+    """Return the seconds from starting `serve` to the end of its first answer, and its peak memory in MB."""
+    alert = ["--alert", "accuracy<0.7", "--false-alarm-every", "30d"]
+    command, start = [sys.executable, "-m", "streammetrics", "serve", path, "--port", "0", *alert], time.perf_counter()
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            fetch(server.stdout.readline().split()[-1] + address)
+            seconds, status = time.perf_counter() - start, Path(f"/proc/{server.pid}/status").read_text()
+        finally:
+            server.terminate()
+    return seconds, int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1000
+
+
+def first_answers(folder):
+    full, empty = folder / "full.db", folder / "empty.db"
+    in_process(ROOT, "fill", full, 200, DAYS)
+    in_process(ROOT, "fill", empty, 200, 0)
+    for name, address in (("page", ""), ("scrape", "metrics")):
+        turns = [[first_answer(path, address) for path in (full, empty)] for _ in range(3)]
+        (ours, memory), (theirs, _) = np.median(turns, 0)
+        work = f"monitor: start serve and get the first {name}, {DAYS} days of 200 groups"
+        note = f"peak memory {memory:,.0f} MB{' MISSED' if memory >= 1000 else ''}"
+        yield Row(work, ours, "an empty monitor", theirs, 1 / 5, note=note)
+
+
 def run():
+    with tempfile.TemporaryDirectory() as folder:
+        yield from against_the_release(Path(folder))
+        yield from first_answers(Path(folder))
     with sqlite() as (place, _), Monitor(place, TEMPLATE) as monitor:  # compile every kernel first
         for start in range(0, 30_000, 5000):
             ids = range(start, start + 5000)

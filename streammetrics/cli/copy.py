@@ -37,7 +37,8 @@ def run(args: argparse.Namespace) -> int:
             raise InputError(f"{options.name_of(args.template)} holds no Window. Save one with the copy's metrics.")
         settings = {key: value for key, value in spec_of(template).description["settings"].items() if key != "template"}
         settings |= {key: value for key in ("size", "step", "keep", "tz") if (value := getattr(args, key)) is not None}
-        template = Window(template_of(template), **settings | ({"keep": None} if args.keep == "all" else {}))
+        settings["keep"] = None if args.keep == "all" else settings["keep"]
+        template = Window(template_of(template), **settings)
         with old.copy_to(args.new, template, wait=args.wait, name=new_name) as new:
             stats = new.stats()
     waiting = stats["pending_predictions"] + stats["pending_labels"]

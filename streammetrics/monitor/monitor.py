@@ -213,7 +213,12 @@ class Monitor:
             def fill(transaction: Transaction) -> None:
                 rules = Settings(*transaction.facts("settings"))
                 start_again = transaction.savepoint()  # a read may be run more than once
-                opened.reader.read(lambda old: (start_again(), Copier(old, Ledger(transaction, rules)).copy()))
+
+                def copy_from(old: Ledger) -> None:
+                    start_again()
+                    Copier(old, Ledger(transaction, rules)).copy()
+
+                opened.reader.read(copy_from)
 
             with closing(_store_at(path, name, False)) as store:
                 store.create(partial(_first_facts, settings), fill, defaults=opened.rules.default is not None)

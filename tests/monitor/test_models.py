@@ -82,7 +82,7 @@ def test_a_model_must_be_named_where_there_are_several(path):
     assert monitor.snapshot().count == 1
     monitor.log_predictions(1, 0, model="v2")
     for read in (monitor.snapshot, monitor.scores, monitor.coverage):
-        with pytest.raises(sm.InputError, match="model= with one of .*'v1', 'v2'"):
+        with pytest.raises(sm.InputError, match=r"model= with one of .*'v1', 'v2'"):
             read()
         with pytest.raises(sm.InputError, match="'v3', which has logged no"):
             read(model="v3")

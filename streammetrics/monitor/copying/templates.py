@@ -132,7 +132,7 @@ class Conversion:
             return new
         codes, values = distinct(self.panes(state.keys.column()))
         new = self._new.rekeyed(new, Keys((values,), (codes,)), new.schema)
-        return pruned(self._new, new) if {*self.leaves} != {*range(len(self._old.leaves))} else new  # type: ignore[no-any-return]
+        return pruned(self._new, new) if {*self.leaves} != {*range(len(self._old.leaves))} else new
 
     def _keyed(self, old: KeyedSpec, new: KeyedSpec, state: KeyedState) -> KeyedState:
         members = self._members(old.template, new.template, state.members) if len(state.keys) else new.empty.members
@@ -162,7 +162,7 @@ class Conversion:
 
 def _layers(spec: Spec) -> tuple[list[KeyedSpec], list[Spec]]:
     """Return the containers around all metrics, outermost first, and the members of the Collections inside."""
-    around = []
+    around: list[KeyedSpec] = []
     while isinstance(spec, KeyedSpec):
         around, spec = [*around, spec], spec.template
     return around, _parts(spec)

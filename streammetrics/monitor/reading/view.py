@@ -144,18 +144,6 @@ class View:
 
         return [one for own in self._source.answers(Shelf(self.model, kind), versions, name_of, answer) for one in own]
 
-    def each_pane(
-        self, first_pane: float, last_pane: float, name: Hashable, work: Callable[[Any], Any], *, scores: bool = False
-    ) -> dict[int, Any]:
-        """Return `work(state)` for each of these panes that has rows. The state is that of the Window's template."""
-        template = spec_of(self.scores_template if scores else self.template).template
-
-        def of_block(state: KeyedState) -> dict[int, Any]:
-            return {pane: work(template.cell(state.members, at)) for at, pane in enumerate(state.keys)}
-
-        blocks = self.each_block(first_pane, last_pane, ("each pane", name), of_block, scores=scores)
-        return {pane: answer for answers in blocks for pane, answer in answers.items()}
-
     def versions(self, first_pane: float, last_pane: float, *, scores: bool = False) -> dict[int, Hashable]:
         """Return for each of these panes that has rows something that changes whenever they do."""
         _, _, rows, versions = self._surveys["scores" if scores else "rows"]

@@ -61,7 +61,5 @@ def predictions_of(entry: Entry) -> list[Prediction]:
 
 def with_predictions(entry: Entry, predictions: Sequence[Prediction]) -> Entry:
     """All models share the id's one entry, so whoever holds it sees the label and every prediction."""
-    columns = (
-        predictions[0][:3] if len(predictions) == 1 else (f"{SEVERAL}{len(predictions)}", json.dumps(predictions), 1)
-    )
-    return Entry(*entry[:2], *columns, *entry[5:])
+    several = f"{SEVERAL}{len(predictions)}", json.dumps(predictions), 1
+    return Entry._make([*entry[:2], *(predictions[0][:3] if len(predictions) == 1 else several), *entry[5:]])

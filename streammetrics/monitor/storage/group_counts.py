@@ -25,7 +25,7 @@ class GroupCounts(NamedTuple):
 
     def between(self, first: float, last: float) -> "GroupCounts":
         inside = (first <= self.key) & (self.key <= last)
-        return GroupCounts(self.groups, *(column[inside] for column in self[1:]))  # type: ignore[index]
+        return GroupCounts(self.groups, *(column[inside] for column in self[1:]))
 
 
 def counts_of(entries: Mapping[tuple[int, str], Sequence[int]]) -> GroupCounts:

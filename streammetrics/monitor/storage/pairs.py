@@ -42,7 +42,7 @@ class Pairs(NamedTuple):
     def taken(self, places: Sequence[int]) -> "Pairs":
         if len(places) == self.size:
             return self
-        return Pairs(*self[:3], *picked(places, [column for column in self[3:] if column]))  # type: ignore[arg-type]
+        return Pairs(*self[:3], *picked(places, [column for column in self[3:] if column]))
 
     def by_block(self, width: int) -> dict[int, "Pairs"]:
         """Return the rows of each run of so many panes, under its first pane."""
@@ -181,4 +181,4 @@ def _joined(many: list[Pairs]) -> Pairs:
         return many[0]
     columns = [reduce(iadd, column, list[Any]()) for column in zip(*(pairs[3:8] for pairs in many), strict=True)]
     logged = reduce(iadd, (pairs.logged for pairs in many), list[Any]()) if all(one.logged for one in many) else ()
-    return Pairs(*many[0][:3], *columns, logged)  # type: ignore[call-arg, arg-type]
+    return Pairs(*many[0][:3], *columns, logged)  # type: ignore[call-arg]
