@@ -65,10 +65,11 @@ def deliver(
     judged = _judged(accumulator, args)
     metrics = _gated(judged, args.require)
     scope = " in the newest window" if args.last_window else ""
-    failed = [f"{gate}, since it is {gate.value(metrics)!r}{scope}" for gate in args.require if not gate.holds(metrics)]
+    failed = {gate: gate.value(metrics) for gate in args.require if not gate.holds(metrics)}
     shown = evidence, args.metric, getattr(args, "by", None) or ()
     if args.html:
-        args.html.write_text(report.html(accumulator, title, facts, *shown, left_out, failed), encoding="utf-8")
+        banners = [f"{gate}, since it is {value:.6g}{scope}" for gate, value in failed.items()]
+        args.html.write_text(report.html(accumulator, title, facts, *shown, left_out, banners), encoding="utf-8")
     if args.json:
         _print(json.dumps({key: x if math.isfinite(x) else None for key, x in judged.compute().items()}, indent=2))
         if evidence and not args.html:  # Or what --find and --id have found would be shown nowhere.
@@ -79,8 +80,8 @@ def deliver(
         print(f"Rows omitted for a missing value: {accumulator.omitted:,}.", file=sys.stderr)
     if not accumulator.count:
         print("There are no rows, so no metric is defined.", file=sys.stderr)
-    for gate in failed:
-        print(f"Failed: {gate}.", file=sys.stderr)
+    for gate, value in failed.items():
+        print(f"Failed: {gate}, since it is {value!r}{scope}.", file=sys.stderr)
     return 1 if failed else 0
 
 

@@ -26,7 +26,8 @@ def rows():
 
 
 def first_worst(report):
-    return re.search(r"The worst rows of all.*\n.*\n[- ]+\n(\S+)", report)[1]
+    """Return the name of the row whose prediction is surest and wrong."""
+    return re.search(r"\n(\S+) +(0 +0\.9990|1 +0\.0010+)\n", report)[1]
 
 
 @pytest.mark.parametrize("form", ["to_csv", "to_parquet"])

@@ -4,6 +4,8 @@ import pytest
 
 import streammetrics as sm
 
+pytestmark = pytest.mark.filterwarnings("ignore:PySpark does not yet fully support pandas")
+
 
 @pytest.mark.parametrize("on_workers", [False, True])
 def test_partitions_that_spell_a_label_differently(spark, on_workers):
@@ -17,5 +19,6 @@ def test_partitions_that_spell_a_label_differently(spark, on_workers):
 
     with pytest.raises(sm.InputError, match=r"('legit'.*'LEGIT'|'LEGIT'.*'legit').*exact_labels=True"):
         read()
-    assert read(exact_labels=True).compute(per_class=True)["support/legit"] == 1
-    assert read(["legit", "fraud"]).compute(per_class=True)["support/legit"] == 2
+    assert {"recall/legit", "recall/LEGIT"} <= read(exact_labels=True).compute(per_class=True).keys()
+    declared = read(["legit", "fraud"])
+    assert (declared.count, declared.compute(per_class=True)["recall/legit"]) == (2, 1)

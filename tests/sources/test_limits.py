@@ -65,3 +65,12 @@ def test_text_in_every_encoding_and_within_lists_and_records(tmp_path, options):
     table = pa.table({"y": tags, "out": [{"note": "n", "p": row} for row in tags]})
     pq.write_table(table, tmp_path / "rows", row_group_size=500, **options)
     assert sm.evaluate(tmp_path / "rows", sm.Spans(), y_true="y", y_pred="out.p") == sm.Spans().update(tags, tags)
+
+
+@pytest.mark.parametrize("kind", [pa.large_string(), pa.string_view(), pa.dictionary(pa.int8(), pa.string())], ids=str)
+def test_every_type_of_text(tmp_path, kind):
+    try:
+        pq.write_table(pa.table({"y": pa.array(["a", "b"], kind), "p": ["a", "a"]}), tmp_path / "rows")
+    except pa.ArrowNotImplementedError:
+        pytest.skip("this release of Arrow cannot write it")
+    assert sm.evaluate(tmp_path / "rows", sm.ConfusionMatrix(), y_true="y", y_pred="p").accuracy() == 0.5

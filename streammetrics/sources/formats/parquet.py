@@ -1,5 +1,6 @@
 """Parquet. Only the named columns are read from disk, in batches whose size follows from the file's metadata."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -64,13 +65,15 @@ def _leaves(metadata: Any, wanted: list[str]) -> list[list[Any]]:
 
 
 def _has_dictionary(column: Sequence[Any], schema: Any) -> bool:
-    """Whether Arrow can give a stored column as a dictionary. It cannot for delta encodings and extension types."""
+    """Whether Arrow can give a stored column as a dictionary. It cannot for delta encodings, extensions and views."""
     path = f"{column[0].path_in_schema}."
     return (
         column[0].physical_type == "BYTE_ARRAY"
         and any(leaf.has_dictionary_page for leaf in column)
         and not any(encoding.startswith("DELTA") for leaf in column for encoding in leaf.encodings)
-        and not any("extension<" in str(field.type) for field in schema if path.startswith(f"{field.name}."))
+        and not any(
+            re.search("extension<|_view", str(field.type)) for field in schema if path.startswith(f"{field.name}.")
+        )
     )
 
 
