@@ -226,10 +226,10 @@ def test_groups_go_by_one_dimension_and_follow_the_range(path, phones):
     source, by_os = served(path, "accuracy<0.9"), phones.snapshot().total().rollup("os")
     assert re.search(r"Where: (os = )?android\.", read(source)[1])
     rows = table(drawn(source, range="all", by="1")["accuracy by os"])
-    assert [row[:5] for row in rows] == [
-        [key, 3600, 3600, by_os[key].accuracy(), by_os[key].interval("accuracy")] for key in ("android", "ios")
+    assert [row[:4] for row in rows] == [
+        [key, 3600, by_os[key].accuracy(), by_os[key].interval("accuracy")] for key in ("android", "ios")
     ]
-    assert table(drawn(source, range="2h", by="1")["accuracy by os"])[0][:4] == ["android", 600, 600, 0.5]
+    assert table(drawn(source, range="2h", by="1")["accuracy by os"])[0][:3] == ["android", 600, 0.5]
     rows = table(drawn(source, range="all")["accuracy by country / os"])
     assert [row[0] for row in rows] == ["FR / android", "DE / android", "FR / ios", "DE / ios"]
 
@@ -265,7 +265,7 @@ def test_of_many_groups_the_table_keeps_the_one_that_is_surely_bad(path):
     log(monitor, 0, "large", wrong=0.5, size=1000)
     log(monitor, 0, "good", size=5000)
     rows = table(drawn(served(path, "accuracy<0.9"))["accuracy by group"])
-    assert len(rows) == 100 and rows[-1][0] == "large" and [row[3] for row in rows] == [0] * 99 + [0.5]
+    assert len(rows) == 100 and rows[-1][0] == "large" and [row[2] for row in rows] == [0] * 99 + [0.5]
 
 
 def test_long_names_stay_distinct_and_the_matrix_is_shown_once(path):
@@ -307,3 +307,33 @@ def test_groups_inside_a_collection_and_the_key_of_one_group(path):
     assert [(line.name, line.values) for line in blocks["by/accuracy"].series] == [("all rows", [0.75]), ("FR", [0.5])]
     assert [row[0] for row in table(blocks["by/accuracy by group"])] == ["FR", "DE"] and "all/log_loss" in blocks
     assert drawn(source, group='"DE"')["by/accuracy"].series[0].values == [1]
+
+
+def test_a_group_with_no_labels_is_listed_last_and_has_a_page(path):
+    monitor = hourly(path)
+    log(monitor, 0)
+    log(monitor, 0, "AT", labelled=False)
+    assert [row[:2] for row in table(drawn(served(path))["accuracy by group"])] == [["DE", 100], ["AT", 0]]
+    assert "Of its 100 predictions, 0 have a label" in read(served(path), group='"AT"')[1]
+
+
+@pytest.mark.parametrize(
+    ("metric", "rule", "pred"),
+    [
+        (sm.Regression(), "mae>0.1", [0.5, 2.5, 2.0]),
+        (sm.ConfusionMatrix(), "recall/2<0.9", [0, 1, 1]),
+        (sm.Jackknife(sm.Curves(), 32), "roc_auc<0.9", np.eye(3)[[0, 2, 1]]),
+    ],
+)
+def test_every_page_of_other_tasks_is_drawn(place, metric, rule, pred):
+    monitor, rows = hourly(place, metric), np.arange(360)
+    for model in ("a", "b"):
+        by, when = (rows % 2, np.where(rows % 4 < 2, "x", None)), time.time() - rows // 120 * 2 * HOUR
+        monitor.log_predictions(rows, np.array(pred)[rows % 3], by=by, time=when, model=model)
+    monitor.log_labels(rows, rows % 3)
+    source, key = served(place, rule), re.split("[<>]", rule)[0]
+    for where in [{}, {"by": "1"}, {"by": "1", "group": "null"}, {"group": '[0, "x"]', "model": "b"}, {"by": "7"}]:
+        assert (
+            read(source, **where)[0].startswith("FIRING") and {key, f"{key} by model"} <= drawn(source, **where).keys()
+        )
+    assert "no rows in this range" in read(source, group='{"a": [1]}')[1]

@@ -11,12 +11,14 @@ from ...compose.collection import Collection
 from ...compose.group_by import GroupBy
 from ...compose.keyed import KeyedState
 from ...core.result import Result
+from ...core.showing import shown
 from ...core.spec import Spec
 from ...internal import members_by_prefix, spec_of, template_of, with_state
 from ...monitor.alerts.parts import WHOLE, result_of
 from ...monitor.reading.view import View
 from ...state.keys import united
 from ...state.segments import Array, cells_of, edges_from
+from ...stats.intervals import Interval
 from .place import Selection
 from .scale import Span
 
@@ -92,3 +94,9 @@ def _coarser(spec: Spec, gap: int, block: KeyedState) -> tuple[Array, Any]:
     starts, targets = np.unique(block.keys.column() // gap * gap, return_inverse=True)
     is_as_coarse = len(starts) == len(targets)
     return starts, block.members if is_as_coarse else spec.add([block.members], [targets], len(starts))
+
+
+def with_intervals(spec: Spec, state: Any, keys: Sequence[str], level: float) -> list[tuple[float, Interval | None]]:
+    """Return the value and the interval of some keys, in a state of one cell. Reading them together shares the work."""
+    results = spec.results(state, keys)
+    return [shown(results[key] if key in results else result_of(spec, state, key), level) for key in keys]

@@ -1,6 +1,5 @@
 """The table of groups over the chosen range, by all dimensions or by one."""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,15 +7,17 @@ import numpy as np
 
 from ...compose.group_by import dimensions_of
 from ...core.result import badness
-from ...core.showing import interval_name, shown
+from ...core.showing import interval_name
 from ...internal import spec_of, state_of, template_of
 from ...monitor.alerts.parts import WHOLE, result_of
 from ...present import Block, Grid, Heading, Link, Menu, Note
+from .cells import with_intervals
 from .place import Selection, name_of
 from .scale import span_text
 from .scope import LEVEL, Metric, Scope
 
 _MOST_GROUPS, _MOST_METRICS = 100, 3
+_RECENT = 64  # the panes in which a group with no labelled rows must have predictions, to be listed
 
 
 def dimension_names(scope: Scope) -> list[str]:
@@ -51,13 +52,10 @@ def _table(scope: Scope, metrics: Sequence[Metric], by: Selection, noun: str) ->
     groups = scope.parts[main.part].over([span]).accumulator()
     groups = groups if by.dimension is None else groups.rollup(by.dimension)
     spec, state = spec_of(template_of(groups)), state_of(groups)
-    keys, traffic, predictions = state.keys.tolist(), scope.feed.view.traffic(*span), Counter[Any]()
-    totals = np.bincount(traffic.group, traffic.predictions, len(traffic.groups)).astype(int).tolist()
-    for group, count in zip(traffic.groups, totals, strict=True):
-        if count and selection.holds(group):
-            predictions[by.key_of(group)] += count
+    keys, traffic = state.keys.tolist(), scope.feed.view.traffic(max(span[0], span[1] - _RECENT), span[1])
+    in_use = [traffic.groups[at] for at in np.unique(traffic.group[traffic.predictions > 0]).tolist()]
     places = np.flatnonzero([selection.holds(key) for key in keys])
-    unlabelled = sorted(predictions.keys() - set(keys), key=lambda key: (-predictions[key], name_of(key)))
+    unlabelled = sorted({by.key_of(group) for group in in_use if selection.holds(group)} - set(keys), key=name_of)
     if not (count := len(places) + len(unlabelled)):
         return Note("No group has rows in this range.")
 
@@ -69,12 +67,9 @@ def _table(scope: Scope, metrics: Sequence[Metric], by: Selection, noun: str) ->
             places = places[((usual - bad) * np.sqrt(rows))[places].argsort(kind="stable")[:_MOST_GROUPS]]
     table: list[list[Any]] = []
     for at in places[(-bad[places]).argsort(kind="stable")].tolist():
-        own = spec.cell(state.members, at)
-        found = [shown(result_of(spec, own, metric.key), LEVEL) for metric in metrics]
-        # A monitor of an older schema knows a group's predictions only from its upgrade on.
-        made = predictions[keys[at]] if predictions[keys[at]] >= rows[at] else None
-        table.append([keys[at], made, int(rows[at]), *(cell for pair in found for cell in pair)])
-    table += [[key, predictions[key], 0, *[None] * (2 * len(metrics))] for key in unlabelled[:_MOST_GROUPS]]
+        found = with_intervals(spec, spec.cell(state.members, at), [metric.key for metric in metrics], LEVEL)
+        table.append([keys[at], int(rows[at]), *(cell for pair in found for cell in pair)])
+    table += [[key, 0, *[None] * (2 * len(metrics))] for key in unlabelled[:_MOST_GROUPS]]
     for row in table:
         row[0] = (
             scope.place.link(row[0]) if by.dimension is None else Link(name_of(row[0]), scope.place.at(row[0]).href)
@@ -84,10 +79,9 @@ def _table(scope: Scope, metrics: Sequence[Metric], by: Selection, noun: str) ->
     which = order if len(table) == count else f"the {len(table)} of {count:,} that stand out most, {order}"
     header = [
         noun,
-        "predictions",
         "rows",
         *(name for metric in metrics for name in (metric.name, interval_name(LEVEL))),
     ]
-    used = [at for at in range(len(header)) if at < 4 or any(row[at] is not None for row in table)]
+    used = [at for at in range(len(header)) if at < 3 or any(row[at] is not None for row in table)]
     title = f"{main.name} by {noun}, {which}, {span_text(scope.spec, *span)}"
     return Grid(title, [header[at] for at in used], [[row[at] for at in used] for row in table])

@@ -22,7 +22,7 @@ from .scope import LEVEL, Metric, Scope
 def model_blocks(scopes: Sequence[Scope], metrics: Sequence[Metric]) -> list[Block]:
     """The first of the `metrics` is drawn, and says which model is better."""
     first, *others = scopes
-    series = [scope.series(_name(scope), metrics[0], scope.place.selection) for scope in scopes]
+    series = [scope.series(_name(scope), metrics[0], scope.place.selection, metrics) for scope in scopes]
     compared = [_compared(first, other, metrics, 1 - (1 - LEVEL) / len(others)) for other in others]
     chart = lines(first, metrics[0], f"{metrics[0].name} by model", series)
     return [Heading("Models"), *(own[0] for own in compared), chart, *(block for own in compared for block in own[1:])]

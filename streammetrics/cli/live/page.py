@@ -90,7 +90,7 @@ class LivePage:
             for metric in ranked:
                 if is_whole or scope.parts[metric.part].has_groups:
                     own = [(rule, found) for rule, found in alerts.values() if by_key[rule._key] == metric]
-                    blocks.append(metric_chart(scope, metric, own))
+                    blocks.append(metric_chart(scope, metric, ranked, own))
             blocks += [block for block in earlier if not isinstance(block, Note)]
         else:
             blocks.append(Note("No row of this range has a label to judge it by yet."))

@@ -58,6 +58,9 @@ class Place(NamedTuple):
             key = json.loads(self.group) if self.group else WHOLE
         except (ValueError, RecursionError):
             key = self.group  # It was typed without its quotes.
+        parts = key if isinstance(key, list) else [key]
+        if any(isinstance(part, list | dict) for part in parts):
+            key = self.group  # No group has such a key.
         return Selection(tuple(key) if isinstance(key, list) else key, int(self.by) if self.by else None)
 
     def at(self, key: Any) -> Self:

@@ -2,19 +2,22 @@
 
 import math
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
+
 from ...compose.window_spec import WindowSpec
-from ...core.showing import shown
 from ...internal import main_keys, results_of, template_of
 from ...monitor.alerts.health import Feed
+from ...monitor.alerts.parts import WHOLE, result_of
 from ...present import Series
+from ...state.segments import Array
 from ...stats.intervals import UNKNOWN, Interval
 from ...threads import cached
-from .cells import Cells
+from .cells import Cells, with_intervals
 from .place import Place, Selection
 from .scale import Scale, Span
 
@@ -22,6 +25,7 @@ Answer = TypeVar("Answer")
 
 LEVEL = 0.95
 _MOST_ANSWERS = 20_000
+_PANES_AT_A_TIME = 512  # so that the counts of all groups in a long range are never in memory at once
 
 
 class Metric(NamedTuple):
@@ -38,6 +42,8 @@ class Scope:
     scale: Scale
     place: Place
     answers: dict[Hashable, Any]  # that earlier pages have worked out
+    _points: dict[tuple[int, Selection], Cells] = field(default_factory=dict)
+    _traffic: dict[int, Array] = field(default_factory=dict)
 
     @property
     def spec(self) -> WindowSpec:
@@ -63,10 +69,6 @@ class Scope:
     @cached
     def parts(self) -> list[Cells]:
         return [part for _, part in self.cells.parts()]
-
-    @cached
-    def _points(self) -> dict[tuple[int, Selection], Cells]:
-        return {}
 
     @cached
     def _versions(self) -> tuple[list[int], list[Hashable]]:
@@ -110,15 +112,41 @@ class Scope:
         answer: Answer = entry[1]
         return answer
 
-    def series(self, name: str, metric: Metric, selection: Selection, *, intervals: bool = True) -> Series:
-        spans, level = self.scale.spans(), LEVEL if intervals else None
+    def series(self, name: str, metric: Metric, selection: Selection, together: Sequence[Metric] = ()) -> Series:
+        """Return a metric's line. It has intervals if it is among `together`, which are worked out in one pass."""
+        spans, ends = self.scale.spans(), self.scale.ends(self.spec)
         if (points := self._points.get((metric.part, selection))) is None:
             points = self._points[metric.part, selection] = self.parts[metric.part].of(selection).over(spans)
+        spec, state, rows = points.spec, points.state, points.state.counts
+        if metric not in together:
+            values = result_of(spec, state, metric.key).defined_values(len(spans))
+            return Series(name, np.where(rows > 0, values, math.nan).tolist(), ends)
+        keys = tuple(sorted(one.key for one in together if one.part == metric.part))
 
-        def point(at: int) -> tuple[float, Interval | None]:
-            return shown(points.result(metric.key, at), level) if points.state.counts[at] else (math.nan, None)
+        def point(at: int) -> list[tuple[float, Interval | None]]:
+            return (
+                with_intervals(spec, spec.cell(state, at), keys, LEVEL) if rows[at] else [(math.nan, None)] * len(keys)
+            )
 
-        question = metric, repr(selection), level
-        found = [self.remembered(question, span, partial(point, at)) for at, span in enumerate(spans)]
-        bars = [interval or UNKNOWN for _, interval in found] if intervals else None
-        return Series(name, [value for value, _ in found], self.scale.ends(self.spec), bars)
+        question, place = (metric.part, keys, repr(selection)), keys.index(metric.key)
+        found = [self.remembered(question, span, partial(point, at))[place] for at, span in enumerate(spans)]
+        return Series(name, [value for value, _ in found], ends, [interval or UNKNOWN for _, interval in found])
+
+    def traffic(self, first: int, last: int) -> Array:
+        """Return three rows for the chosen group: some panes, their predictions, and how many have a label.
+
+        It has at least the panes from `first` to `last`.
+        """
+        if self.place.selection.key is WHOLE:
+            return self._whole_traffic
+        parts = range(first // _PANES_AT_A_TIME, min(last, self.scale.last) // _PANES_AT_A_TIME + 1)
+        for part in set(parts) - self._traffic.keys():
+            counts = self.feed.view.traffic(part * _PANES_AT_A_TIME, (part + 1) * _PANES_AT_A_TIME - 1)
+            own = np.array([*map(self.place.selection.holds, counts.groups)], bool)[counts.group]
+            self._traffic[part] = np.array([counts.key[own], counts.predictions[own], counts.labels[own]])
+        return np.hstack([self._traffic[part] for part in parts])
+
+    @cached
+    def _whole_traffic(self) -> Array:
+        each = [(pane, counts.predictions, counts.labelled) for pane, counts in self.feed.view.panes.items()]
+        return np.array(each, np.int64).reshape(-1, 3).T

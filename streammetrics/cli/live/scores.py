@@ -63,7 +63,7 @@ def score_blocks(
     for key in estimated[:1]:
         lines = [series("estimated from scores", key)]
         if key in by_name:
-            lines.insert(0, scope.series("measured with labels", by_name[key], selection, intervals=False))
+            lines.insert(0, scope.series("measured with labels", by_name[key], selection))
         blocks.append(Lines(f"Estimated {key}", time_axis(spec), key, lines, limits=SHARE))
     return blocks
 

@@ -18,14 +18,8 @@ _MOST_SILENCE = 3  # times the range, or the traffic of a monitor that is long d
 
 def counts_in(scope: Scope, spans: list[Span]) -> Array:
     """Return the predictions of the chosen group in each span, and under them how many have a label."""
-    view, selection, (firsts, lasts) = scope.feed.view, scope.place.selection, np.array(spans).T
-    if selection.key is WHOLE:
-        each = [(pane, counts.predictions, counts.labelled) for pane, counts in view.panes.items()]
-        panes, *columns = np.array(each, np.int64).reshape(-1, 3).T
-    else:
-        traffic = view.traffic(int(firsts.min()), int(lasts.max()))
-        own = np.array([*map(selection.holds, traffic.groups)], bool)[traffic.group]
-        panes, columns = traffic.key[own], [traffic.predictions[own], traffic.labels[own]]
+    firsts, lasts = np.array(spans).T
+    panes, *columns = scope.traffic(int(firsts.min()), int(lasts.max()))
     totals = np.array([np.append(0, column.cumsum()) for column in columns])
     return np.asarray(totals[:, panes.searchsorted(lasts, "right")] - totals[:, panes.searchsorted(firsts)])
 
