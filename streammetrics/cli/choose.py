@@ -36,8 +36,8 @@ def choose(args: argparse.Namespace, files: Sequence[File], reader: Reader, colu
     _refuse_meaningless(args, task)
     if task != "multilabel" and len(args.threshold or ()) > 1:
         raise InputError("Only multilabel takes several values of --threshold.")
-    if task == "ranking" and len(args.true) > 1:
-        raise InputError("Ranking takes one column in --true.")
+    if task == "ranking" and max(len(args.true), len(columns.y_pred) if args.query else 1) > 1:
+        raise InputError("Ranking takes one --true, and with --query one score. Run the command for each model.")
     if not args.pred and (outside := [x for x in args.threshold or () if not 0 <= x <= 1]):
         even = ", even with --logits" if args.logits else ""
         raise InputError(f"--threshold is {outside[0]:.15g}, but must be a probability, from 0 to 1{even}.")

@@ -30,7 +30,7 @@ class Numbered:
 
 
 def in_source(where: Where, subject: str) -> str:
-    """For a fault that is of no one row: the subject, after the name of the file if there is one."""
+    """Return the subject of a fault that is in no one row, after the name of the file if there is one."""
     source = re.sub(r"(^| )(line|row|record) \d+(?= with |$)", "", where(0))
     return f"{source}: {subject}" if source else subject
 
@@ -59,7 +59,7 @@ class Chunk:
 
 
 def end_to_end(batches: Sequence[Chunk]) -> Where:
-    """The places of the rows of several batches, taken as one."""
+    """Return the places of the rows of several batches, as if they were one batch."""
     places, starts = [batch.where for batch in batches], [0, *accumulate(map(len, batches))]
 
     def where(row: int) -> str:
@@ -106,7 +106,7 @@ class Field:
 
 
 def first(mask: Any) -> int | None:
-    """Where an Arrow mask is first true."""
+    """Return the first position at which an Arrow mask is true, or None."""
     return int(pc.index(mask, True).as_py()) if pc.any(mask).as_py() else None
 
 

@@ -117,7 +117,7 @@ class ColumnTypes:
         return array
 
     def _with_lists(self, batch: Chunk) -> Chunk:
-        """Lists that were written as text."""
+        """Return the batch with the lists that were written as text parsed."""
         arrays = list(batch.arrays)
         for at, (role, name) in enumerate(self.columns.fields):
             if role in ("y_true", "y_pred") and lists.starts_with_list(arrays[at]) and not self._is_label(at, batch):
@@ -153,7 +153,7 @@ class ColumnTypes:
 
 
 def _keeps_type(batch: Chunk) -> bool:
-    """Beside lists of ids it does, unless those are numbers and the true id is only text for want of a type."""
+    """Whether a true id keeps its type. Beside lists of ids it does, unless it is untyped and they are numbers."""
     kinds = [
         getattr(getattr(array, "type", None), "value_type", pa.null()) for array in batch.arrays if is_nested(array)
     ]

@@ -70,6 +70,8 @@ def check_order(columns: Columns) -> None:
 
 
 def _check_per_query(template: Any, columns: Columns) -> None:
+    if len(columns.y_pred) > 1:
+        raise InputError("With query=, a row has one score, so name one column. Evaluate each model by itself.")
     by_row = [leaf.kind.__name__ for leaf in spec_of(template).leaves if "group_sizes" not in leaf.roles]
     given = [role for role in queries.PER_QUERY if getattr(columns, role)]
     if by_row and given:

@@ -141,7 +141,7 @@ class Labels:
 
 
 def tidied(words: Any) -> Any:
-    """Without outer spaces, and with one coding of accents."""
+    """Return the words without outer spaces, and with one coding of accents."""
     words = pc.utf8_trim_whitespace(words)
     if first(accented := pc.invert(pc.string_is_ascii(words))) is None:
         return words
@@ -151,7 +151,7 @@ def tidied(words: Any) -> Any:
 
 
 def plain_integers(array: Any) -> Any:
-    """The integers if all are spelt in the usual way, or None. Ids hardly repeat, so `Labels` would be slow."""
+    """Return the integers if all are spelt in the usual way, or None. Ids hardly repeat, so `Labels` would be slow."""
     if pa.types.is_integer(array.type):
         return array
     if is_text(array):

@@ -132,6 +132,7 @@ def test_the_second_class_may_come_late(run, monkeypatch):
         (PETS, "--pred w --task regression", "rows line 2, column 'y' is 'cat', which is not a number"),
         (PETS, "--pred w --task regression --threshold 1", "--threshold has no meaning for regression"),
         (PETS, "--pred w --task ranking", "--query"),
+        (RARE, "--pred p0,p1 --query y", "for each model"),
         (PETS, "--pred p_cat,p_dog --task classification", "--proba"),
         (PETS, "--pred guess --save rows", "already an input"),
         (PETS, "--pred guess --html nowhere/page.html", "no folder nowhere"),

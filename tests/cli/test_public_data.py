@@ -7,6 +7,18 @@ from sklearn import metrics
 import streammetrics as sm
 
 
+@pytest.fixture
+def run(run):
+    """Real files get no remark."""
+
+    def run_quietly(command):
+        result = run(command)
+        assert result.err == ""
+        return result
+
+    return run_quietly
+
+
 def assert_close(got, expected):
     assert {key: got[key] for key in expected} == pytest.approx(expected, abs=1e-11)
 

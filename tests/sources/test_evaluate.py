@@ -183,6 +183,7 @@ def test_feed_takes_a_pickled_record_and_mixed_tables(frame):
         (sm.Mean(), {"y_true": "w", "ids": "query"}, "needs a WorstRows"),
         (sm.Collection(sm.Regression(), sm.Mean()), {"y_true": "w", "y_pred": "w"}, "Evaluate the Mean apart"),
         (sm.Ranking(), {"y_true": "grade", "y_pred": "w"}, "query="),
+        (sm.Ranking(), {"y_true": "grade", "y_pred": ["w", "cat"], "query": "query"}, "each model by itself"),
         (sm.Ranking(), {"y_true": "grade", "y_pred": "w", "query": "site"}, "column 'site' .*no query"),
         (
             sm.Ranking(),
