@@ -16,6 +16,7 @@ def add_parser(subparsers: Any) -> None:
     parser.add_argument("states", nargs="+", metavar="STATE", help="files from --save, merge or save(), or monitors")
     parser.add_argument("-o", "--output", type=options.writable, required=True, metavar="OUT", help="where to save")
     parser.add_argument("--name", help="which of the monitors in each PostgreSQL database")
+    parser.add_argument("--model", type=options.text, metavar="NAME", help="which of the models of each monitor")
     parser.set_defaults(run=run)
 
 
@@ -24,10 +25,11 @@ def run(args: argparse.Namespace) -> int:
     path, times = Counter(map(_place, args.states)).most_common(1)[0]
     if times > 1:
         raise InputError(f"{options.name_of(path)} is given twice, so its rows would count twice.")
-    has_url = any(map(options.is_url, args.states))
+    has_url, has_monitor = (any(map(test, args.states)) for test in (options.is_url, options.is_monitor))
 
     def load(source: str) -> Any:
-        return options.load(source, None if has_url and not options.is_url(source) else args.name)
+        name = None if has_url and not options.is_url(source) else args.name
+        return options.load(source, name, None if has_monitor and not options.is_monitor(source) else args.model)
 
     first, *others = args.states
     total = load(first)

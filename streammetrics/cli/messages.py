@@ -11,7 +11,8 @@ from ..errors import InputWarning
 from ..inputs.classes.labels import SOFT_LABELS
 
 _FLAGS = (
-    "classes|threshold|pos_label|nan_policy|ignore|time_format|query|unit|encoding|sheet|by|tz|exact_labels|one_vs_rest"
+    "classes|threshold|pos_label|nan_policy|ignore|time_format|query|unit|encoding|sheet|by|tz|exact_labels"
+    "|one_vs_rest|model"
 )
 _KEYWORD = re.compile(rf"""(?<= )({_FLAGS})=(?:True|("?-?\w+"?|'%.*?'))?""")
 _OTHER_SCORES = (

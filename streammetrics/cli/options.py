@@ -70,21 +70,30 @@ def keep_monitors(inputs: Iterable[str], output: Path | None) -> None:
     keep_inputs([path + ending for path in monitors for ending in ("", "-wal", "-shm")], output)
 
 
-def load(source: str, name: str | None = None) -> Any:
-    """A saved state, or the snapshot of a monitor. `name` picks one of the monitors in a PostgreSQL database."""
+def load(source: str, name: str | None = None, model: str | None = None) -> Any:
+    """Return a saved state, or the snapshot of a monitor.
+
+    `name` picks one of the monitors in a PostgreSQL database, and `model` one of a monitor's models.
+    """
     if is_url(source) and not source.startswith(("postgresql://", "postgres://")):
         raise InputError("The only URLs that can be read start with postgresql://. Otherwise give a file.")
     if name is not None and not is_url(source):
         raise InputError("--name picks a monitor in a PostgreSQL database. For a file, leave it out.")
-    if is_url(source) or _is_database(source):
+    if is_monitor(source):
         from ..monitor import Monitor  # the other commands need not import SQLite
 
         with Monitor(source, name=name, read_only=True) as monitor:
-            return monitor.snapshot()
+            return monitor.snapshot(model=model)
+    if model is not None:
+        raise InputError("--model picks one of the models of a monitor. For a saved state, leave it out.")
     try:
         return sm.from_bytes(sys.stdin.buffer.read()) if source == "-" else sm.load(source)
     except FormatError as error:
         raise FormatError(str(error) if source in str(error) else f"{source}: {error}") from None
+
+
+def is_monitor(source: str) -> bool:
+    return is_url(source) or _is_database(source)
 
 
 def is_url(source: str) -> bool:

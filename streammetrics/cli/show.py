@@ -12,6 +12,7 @@ def add_parser(subparsers: Any) -> None:
     states = "a file from --save, merge or save(), or a monitor's file or postgresql:// URL; - is standard input"
     parser.add_argument("state", metavar="STATE", help=states)
     parser.add_argument("--name", help="which of the monitors in a PostgreSQL database")
+    parser.add_argument("--model", type=options.text, metavar="NAME", help="which of the models of a monitor")
     output.add_arguments(parser)
     parser.set_defaults(run=run)
 
@@ -21,4 +22,5 @@ def run(args: argparse.Namespace) -> int:
     for written in (args.save, args.html):
         options.keep_monitors([args.state], written)
     source = output.file_names([options.name_of(args.state)])
-    return output.deliver(options.load(args.state, args.name), args, args.name or source, {"read from": source})
+    facts = {"read from": source} | ({"model": args.model} if args.model else {})
+    return output.deliver(options.load(args.state, args.name, args.model), args, args.name or source, facts)

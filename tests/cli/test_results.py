@@ -10,6 +10,9 @@ from pathlib import Path
 
 import pytest
 
+import streammetrics as sm
+from streammetrics.monitor import Monitor
+
 ROWS = "y,p,g\na,a,x>1\nb,b,x>1\na,b,z\nb,b,z\n"
 MARKUP = ["<b>x</b>", "[red]", "$x$", r"$\nonsense$"]
 MARKUP_ROWS = "y,p,g\n" + "".join(f"{label},{label},{label}\n" for label in [*MARKUP, "\x1b[2J"])
@@ -70,6 +73,18 @@ def test_bad_states(run, command, message):
     assert (result.status, result.out, result.err.count("\n")) == (2, "", 1)
     assert message in result.err
     assert not Path("out").exists()
+
+
+def test_one_of_a_monitors_models(run):
+    with Monitor("monitor", sm.Window(sm.ConfusionMatrix(), "1h")) as monitor:
+        monitor.log_predictions([1, 2], [1, 1], model="old")
+        monitor.log_predictions([1, 2], [1, 0], model="new")
+        monitor.log_labels([1, 2], [1, 0])
+    assert "Pass --model with one of" in run("show monitor").err
+    assert run("show monitor --model old --json --save state").metrics["accuracy"] == 0.5
+    assert run("merge monitor state --model new -o both").status == 0
+    assert run("show both --json").metrics["accuracy"] == 0.75
+    assert "leave it out" in run("show both --model new").err
 
 
 def test_labels_stay_text_in_the_terminal(run):
