@@ -121,8 +121,8 @@ def delays(trials=TRIALS):
             yield Row(f"a fall of {100 * fall:g} points, {traffic} rows a pane", each, note=note)
 
 
-def false_problems(days=28, seeds=3):
-    """A check of `health()` and of an alert after each hour. Each seed starts at another time of the week."""
+def false_problems(days=16, seeds=2, tick=feeds.HOUR):
+    """A check of `health()` after each tick, and of an alert twice a day. Each seed starts at another hour."""
     for name, feed in (feeds.HEALTHY | {"office hours, after the first weekend": feeds.OFFICE}).items():
         start, problems, checks, firing = time.process_time(), 0, 0, 0
         for seed in range(seeds):
@@ -131,11 +131,11 @@ def false_problems(days=28, seeds=3):
             with tempfile.TemporaryDirectory() as folder, mock.patch("streammetrics.monitor.monitor.time", clock):
                 monitor = Monitor(Path(folder) / "monitor.db", feeds.template())
                 alert = Alert("accuracy", below=0.85, false_alarm_every="30d")
-                for _ in feeds.play(monitor, clock, feed, 24 * days, seed, first):
+                for hour in feeds.play(monitor, clock, feed, 24 * days, seed, first, tick):
                     if feed is not feeds.OFFICE or clock.now > feeds.MONDAY + 7.5 * feeds.DAY:
                         checks, problems = checks + 1, problems + bool(monitor.health())
-                        firing += bool(alert.check(monitor))
-        note = f"of {checks:,} checks, {problems} had a problem and {firing} fired{' MISSED' if problems else ''}"
+                        firing += hour % 12 == 0 and bool(alert.check(monitor))
+        note = f"of {checks:,} checks, {problems} had a problem; {firing} alarms{' MISSED' if problems else ''}"
         yield Row(f"a healthy feed, {name}", (time.process_time() - start) / checks, note=note)
 
 

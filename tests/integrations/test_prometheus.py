@@ -175,17 +175,21 @@ def serving_here(*arguments):
     return Served(parser.parse_args(["serve", *map(str, arguments)]))
 
 
-def test_serve_seldom_fires_on_a_stream_that_sits_on_the_bound(tmp_path):
-    path, rng, size = tmp_path / "monitor.db", np.random.default_rng(0), 200 * 288 * 7
-    Monitor(path, window := sm.Window(sm.ConfusionMatrix(), "1h", step="5m"))
-    flags = [[], ["--false-alarm-every", "off"]]
-    alerts = [serving_here(path, "--alert", "accuracy<0.9", *own)._opened.collector._alerts for own in flags]
-    firing = []
-    for ids in np.arange(size).reshape(-1, 600):
-        window.update(ids % 2, ids % 2 ^ (rng.random(600) < 0.1), time=ids * 1.5)
-        firing.append([bool(own["accuracy<0.9"].check(window)) for own in alerts])
-    by_default, by_window = (np.diff(np.array(firing, int), axis=0) == 1).sum(0)
-    assert by_default <= 1 < by_window
+def test_serve_takes_one_unlucky_hour_on_the_bound_for_chance(tmp_path):
+    """An hour like this comes about every two weeks. test_evidence.py counts the false alarms of a long stream."""
+    path, ids, now = tmp_path / "monitor.db", np.arange(1000), time.time()
+    monitor = Monitor(path, sm.Window(sm.ConfusionMatrix(), "1h", step="5m"))
+    by_default, by_window = (
+        serving_here(path, "--alert", "accuracy<0.9", *flags) for flags in ([], ["--false-alarm-every", "off"])
+    )
+
+    def fire_after(hours_ago, wrong):
+        monitor.log_predictions(1000 * hours_ago + ids, (ids % 2) ^ (ids < wrong), time=now - 3600 * hours_ago)
+        monitor.log_labels(1000 * hours_ago + ids, ids % 2)
+        return [b'status="firing"} 1.0' in served.metrics() for served in (by_default, by_window)]
+
+    assert fire_after(3, 100) == [False, False] and fire_after(2, 127) == [False, True]
+    assert fire_after(1, 160) == [True, True]
 
 
 def test_serve_names_the_group_of_a_rule(tmp_path):

@@ -139,3 +139,29 @@ def test_pickles_of_the_last_release_still_judge():
     assert [alert.check(window).groups for alert in alerts] == [verdict.groups] * 2 == [("FR",)] * 2
     assert verdict.unjudged == () and drift.check(sm.Distribution().update(range(200, 500)))
     assert problem == Problem("labels_stopped", "Labels have stopped.")
+
+
+@EVERY
+@pytest.mark.parametrize(
+    ("template", "key", "bound"),
+    [
+        (sm.GroupBy(sm.Jackknife(sm.Regression(), buckets=32)), "r2", {"below": 0.5}),
+        (sm.GroupBy(sm.Collection({"a": sm.LogLoss(), "b/c": sm.Curves()})), "b/c/roc_auc", {"below": 0.8}),
+        (sm.Collection({"all": sm.Curves(), "by": sm.GroupBy(sm.LogLoss())}), "by/log_loss", {"above": 0.5}),
+        (sm.GroupBy(sm.Collection(sm.LogLoss(), sm.ConfusionMatrix(threshold=0.5))), "recall/1", {"below": 0.8}),
+        (sm.GroupBy(sm.ConfusionMatrix(threshold=0.5)), "None/recall/1", {"below": 0.8}),
+        (sm.GroupBy(sm.ConfusionMatrix(threshold=0.5)), "false_positive_rate", {"above": 0.2}),
+        (sm.GroupBy(sm.Calibration()), "brier", {"reference": 0.1}),
+    ],
+)
+def test_any_template_is_judged_by_group(template, key, bound, every):
+    rng, ids = np.random.default_rng(0), np.arange(4800)
+    truth, by = rng.integers(2, size=4800), np.where(ids % 24, "DE", None)
+    is_wrong = (ids % 24 == 0) & (ids >= 2400)
+    scores = np.abs((truth ^ is_wrong) - rng.uniform(0.01, 0.3, 4800))
+    window = sm.Window(template, "1h", step="30m")
+    more = {"unit": ids} if key == "r2" else {}
+    verdict = Alert(key, **bound, false_alarm_every=every).check(
+        window.update(truth, scores, by=by, time=ids * 9, **more)
+    )
+    assert verdict.groups == (None,) and abs(verdict.since.timestamp() / HOUR - 6) <= 2

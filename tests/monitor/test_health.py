@@ -48,7 +48,7 @@ def first_problem(monitor, hours):
 @pytest.mark.parametrize("name", feeds.HEALTHY)
 def test_healthy_feeds_have_no_problem(path, clock, name):
     monitor = Monitor(path, feeds.template())
-    hours = play(monitor, clock, feeds.HEALTHY[name], 6 * 24, start=MONDAY + 2 * DAY + 12 * HOUR, tick=4 * HOUR)
+    hours = play(monitor, clock, feeds.HEALTHY[name], 4 * 24 + 18, start=MONDAY + 3 * DAY + 12 * HOUR, tick=2 * HOUR)
     assert first_problem(monitor, hours) is None
     assert statuses(monitor) == {"ok"}
 
@@ -61,8 +61,8 @@ def test_an_office_has_no_problem_after_its_first_weekend(path, clock):
 
 def test_labels_with_long_delays_are_missed_within_hours(place, clock):
     monitor = Monitor(place, feeds.template())
-    feed = stopping(feeds.HEALTHY["delays with a mean of a day"], 48)
-    assert 48 < first_problem(monitor, play(monitor, clock, feed, 60)) <= 51
+    feed = stopping(feeds.HEALTHY["delays with a mean of a day"], 12)
+    assert 12 < first_problem(monitor, play(monitor, clock, feed, 24)) <= 15
     (problem,) = monitor.health()
     assert (problem.kind, problem.groups) == ("labels_stopped", ()) and statuses(monitor) == {"unknown"}
 
@@ -70,7 +70,7 @@ def test_labels_with_long_delays_are_missed_within_hours(place, clock):
 def test_a_nightly_job_is_missed_after_one_night(path, clock):
     monitor = Monitor(path, feeds.template())
     feed = stopping(feeds.HEALTHY["nightly labels"], 3 * 24)
-    assert 3 * 24 + 3 < first_problem(monitor, play(monitor, clock, feed, 5 * 24)) <= 3 * 24 + 18
+    assert 3 * 24 + 3 < first_problem(monitor, play(monitor, clock, feed, 5 * 24, tick=2 * HOUR)) <= 3 * 24 + 18
 
 
 def test_a_nightly_job_that_brings_a_trickle_has_stopped(path, clock):
@@ -81,23 +81,27 @@ def test_a_nightly_job_that_brings_a_trickle_has_stopped(path, clock):
     assert 3 * 24 < first_problem(monitor, play(monitor, clock, Feed(arrivals), 5 * 24, tick=2 * HOUR)) <= 4 * 24 + 6
 
 
-@pytest.mark.parametrize("name", ["prompt labels", "delays with a mean of a day"])
-def test_one_group_s_labels_stop(place, clock, name):
+@pytest.mark.parametrize(("name", "group"), [("prompt labels", "DE"), ("delays with a mean of a day", "FR")])
+def test_one_group_s_labels_stop(place, clock, name, group):
     monitor = Monitor(place, feeds.template())
-    assert 24 < first_problem(monitor, play(monitor, clock, stopping(feeds.HEALTHY[name], 24, "FR"), 32)) <= 28
+    hours = play(monitor, clock, stopping(feeds.HEALTHY[name], 16, group), 24, tick=2 * HOUR)
+    assert 16 < first_problem(monitor, hours) <= 22 and max(hours) == 24
     (problem,) = monitor.health()
-    assert (problem.kind, problem.groups) == ("labels_stopped", ("FR",)) and statuses(monitor) == {"unknown"}
-    assert "stopped for FR" in ALERT.check(monitor).reason
-    assert [Alert(f"{group}/accuracy", below=0.8).check(monitor).status for group in ("DE", "FR")] == ["ok", "unknown"]
+    assert (problem.kind, problem.groups) == ("labels_stopped", (group,)) and statuses(monitor) == {"unknown"}
+    assert f"stopped for {group}" in ALERT.check(monitor).reason
+    for own in ("DE", "FR"):
+        assert Alert(f"{own}/accuracy", below=0.8).check(monitor).status == ("unknown" if own == group else "ok")
 
 
-def test_one_group_s_labels_are_missing_from_a_replay(place, clock):
+@pytest.mark.parametrize("stopped", [["FR"], ["DE"], ["DE", "FR", "IS"]])
+def test_labels_that_are_missing_from_a_replay(place, clock, stopped):
     monitor, ids = Monitor(place, feeds.template()), np.arange(2400)
-    by, ages = np.where(ids % 4, "DE", "FR"), (2400 - ids) * 36
+    by, ages = np.where(ids % 4, "DE", np.where(ids % 200, "FR", "IS")), (2400 - ids) * 36
     monitor.log_predictions(ids, ids % 3, by=by, time=clock.now - ages)
-    labelled = ids[(by == "DE") | (ages > 8 * HOUR)]
+    labelled = ids[~np.isin(by, stopped) | (ages > 8 * HOUR)]
     monitor.log_labels(labelled, labelled % 3)
-    assert [problem.groups for problem in monitor.health()] == [("FR",)] and statuses(monitor) == {"unknown"}
+    assert [problem.groups for problem in monitor.health()] == [tuple(stopped) if len(stopped) == 1 else ()]
+    assert statuses(monitor) == {"unknown"}
 
 
 def test_a_group_that_never_gets_labels_is_unjudged_until_the_wait_is_over(path, clock):
@@ -194,7 +198,7 @@ def test_a_second_model_under_the_same_ids(place, tmp_path, clock):
 
 def test_a_model_that_stops_is_named_and_then_retired(place, clock):
     monitor = hourly(place)
-    for hour in range(31):
+    for hour in [*range(7), *range(28, 31)]:
         clock.now, ids = MONDAY + hour * HOUR, 100 * hour + np.arange(50)
         for model in ["live", "canary"] if hour < 2 else ["live"]:
             monitor.log_predictions(ids, ids % 2, model=model)

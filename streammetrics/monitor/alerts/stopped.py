@@ -14,7 +14,7 @@ from .problems import Problem
 from .words import length_text, moment_text, names_text
 
 _UNLIKELY = 1e-3  # a lack of labels that chance explains more often than this is no problem
-_LOOKS = (2, 8)  # the windows over which a group's share of labels is taken. A thin one needs more
+_LOOKS = (8, 4, 2)  # the windows over which a group's share of labels is taken. A thin one needs more
 
 
 def window_sums(panes: Array, counts: Array, width: int) -> Array:
@@ -35,12 +35,18 @@ def labels_stopped(view: View, panes: Array, columns: Any, arrivals: Arrivals) -
     if not (columns.labelled > columns.defaulted).any():
         if int(panes[-1] - panes[0] - 1) * view.spec.step > view.wait + view.spec.size:
             yield Problem("labels_stopped", "No prediction has had a label.")
-    elif reason := _silence(view, arrivals) or _dwindling(view, panes, columns, arrivals.complete_until(view.now)):
+    elif reason := _silence(view, arrivals):
         yield Problem("labels_stopped", f"Labels have stopped. {reason}")
-    elif "by" in view.spec.arguments and (reasons := _by_group(view, panes, arrivals)):
-        groups = sorted(reasons, key=order_of)
-        detail = reasons[groups[0]] if len(groups) == 1 else "The other groups still get theirs."
-        yield Problem("labels_stopped", f"Labels have stopped for {names_text(groups)}. {detail}", tuple(groups))
+    else:
+        dwindling = _dwindling(view, panes, columns, arrivals.complete_until(view.now))
+        reasons, others_go_on = _by_group(view, panes, arrivals) if "by" in view.spec.arguments else ({}, False)
+        # A large group takes the total's share down with it.
+        if reasons and (others_go_on or not dwindling):
+            groups = sorted(reasons, key=order_of)
+            detail = reasons[groups[0]] if len(groups) == 1 else "Check what logs the labels of those groups."
+            yield Problem("labels_stopped", f"Labels have stopped for {names_text(groups)}. {detail}", tuple(groups))
+        elif dwindling:
+            yield Problem("labels_stopped", f"Labels have stopped. {dwindling}")
 
 
 def _silence(view: View, arrivals: Arrivals) -> str:
@@ -80,8 +86,8 @@ def _overdue_text(view: View, first: int, predictions: float, labelled: float, d
     )
 
 
-def _by_group(view: View, panes: Array, whole: Arrivals) -> dict[Any, str]:
-    """Return a reason for each group whose labels have stopped."""
+def _by_group(view: View, panes: Array, whole: Arrivals) -> tuple[dict[Any, str], bool]:
+    """Return a reason for each group whose labels have stopped, and whether the others have their usual share."""
     reasons, shares, delay, now = {}, {}, 0, view.now
     for group, own in of_groups(view):
         if not len(own.times):
@@ -98,13 +104,17 @@ def _by_group(view: View, panes: Array, whole: Arrivals) -> dict[Any, str]:
 
     # The pane of the newest prediction may still be filling, and its labels on their way.
     last = min(int(panes[-1]), view.spec.pane_of(now - int(1.1 * delay))) - 1
-    for windows in _LOOKS if shares else ():
+    others_go_on = False
+    for windows in _LOOKS if shares or reasons else ():
         traffic = view.traffic(first := last - windows * view.spec.width + 1, last)
-        sums = (np.bincount(traffic.group, own, len(traffic.groups)) for own in (traffic.predictions, traffic.labels))
+        sums = [np.bincount(traffic.group, own, len(traffic.groups)) for own in (traffic.predictions, traffic.labels)]
         for group, predictions, labelled in zip(traffic.groups, *sums, strict=True):
             if _chance_of_so_few(labelled, predictions, shares.get(group, 0)) < np.exp(-LEAST_DUE):
                 reasons.setdefault(group, _overdue_text(view, first, predictions, labelled, delay))
-    return reasons
+        are_others = np.array([group not in reasons for group in traffic.groups], bool)
+        predictions, labelled = (own[are_others].sum() for own in sums)
+        others_go_on = 2 * labelled * whole.predictions.sum() > predictions * whole.labels.sum()
+    return reasons, bool(others_go_on)
 
 
 def _chance_of_so_few(labelled: float, predictions: float, usual: float) -> float:
