@@ -42,7 +42,7 @@ def loss_readings(spec: Spec) -> frozenset[str]:
     return frozenset(leaf.reading.key for leaf in spec.leaves if leaf.reads_loss)
 
 
-def sent(spec: Spec, arguments: dict[str, Any], *, may_count: bool, late: bool) -> DeviceBatch | SummaryBatch | None:
+def sent(spec: Spec, arguments: dict[str, Any], *, may_count: bool, late: bool) -> DeviceBatch | None:
     """Start a batch on its way from a device. Return None for plain arguments on the host."""
     if type(arguments) is Summarized:
         return SummaryBatch(arguments, spec.leaves, late)

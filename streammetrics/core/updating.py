@@ -1,8 +1,10 @@
 """The general path of an update: check the batch, then let it wait or add it."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
+from ..errors import InputError
 from ..fast.batch_buffers import RowsBuffer, first_record
 from ..fast.device_buffer import DeviceBuffer
 from ..fast.shards import tally_large
@@ -28,7 +30,7 @@ def check_and_add(
     arguments = call.named(spec)
     arriving = sent(spec, arguments, may_count=True, late=non_blocking)
     if non_blocking and arriving is not None and arriving.is_remote:
-        return shared.send(DeviceBuffer(spec, path), arriving)
+        return shared.send(DeviceBuffer(spec, path, partial(_settle_late, shared, spec)), arriving)
     batch = Batch(arguments, loss_readings(spec)) if arriving is None else arriving.batch(loss_readings(spec))
     try:
         rows, state = None, tally_large(spec, batch)
@@ -57,6 +59,14 @@ def settle(doubts: Sequence[Doubt], runs: Runs) -> None:
     for spec, is_settled, error in doubts:
         if not any(is_settled(own) for run in runs.states for one, own in runs.spec.walk(run) if one is spec):
             raise error
+
+
+def _settle_late(shared: SharedState, spec: Spec, doubts: Sequence[Doubt], earlier: list[Any]) -> None:
+    """As `settle`, for a non-blocking update. The states of `earlier` ones are not added yet."""
+    try:
+        settle(doubts, shared.held.runs)
+    except InputError:
+        settle(doubts, Runs(spec, spec.empty, *earlier))
 
 
 def _wait_or_add(shared: SharedState, buffer: RowsBuffer, rows: Sequence[Rows], state: Any) -> None:

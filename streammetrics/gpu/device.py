@@ -68,7 +68,8 @@ def moved(tensor: Any, beside: Any) -> Any:
 def refuse_capture(tensor: Any) -> None:
     if tensor.is_cuda and sys.modules["torch"].cuda.is_current_stream_capturing():
         raise InputError(
-            "update() cannot be part of a CUDA graph, whose replays it would miss. Call it after replay()."
+            "update() cannot be part of a CUDA graph, whose replays it would miss. Capture summarize(), and pass "
+            "its summary to update() after replay()."
         )
 
 

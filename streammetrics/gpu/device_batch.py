@@ -74,7 +74,7 @@ class DeviceBatch:
                 del tensors[self._arguments.pop(name)]
                 self._remote.remove(name)
             tensors |= results
-        self.transfer = device.Transfer(tensors)
+        self.transfer: Any = device.Transfer(tensors)
 
     def _queue(self, tensors: Mapping[Hashable, Any], metrics: Sequence[Declared], may_count: bool) -> Queued | None:
         truth, pred = self._arguments.get("y_true"), self._arguments.get("y_pred")

@@ -39,12 +39,13 @@ def is_worth_a_summary(arguments: Mapping[str, Any], metrics: Sequence[Declared]
     for name, value in arguments.items():
         for part in value.values() if type(value) is dict else value if type(value) is tuple else (value,):
             if not is_array(part):
-                break
+                continue
             refuse_tracer(part)
-            if not part.is_fully_addressable or next(iter(devices := part.devices())).platform != "cpu":
+            if not part.is_fully_addressable or next(iter(part.devices())).platform != "cpu":
                 return True
-            if name == "y_pred" and len(devices) > 1 and not part.is_fully_replicated and part.ndim > 1:
-                return any(part.shape[one.reading.class_axis % part.ndim] >= _MANY_CLASSES for one in metrics)
+            is_split = name == "y_pred" and not part.is_fully_replicated
+            if is_split and any(part.shape[one.reading.class_axis % part.ndim] >= _MANY_CLASSES for one in metrics):
+                return True
     return False
 
 

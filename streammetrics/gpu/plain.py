@@ -40,7 +40,7 @@ class Blockwise(Scanner):
         return Records(torch.cat(order, 1), torch.cat(terms, 1) if request.loss else None)
 
     def soft_loss(self, scores: Any, target: Any, logits: bool) -> Any:
-        return torch.cat([_EXACT.soft_loss(*pair, logits) for pair in blocks(scores, target)], 1)
+        return torch.cat([_EXACT.soft_loss(block, shares, logits) for block, shares in blocks(scores, target)], 1)
 
     def all_equal(self, matrix: Any, scalar: float) -> Any:
         return torch.cat([_EXACT.all_equal(block, scalar) for (block,) in blocks(matrix)], 1)

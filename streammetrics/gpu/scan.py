@@ -1,7 +1,7 @@
 """The reduction of class scores to a few numbers a row, written once for JAX, torch and NumPy.
 
-It uses only masks and reductions along the last axis. So it can be traced, it never waits for a device, and where the
-classes are sharded only the reduced numbers travel between devices.
+It uses only elementwise functions, and reductions along the last axis. So it can be traced, it never waits for a
+device, and where the classes are sharded only the reduced numbers travel between devices.
 """
 
 import math
@@ -15,6 +15,8 @@ from ..inputs.arrays.column import BFLOAT16, rounded_to
 from ..kernels.limits import EPSILON, IMPROBABLE, MISSING, SLACK, SUM_SLACK
 from .compiling import constant
 from .records import BAD_SUM, COULD_BE_EITHER, NOT_PROBABILITIES, PROBABILITIES, Records, Request
+
+_WHOLE_FLOATS = 1 << 24  # float32 holds every whole number up to here
 
 
 def namespace(array: Any) -> Any:
@@ -80,8 +82,8 @@ class Scanner:
         """Return the cross-entropy against a whole distribution for each row."""
         xp, scores, shares = namespace(scores), widened(scores), widened(target)
         if logits:
-            peak, _, is_top = _peak_and_top(scores)
-            excess = xp.log1p(_softmax_terms(scores, peak, is_top, self.exact)[1])
+            peak, top = _peak_and_top(scores)
+            excess = xp.log1p(_softmax_terms(scores, peak, top, self.exact)[1])
             each = xp.where(scores > -math.inf, (peak[..., None] - scores) + excess[..., None], math.inf)
         else:
             each = _probability_loss(scores)
@@ -102,45 +104,51 @@ def _row_sums(terms: Any, exact: bool) -> Any:
     return xp.where(largest == math.inf, math.inf, cast(xp.sum(wholes, axis=-1), terms.dtype) / steps * scale)
 
 
-def _columns(scores: Any) -> Any:
+def _columns(scores: Any, dtype: Any = None) -> Any:
     xp = namespace(scores)
-    columns = xp.arange(scores.shape[-1], dtype=xp.int32, **placed_like(scores))
+    columns = xp.arange(scores.shape[-1], dtype=dtype or xp.int32, **placed_like(scores))
     # On an explicit mesh, a mask must be sharded as the scores are. The compiler drops the zeros.
-    return columns + xp.zeros_like(scores, dtype=xp.int32) if xp.__name__ == "jax.numpy" else columns
+    return columns + xp.zeros_like(scores, dtype=columns.dtype) if xp.__name__ == "jax.numpy" else columns
 
 
-def _peak_and_top(scores: Any) -> tuple[Any, Any, Any]:
-    """Return each row's highest score, its first column or MISSING, and a mask of that column."""
+def _distances(scores: Any, column: Any) -> Any:
+    """Return how far each column is from one of its row. On a CPU, XLA would store a mask, but it fuses this."""
+    xp = namespace(scores)
+    dtype = xp.float32 if scores.shape[-1] <= _WHOLE_FLOATS else xp.int32
+    return cast(xp.abs(_columns(scores, dtype) - cast(column, dtype)[..., None]), scores.dtype)
+
+
+def _peak_and_top(scores: Any) -> tuple[Any, Any]:
+    """Return each row's highest score, and its first column or MISSING."""
     xp, columns = namespace(scores), _columns(scores)
     peak = xp.amax(scores, axis=-1)
     # Not every backend's argmax takes the first of a tie, and not every maximum passes a NaN on.
     firsts = xp.where(scores == peak[..., None], columns, scores.shape[-1] - 1)
-    top = xp.amin(xp.where(xp.isnan(scores), MISSING, firsts), axis=-1)
-    return peak, top, columns == top[..., None]
+    return peak, xp.amin(xp.where(xp.isnan(scores), MISSING, firsts), axis=-1)
 
 
 def _scan(scores: Any, truth: Any, request: Request, exact: bool) -> tuple[list[Any], list[Any]]:
-    xp, columns, (peak, top, is_top) = namespace(scores), _columns(scores), _peak_and_top(scores)
-    truth = xp.clip(cast(truth, xp.int32), 0, scores.shape[-1] - 1)[..., None]  # the host refuses an unknown label
+    xp, columns, (peak, top) = namespace(scores), _columns(scores), _peak_and_top(scores)
+    truth = xp.clip(cast(truth, xp.int32), 0, scores.shape[-1] - 1)  # the host refuses an unknown label
 
     def count(mask: Any) -> Any:
         return xp.sum(mask, axis=-1, dtype=xp.int32)
 
-    is_true = columns == truth
-    own = xp.sum(xp.where(is_true, scores, 0), axis=-1)
+    own = xp.amax(xp.minimum(scores, (0.5 - _distances(scores, truth)) * math.inf), axis=-1)  # the others are -inf
     missing = (top == MISSING) | (peak == math.inf) if request.logits else top == MISSING
-    bar, terms = own[..., None], []
-    order = [count((scores > bar) | ((scores == bar) & (columns < truth)))]
+    # Since the ranks then wait for the top class, XLA on a CPU keeps one temporary of the scores' size, and not two.
+    bar, terms = xp.where(missing, math.inf, own)[..., None], []
+    order = [count((scores > bar) | ((scores == bar) & (columns < truth[..., None])))]
     if request.rank_counts:
         order += [count(scores > bar), count((scores == bar) & (bar > -math.inf)), count(scores > -math.inf)]
     if request.logits:
-        order.append(xp.where(missing, COULD_BE_EITHER, _likeness(scores, is_top, own, peak, top)))
+        order.append(xp.where(missing, COULD_BE_EITHER, _likeness(scores, peak)))
     if request.loss and request.logits:
-        shifted, others = _softmax_terms(scores, peak, is_top, exact)
+        shifted, others = _softmax_terms(scores, peak, top, exact)
         terms = [xp.where(own > -math.inf, (peak - own) + xp.log1p(others), math.inf)]
         if request.calibration:
             confidence = xp.where(peak > -math.inf, 1 / (1 + others), 0)
-            terms += [confidence, _brier(shifted / (1 + others)[..., None], is_true, exact)]
+            terms += [confidence, _brier(shifted / (1 + others)[..., None], truth, exact)]
     elif request.loss:
         least, total = xp.amin(scores, axis=-1), _row_sums(scores, exact)
         bad_sum, outside = xp.abs(total - 1) > SUM_SLACK, (least < -SLACK) | (peak > 1 + SLACK)
@@ -148,31 +156,30 @@ def _scan(scores: Any, truth: Any, request: Request, exact: bool) -> tuple[list[
         worst = xp.where(least < -SLACK, least, peak)
         terms = [xp.where(outside, worst, xp.where(bad_sum, total, _probability_loss(own)))]
         if request.calibration:
-            terms += [xp.clip(peak, 0, 1), _brier(xp.clip(scores, 0, 1), is_true, exact)]
+            terms += [xp.clip(peak, 0, 1), _brier(xp.clip(scores, 0, 1), truth, exact)]
     order = [cast(row, xp.int32) for row in (xp.where(missing, MISSING, top), *order)]
     return order, [xp.where(missing, 0, term) for term in terms]
 
 
-def _likeness(logits: Any, is_top: Any, own: Any, peak: Any, top: Any) -> Any:
-    """Return whether each row of supposed logits is a row of probabilities, from one more sum."""
+def _likeness(logits: Any, peak: Any) -> Any:
+    """Return whether each row of supposed logits is a row of probabilities. It needs no mask, which XLA would store."""
     xp = namespace(logits)
-    rest = xp.sum(xp.where(logits < -SLACK, math.inf, xp.where(is_top, 0, logits)), axis=-1)
-    adds_up = (peak <= 1 + SLACK) & (xp.abs(rest + peak - 1) <= SUM_SLACK)
-    is_uniform = (top == 0) & (own == peak) & (rest + peak >= peak * logits.shape[-1] * 0.999)
-    is_one_hot = (peak >= 1) & (rest <= 0)
-    return xp.where(adds_up, xp.where(is_uniform | is_one_hot, COULD_BE_EITHER, PROBABILITIES), NOT_PROBABILITIES)
+    least, total = xp.amin(logits, axis=-1), xp.sum(logits, axis=-1)
+    adds_up = (least >= -SLACK) & (peak <= 1 + SLACK) & (xp.abs(total - 1) <= SUM_SLACK)
+    tells_apart = (least < peak) & (xp.amax(logits * (1 - logits), axis=-1) > 0)  # so neither uniform nor one-hot
+    return xp.where(adds_up, xp.where(tells_apart, PROBABILITIES, COULD_BE_EITHER), NOT_PROBABILITIES)
 
 
-def _softmax_terms(logits: Any, peak: Any, is_top: Any, exact: bool) -> tuple[Any, Any]:
+def _softmax_terms(logits: Any, peak: Any, top: Any, exact: bool) -> tuple[Any, Any]:
     """Return exp(logit - peak), and its sum without the top class. A row that is all masked has zeros."""
     xp = namespace(logits)
     shifted = xp.exp(logits - xp.where(peak > -math.inf, peak, 0)[..., None])
-    return shifted, _row_sums(xp.where(is_top, 0, shifted), exact)
+    return shifted, _row_sums(xp.minimum(shifted, _distances(logits, top)), exact)  # no term is above 1
 
 
-def _brier(stated: Any, is_true: Any, exact: bool) -> Any:
+def _brier(stated: Any, truth: Any, exact: bool) -> Any:
     xp = namespace(stated)
-    return _row_sums(xp.square(xp.where(is_true, stated - 1, stated)), exact)
+    return _row_sums(xp.square(xp.where(_columns(stated) == truth[..., None], stated - 1, stated)), exact)
 
 
 def _probability_loss(probability: Any) -> Any:

@@ -23,6 +23,7 @@ from ..inputs.roles import Role
 from . import device, jax_arrays
 from .class_scores import blockwise, listed_columns, named, of_shares, plan_for
 from .compiling import constant, is_compiling
+from .device_batch import has_remote
 from .records import Request
 from .reduction import Declared
 from .scan import Scanner, cast, namespace, placed_like
@@ -30,7 +31,7 @@ from .scan import Scanner, cast, namespace, placed_like
 Summary = dict[str, Any]
 
 _MARK = "streammetrics summary "
-_FOR_ROWS = ("sample_weight", "by", "time", "unit", "ids", "group_sizes")  # these do not show the shape of a batch
+FOR_ROWS = ("sample_weight", "by", "time", "unit", "ids", "group_sizes")  # these do not show the shape of a batch
 
 
 class Header(NamedTuple):
@@ -73,14 +74,13 @@ def is_summary(value: Any) -> bool:
 
 def summarize(given: dict[str, Any], recipe_of: Callable[..., Any]) -> Summary:
     """`recipe_of` is `recipe_for`, with the metrics filled in."""
-    header, held, reduced = _parts({name: _as_array(value, name) for name, value in given.items()}, recipe_of)
+    header, held, reduced = _parts(given if is_compiling() else _with_arrays(given), recipe_of)
     return {_header_text(*header): {"given": mapped(held, _snapshot), "reduced": reduced}}
 
 
 def summarized(arguments: dict[str, Any], metrics: Sequence[Declared]) -> Summarized:
     """Return the named arguments of an update as if they had come in a summary."""
-    given = {name: _as_array(value, name) if name == "y_true" else value for name, value in arguments.items()}
-    header, held, reduced = _parts(given, lambda *shapes: recipe_for(metrics, *shapes))
+    header, held, reduced = _parts(_with_arrays(arguments), lambda *shapes: recipe_for(metrics, *shapes))
     return _with_stand_ins(held, Header(*header), reduced)
 
 
@@ -108,10 +108,10 @@ def mapped(value: Any, change: Callable[[Any], Any]) -> Any:
 
 def _parts(given: dict[str, Any], recipe_of: Callable[..., Any]) -> tuple[tuple[Any, ...], dict[str, Any], Summary]:
     """Return the fields of the header, the arguments that are held as they are, and the results."""
-    leads = [name for name in given if name not in _FOR_ROWS]
+    leads = [name for name in given if name not in FOR_ROWS]
     if not leads:
         raise TypeError("summarize() needs a batch, in the arguments that update() takes.")
-    truth, pred = given.get("y_true"), given.get("y_pred")
+    truth, pred = given.get("y_true", ()), given.get("y_pred", ())
     shapes: tuple[Any, ...] = ()
     if _is_array(truth) and _is_array(pred) and "float" in str(pred.dtype) and given.get("group_sizes") is None:
         shapes = (
@@ -143,32 +143,35 @@ def _is_array(value: Any) -> bool:
     return is_tensor or (type(value) is np.ndarray and value.dtype.kind in "biufV") or jax_arrays.is_array(value)
 
 
-def _as_array(value: Any, argument: str) -> Any:
-    """Return a list or a column of plain numbers as an array, and anything else as it is."""
-    if is_compiling():
-        return value
-    if _is_array(value):
-        return device.dense(value, argument) if hasattr(value, "detach") else value
-    if type(value) is list or getattr(value, "ndim", None) == 1:
-        with suppress(InputError):  # it is for the update to judge
-            column = to_column(value, argument)
-            if column.names is None and column.masked is None and column.values.dtype.kind in "biuf":
-                return column.values
-    return value
+def _with_arrays(given: dict[str, Any]) -> dict[str, Any]:
+    """Return the arguments with plain tensors, and with lists of plain numbers as arrays."""
+    # Series that stay together keep their indexes, which the update compares.
+    has_one_column = sum(getattr(value, "ndim", 0) > 0 and not _is_array(value) for value in given.values()) == 1
+    converted = dict(given)
+    for name, value in given.items():
+        if _is_array(value):
+            converted[name] = device.dense(value, name) if hasattr(value, "detach") else value
+        elif (type(value) is list and not has_remote(value)) or (has_one_column and getattr(value, "ndim", 0) == 1):
+            with suppress(InputError):  # it is for the update to judge
+                column = to_column(value, name)
+                if column.names is None and column.masked is None and column.values.dtype.kind in "biuf":
+                    converted[name] = column.values
+    return converted
 
 
 def _snapshot(value: Any) -> Any:
     """Return a value that keeps no graph, and does not change when the caller writes to its own array."""
-    if not _is_array(value):
-        return value
-    if hasattr(value, "detach"):
+    if type(value) is list:
+        return [*map(_snapshot, value)]
+    if _is_array(value) and hasattr(value, "detach"):
         return value.detach().clone()
-    return value.copy() if type(value) is np.ndarray else value
+    return value.copy() if isinstance(value, np.ndarray) else value
 
 
 def _stand_in_shapes(truth: Any, pred: Any) -> tuple[Shape, Shape]:
     """Return constant shapes that are read as these are, so that torch.compile can keep the real lengths symbolic."""
-    lengths, stand_ins = [*truth, *pred], []
+    lengths = [*truth, *pred]
+    stand_ins: list[int] = []
     for at, length in enumerate(lengths):
         stand_in = at + 3
         for known, other in [(0, 0), (1, 1), (2, 2), *zip(stand_ins, lengths, strict=False)]:
@@ -226,7 +229,8 @@ def _jitted() -> Any:
 
     def summarize_scores(truth: Any, pred: Any, recipe: _Recipe, scanner: Scanner) -> Summary:
         # Without the barrier, each reduction may work the scores out anew, and round them in its own way.
-        return _reduce(*jax.lax.optimization_barrier(jax.lax.stop_gradient((truth, pred))), recipe, scanner)
+        truth, pred = jax.lax.optimization_barrier(jax.lax.stop_gradient((truth, pred)))
+        return _reduce(truth, pred, recipe, scanner)
 
     return jax.jit(summarize_scores, static_argnums=(2, 3))
 

@@ -15,8 +15,9 @@ from ..inputs.batch import Batch
 from ..inputs.classes.layout import Shape
 from . import device, jax_arrays
 from .class_scores import plan_for
+from .device_batch import DeviceBatch
 from .reduction import Declared, placeholder
-from .summary import Header, Summarized, mapped
+from .summary import FOR_ROWS, Header, Summarized, mapped
 
 
 class _Slot:
@@ -48,7 +49,7 @@ class _Arrivals:
 
         self._nested, self._opened = mapped(nested, start), None
         self._transfer = device.Transfer(tensors) if tensors else None
-        self.parts = [*self._downloads.values(), *filter(None, [self._transfer])]
+        self.parts: list[Any] = [*self._downloads.values(), *filter(None, [self._transfer])]
         self.nbytes: int = sum([part.nbytes for part in self.parts])
 
     def has_arrived(self) -> bool:
@@ -101,13 +102,12 @@ class _Joining(NamedTuple):
         return array if own is None else array[own]
 
 
-class SummaryBatch:
+class SummaryBatch(DeviceBatch):
     """Making one starts the copies to the host, and waits for none of them."""
-
-    kind: Hashable = None  # each is checked by itself
 
     def __init__(self, summary: Summarized, metrics: Sequence[Declared], late: bool) -> None:
         self._header, self._metrics = summary.header, metrics
+        self.kind = None  # each is checked by itself
         # The truth's stand-in for one-hot rows is that of the scores.
         self._is_one_hot = bool(summary.header.classes) and summary["y_true"] is summary["y_pred"]
         nested = {"given": dict(summary), "reduced": dict(summary.reduced)}
@@ -152,7 +152,7 @@ class SummaryBatch:
         arguments = {
             name: np.zeros(value.shape[stacked_axes:], np.float32)
             for name, value in summary.items()
-            if hasattr(value, "shape") and (name in metric.roles or name == self._header.lead)
+            if hasattr(value, "shape") and name not in FOR_ROWS
         }
         _put_placeholders(arguments, self._header, self._is_one_hot)
         batch = Batch(arguments | {"sample_weight": None})
@@ -163,13 +163,16 @@ class SummaryBatch:
     def batch(self, need_loss: frozenset[str], others: Sequence[Any] = ()) -> Batch:
         """This waits for the device if the arrays have not arrived."""
         nested, joining = self.transfer.opened(), self._joining
-        nested = nested if joining is None else mapped(nested, joining.joined)
+        if joining is not None and joining.own is not None and not joining.own.any():
+            return Batch({name: value if value is None else np.zeros(0) for name, value in nested["given"].items()})
+        if joining is not None and (joining.stack or not joining.by_batch):
+            nested = mapped(nested, joining.joined)
         batch = Batch(dict(nested["given"]), need_loss)
         _put_placeholders(batch.arguments, self._header, self._is_one_hot)
-        if nested["reduced"] and (rows := nested["reduced"]["y_pred/0/order"][..., 0].size):
+        if nested["reduced"] and (rows := (order := nested["reduced"]["y_pred/0/order"])[..., 0].size):
             plan = plan_for(self._metrics, batch.arguments["y_true"].shape, batch.arguments["y_pred"].shape)
-            if plan is None or math.prod(plan.layout.rows) != rows:
-                raise InputError("The arrays of this summary do not fit each other. Pass it as summarize() gave it.")
+            if plan is None or math.prod(plan.layout.rows) != rows or order.dtype != np.int32:
+                raise InputError("The shapes or dtypes of this summary were changed. Pass it as summarize() gave it.")
             batches = math.prod(joining.stack) if joining is not None and joining.own is None else 1
             plan.hand_over(batch, _by_result(nested["reduced"]), rows, batches)
         return batch

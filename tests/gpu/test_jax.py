@@ -1,7 +1,13 @@
 """Summaries under JAX's transformations, and plain updates of sharded arrays, on four CPU devices."""
 
 import contextlib
+import os
 import re
+import runpy
+import socket
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,6 +19,7 @@ from .batches import LOGITS, assert_agrees, cases, classifiers, softmax, tokens
 
 jax = pytest.importorskip("jax")
 jnp, P = jax.numpy, jax.sharding.PartitionSpec
+ROOT = Path(__file__).parents[2]
 
 
 def mesh(kind="Auto"):
@@ -72,6 +79,18 @@ def test_each_transformation_agrees_with_the_host_in_bfloat16(transform):
     metrics, logits = classifiers(**settings), jnp.asarray(logits * 1.01, jnp.bfloat16)
     summary = jax.jit(TRANSFORMS[transform](metrics.summarize))(truth, logits, weights)
     assert_agrees(metrics.empty().update(summary), metrics.update(truth, logits, weights))
+
+
+def test_each_row_has_the_loss_of_float64():
+    rng, rows = np.random.default_rng(0), np.arange(8)
+    logits, truth = rng.normal(0, 3, (8, 50_257)).astype(np.float32), rng.integers(50_257, size=8)
+    logits[0] = 1
+    for row, gap in enumerate([12, 30, -40, -500, -3e38, -np.inf], 1):  # nearly certain, and far from it
+        logits[row, truth[row]] = logits[row].max() + gap
+    template = sm.GroupBy(sm.LogLoss(**LOGITS))
+    result = template.empty().update(jax.jit(template.summarize)(truth, logits), by=rows)
+    expected = template.update(truth, logits.astype(float), by=rows)
+    assert [result[row].mean() for row in rows] == pytest.approx([expected[row].mean() for row in rows], 1e-5, 1e-15)
 
 
 def test_scores_that_are_rounded_inside_the_step_tie_as_they_do_outside():
@@ -157,3 +176,33 @@ def test_an_update_inside_a_trace_says_what_to_do():
         with pytest.raises(sm.InputError, match=r"Return summarize\(...\) from that function"):
             jax.jit(update)(jnp.ones(3))
     assert mean.update(jax.jit(mean.summarize)(jnp.ones(3))).count == 3
+
+
+def test_with_one_process_sync_gives_a_copy():
+    from streammetrics.integrations.jax import sync
+
+    total = sync(mean := sm.Mean().update([1, 2]))
+    assert (total.update(6).mean(), mean.count) == (3, 2)
+
+
+def test_two_processes_count_each_row_once():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    command = [sys.executable, "-m", "tests.gpu.jax_process", str(port)]
+    environment = os.environ | {"XLA_FLAGS": ""}
+    how = {"cwd": ROOT, "env": environment, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    processes = [subprocess.Popen([*command, str(rank)], **how) for rank in range(2)]
+    try:
+        outputs = [process.communicate(timeout=300)[0] for process in processes]
+    finally:
+        for process in processes:
+            process.kill()
+    assert [process.returncode for process in processes] == [0, 0], "\n".join(outputs)
+    assert all("done" in output for output in outputs)
+
+
+def test_the_example_agrees_with_its_own_loss(capsys):
+    runpy.run_path(str(ROOT / "examples" / "train_in_jax.py"), run_name="__main__")
+    losses = [[*map(float, pair)] for pair in re.findall(r"log-loss (\S+) \(by hand (\S+)\)", capsys.readouterr().out)]
+    assert all(ours == pytest.approx(theirs, abs=2e-4) for ours, theirs in losses)
+    assert losses[-1][0] < losses[0][0] / 2

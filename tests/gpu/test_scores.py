@@ -163,6 +163,37 @@ def test_refusals_name_the_first_bad_row(gpu, crossing, label, scores, message):
     assert len(gpu.transfers) == 1
 
 
+@pytest.mark.parametrize("non_blocking", [False, True])
+def test_probabilities_are_not_taken_for_logits(gpu, crossing, non_blocking):
+    truth, logits = torch.randint(3, (12,)), torch.randn(12, 3)
+    shares, metrics = logits.softmax(1), countable(ignore=-100, **LOGITS)
+    truth[0], shares[0] = -100, 50
+    taken = [logits, shares - 1, torch.eye(3)[truth.clamp(0)], torch.full((12, 3), 1 / 3)]
+    with pytest.raises(sm.InputError, match="holds rows of probabilities, but from_logits=True"):
+        for scores in (*taken, shares):
+            metrics.update(gpu(truth), gpu(scores), non_blocking=non_blocking)
+        metrics.compute()
+    assert_close(metrics, sum(metrics.empty().update(truth, scores) for scores in taken))
+    for _ in range(3):  # too few rows to tell, and they are not judged together
+        metrics.update(gpu(truth[:4]), gpu(shares[:4]), non_blocking=non_blocking)
+    assert metrics.count == 4 * 11 + 3 * 3
+
+
+def test_integer_ranking_scores_are_checked_as_on_the_host(quick_gpu):
+    ids = torch.arange(200).reshape(2, 100)
+    with pytest.raises(sm.InputError, match="holds integers, against grades over 10"):
+        quick_gpu.update(sm.Ranking(2), ids, ids)
+    assert quick_gpu.update(sm.Ranking(2), ids, ids.float()).ndcg() == pytest.approx(1)
+
+
+def test_keys_that_can_be_read_in_two_ways_are_refused_later_unless_earlier_rows_settle_it(quick_gpu):
+    values, groups = quick_gpu(torch.ones(2)), sm.GroupBy(sm.Mean())
+    with pytest.raises(sm.InputError, match="is a tuple of 2 keys, for 2 rows"):
+        groups.update(values, by=("a", "b"), non_blocking=True).compute()
+    groups.update(values[:1], by=("a", "b"), non_blocking=True).update(values, by=("a", "b"), non_blocking=True)
+    assert groups["a", "b"].count == 3
+
+
 @pytest.mark.parametrize("ignore", [None, 255, 2])
 def test_counting_on_the_device_gives_the_bytes_of_its_rows(gpu, monkeypatch, ignore):
     truth, logits = torch.randint(4, (2, 30, 20)).to(torch.uint8), torch.randn(2, 4, 30, 20) * 10

@@ -106,6 +106,7 @@ def test_metrics_of_other_arguments_take_summaries():
         (sm.Ratio(), (losses, sizes), {}),
         (sm.Ratio(), (), {"denominators": sizes, "numerators": losses}),
         (sm.LogLoss(), (), {"log_probs": -losses}),
+        (sm.LogLoss(ignore=2), (sizes,), {"log_probs": -losses}),
         (sm.NormalizedEntropy(from_logits=True), (sizes % 2, losses), {}),
     ]:
         summary, once = template.summarize(*arguments, **keywords), template.empty().update(*arguments, **keywords)
@@ -117,6 +118,13 @@ def test_metrics_of_other_arguments_take_summaries():
 def test_a_summary_for_other_settings_is_refused(other):
     with pytest.raises(sm.InputError, match="This summary was made for TopK"):
         other.empty().update(sm.TopK(2).summarize([0, 1], np.eye(2)))
+
+
+def test_a_summary_that_was_averaged_or_cast_is_refused():
+    summary = sm.TopK(2).summarize([0, 1], np.eye(2))
+    for change in (lambda array: array.mean(0), lambda array: array.astype(float)):
+        with pytest.raises(sm.InputError, match=r"Pass it as summarize\(\) gave it"):
+            sm.TopK(2).update(mapped(summary, change))
 
 
 def test_only_shapes_are_refused_at_once():
