@@ -126,11 +126,12 @@ def two_spellings(labels: Collection[str]) -> tuple[str, str] | None:
 
 @lru_cache(4 * _MOST_LABELS)
 def spelling(label: str) -> str:
-    """Return a label without its case, spacing, width and end marks.
+    """Return a label without its case, spacing, width, markup and end marks.
 
     Signs stay, since A+ and A-, or C and C#, are different labels. So does the case of a single letter.
     """
-    bare = re.sub("[\ufeff\u200b]", "", unicodedata.normalize("NFKC", label))
+    bare = re.sub("\x1b\\[[0-9;]*m|[\0\ufeff\u200b]", "", unicodedata.normalize("NFKC", label))
+    bare = re.sub(r"^(\*\*|`)(.+)\1$", r"\2", bare.strip())
     bare = bare.strip().lstrip("\"'").rstrip("\"'.,;!").strip().removesuffix(".0")
     if not any(map(str.isalnum, bare)):
         return label

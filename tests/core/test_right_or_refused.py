@@ -69,6 +69,9 @@ def test_curves_must_be_told_the_scale_of_class_scores():
 
 def test_columns_of_several_models_are_no_classes():
     refused(ConfusionMatrix(), YES, pl.from_pandas(MODELS), match="model_a.*different models")
+    labels = (MODELS > 0.5).astype(int)
+    refused(ConfusionMatrix(), YES, labels, match="model_a.*different models")
+    assert ConfusionMatrix().update(YES, labels.assign(model_a=1 - YES, model_b=YES)).accuracy() == 1
     assert ConfusionMatrix().update(YES, MODELS.set_axis(["p0", "p1"], axis=1)).count == 100
 
 
@@ -238,6 +241,8 @@ def test_an_estimate_with_rare_positives():
 def test_update_keeps_spellings_apart_and_the_report_says_so():
     matrix = ConfusionMatrix().update(["legit", "LEGIT", "fraud"], ["legit", "legit", "fraud"])
     assert matrix.compute()["accuracy"] == 2 / 3 and "'LEGIT' and 'legit' differ only in spelling" in matrix.report()
+    for other in ("**cat**", "`cat`", "cat\0", "\x1b[1mcat\x1b[0m"):
+        assert "only in spelling" in ConfusionMatrix().update(["cat"], [other]).report()
     assert "spelling" not in ConfusionMatrix().update(*[["A+", "A-", "A", "a", "C", "C#", "1.5", "15"]] * 2).report()
 
 

@@ -241,6 +241,13 @@ class ManyScores(Classified):
                 return None
         return rows if (((rows > 0) & (rows < 1)).any(1) & (rows != rows[:, :1]).any(1)).any() else None
 
+    def _whole_rows(self) -> Array | None:
+        """Return the kept rows if they are many, and hold integers as predicted labels do."""
+        if self.scores.values.dtype.kind not in "biu":
+            return None
+        rows = self.sieve.kept(self.scores.block(0, self.sieve.size))
+        return rows if len(rows) >= ENOUGH_ROWS else None
+
     def _refuse_probabilities(self) -> None:
         if (found := self.scores.are_probabilities(self.sieve)) is None:
             found = (rows := self._shares()) is not None and _sum_to_one(rows)
@@ -255,7 +262,8 @@ class ManyScores(Classified):
         header = self.scores.header
         if header is None or order_by_name(header, self.reading.labels(self.columns)) is not None:
             return
-        if (rows := self._shares()) is not None and not _sum_to_one(rows):
+        rows = self._shares() if (votes := self._whole_rows()) is None else votes
+        if rows is not None and not _sum_to_one(rows):
             raise InputError(
                 f"has the columns {listed(header)}, which are not named for the classes, and whose rows do not sum to "
                 "1. If they are different models, evaluate each by itself. If they are classes, name each column as "
