@@ -16,12 +16,12 @@ from ..core.spec import Spec
 from ..errors import InputError, require
 from ..inputs.keys.times import SECOND
 from ..inputs.settings import check_int
-from ..internal import spec_of, state_of
+from ..internal import overall_of, spec_of, state_of
 from ..monitor import Monitor
 from ..monitor.alerts.health import KINDS, Feed, feeds_of
-from ..monitor.alerts.parts import WHOLE, current
+from ..monitor.alerts.parts import current
 from ..monitor.alerts.rule import Rule, named_rules
-from ..monitor.alerts.unlabelled import LEAST_SCORES, MEASURES, Reference, Scores, distributions_of, estimates
+from ..monitor.alerts.unlabelled import LEAST_SCORES, MEASURES, Reference, Scores, estimates
 from ..monitor.alerts.verdict import STATUSES
 from ..stats.expected import KEYS as ESTIMATED_KEYS
 
@@ -226,7 +226,7 @@ _SCORE_TEXTS = {
 def _of_scores(feed: Feed, reference: Reference) -> Iterator[Value]:
     timeline = Scores(feed)
     last = timeline.window_to_judge(LEAST_SCORES).last
-    scores = distributions_of(timeline.window_ending(last))[WHOLE]
+    scores = overall_of(timeline.window_ending(last))
     end = math.nan if last is None else timeline.period(last, last)[1].timestamp()
     yield "scores_window_end_timestamp_seconds", {}, end
     yield "scored_rows", {}, scores.count

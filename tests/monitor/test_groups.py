@@ -165,3 +165,11 @@ def test_any_template_is_judged_by_group(template, key, bound, every):
         window.update(truth, scores, by=by, time=ids * 9, **more)
     )
     assert verdict.groups == (None,) and abs(verdict.since.timestamp() / HOUR - 6) <= 2
+
+
+def test_drift_inside_a_jackknife_and_a_named_collection():
+    metrics, rng = sm.Collection({"mean": sm.Mean(), "scores": sm.Distribution()}), np.random.default_rng(0)
+    scores, by = sm.Window(sm.GroupBy(sm.Jackknife(metrics)), "1h"), np.arange(3000) % 10 == 0
+    scores.update(values=rng.random(3000) ** (1 + 5 * by), by=np.where(by, "BR", "DE"), time=0, unit=np.arange(3000))
+    assert DriftAlert(sm.Distribution().update(rng.random(5000))).check(scores).groups == ("BR",)
+    assert DriftAlert(scores).check(scores).status == "ok"

@@ -29,6 +29,7 @@ from .timeline import Answer, Timeline
 
 MEASURES = ("psi", "js", "ks")
 LEAST_SCORES = 200  # chance alone gives n rows a psi of about 9 / n
+_KINDS_OF_REFERENCE = (Distribution, Curves)
 _KINDS_THAT_HIDE_SCORES = ("predictions_stopped", "future_rows", "conflicts", "upkeep_failing")
 
 
@@ -75,7 +76,8 @@ class Reference:
             raise InputError(f"is a {type(given).__name__}. Give a Distribution of scores, or a Curves.", "reference")
         kept = given.scores() if isinstance(given, Monitor) else given
         kept = kept if isinstance(kept, Window) else current(kept)
-        self._members = _by_group(kept, (Distribution, Curves), Window.total, "reference")
+        check_has_one(spec_of(kept), _KINDS_OF_REFERENCE, "reference")
+        self._members = _by_group(kept)
         if not self._members[WHOLE].count:
             raise InputError("has no rows. Give it the scores of a good period.", "reference")
         Distribution().drift(self._members[WHOLE])  # the curves of many classes are refused
@@ -116,33 +118,22 @@ def threshold_of(template: Accumulator) -> float:
     return next((threshold for threshold in given if threshold is not None), 0.5)
 
 
-def distributions_of(accumulator: Accumulator) -> dict[Any, Distribution]:
-    """The one Distribution inside: of all rows, and then of each group."""
-    return _by_group(accumulator, (Distribution,), Window.current, "accumulator")
-
-
 def check_has_one(spec: Spec, kinds: tuple[type, ...], argument: str) -> None:
-    if (found := sum(issubclass(leaf.kind, kinds) for leaf in spec.leaves)) != 1:
+    if (found := _count_of(spec, kinds)) != 1:
         wanted = " or ".join(kind.__name__ for kind in kinds)
         raise InputError(f"must be or hold one {wanted}, but this {spec.description['type']} has {found}.", argument)
 
 
-def _by_group(given: Any, kinds: tuple[type, ...], rows_of: Callable[[Window], Any], argument: str) -> dict[Any, Any]:
-    check_has_one(spec_of(given), kinds, argument)
+def _by_group(held: Any) -> dict[Any, Any]:
+    """Return the one Distribution or Curves inside: of all rows, and then of each group."""
+    if isinstance(held, GroupBy):
+        members = {WHOLE: held.total(), **members_of(held)}
+        return {group: _by_group(member)[WHOLE] for group, member in members.items()}
+    if isinstance(held, collection.Collection):
+        members_inside = (member for _, member in members_by_prefix(held))
+        return _by_group(next(one for one in members_inside if _count_of(spec_of(one), _KINDS_OF_REFERENCE)))
+    return _by_group(held.total()) if isinstance(held, Window | Jackknife) else {WHOLE: held}
 
-    def inside(held: Any) -> dict[Any, Any]:
-        if isinstance(held, GroupBy):
-            members = {WHOLE: held.total(), **members_of(held)}
-            return {group: inside(member)[WHOLE] for group, member in members.items()}
-        if isinstance(held, collection.Collection):
-            owners = (
-                one
-                for _, one in members_by_prefix(held)
-                if any(issubclass(leaf.kind, kinds) for leaf in spec_of(one).leaves)
-            )
-            return inside(next(owners))
-        if isinstance(held, Window | Jackknife):
-            return inside(rows_of(held) if isinstance(held, Window) else held.total())
-        return {WHOLE: held}
 
-    return inside(given)
+def _count_of(spec: Spec, kinds: tuple[type, ...]) -> int:
+    return sum(issubclass(leaf.kind, kinds) for leaf in spec.leaves)
