@@ -232,7 +232,12 @@ class FileLog:
             else [*by, ABSENT][0]
         )
         weight, when, unit = ([*arrays, None][0] for arrays in (weights, times, units))
-        if self._args.tz and pa.types.is_temporal(when.type) and not getattr(when.type, "tz", None):
+        if (
+            when is not None
+            and self._args.tz
+            and pa.types.is_temporal(when.type)
+            and not getattr(when.type, "tz", None)
+        ):
             when = pc.assume_timezone(
                 when.cast(pa.timestamp("us"), safe=False), self._args.tz, ambiguous="earliest", nonexistent="latest"
             )

@@ -129,3 +129,25 @@ def test_the_score_of_the_other_class_is_refused(run, make):
 def test_a_monitor_is_never_made(run, tmp_path):
     assert "no such monitor" in run("log m.db r.csv --on id --true y", r_csv="id,y\n1,1\n").err
     assert not (tmp_path / "m.db").exists()
+
+
+@pytest.mark.parametrize(
+    ("metric", "flags", "rows", "truth", "pred"),
+    [
+        (sm.Regression(), "--true y --pred p", "id;y;p\n1;1,5;2\n2;3;2,5\n", [1.5, 3], [2, 2.5]),
+        (
+            sm.Multilabel(2),
+            "--true a,b --pred p_a,p_b",
+            "id,a,b,p_a,p_b\n1,1,0,1,1\n2,0,1,0,1\n",
+            [[1, 0], [0, 1]],
+            [[1, 1], [0, 1]],
+        ),
+        (sm.Ranking(2), "--true y --pred p", '{"id": 1, "y": [0, 1], "p": [0.9, 0.1]}\n', [[0, 1]], [[0.9, 0.1]]),
+        (sm.LogLoss(from_logits=True), "--true 1 --logits 2 --no-header", "7,1,-2.5\n8,0,3\n", [1, 0], [-2.5, 3]),
+    ],
+)
+def test_other_tasks(run, make, metric, flags, rows, truth, pred):
+    monitor = make(metric)
+    done = run(f"log m.db r.txt --on {0 if 'no-header' in flags else 'id'} {flags}", r_txt=rows)
+    assert done.status == 0, done.err
+    assert monitor.snapshot().total().compute() == metric.empty().update(truth, pred).compute()

@@ -325,15 +325,16 @@ def test_a_group_with_no_labels_is_listed_last_and_has_a_page(path):
         (sm.Jackknife(sm.Curves(), 32), "roc_auc<0.9", np.eye(3)[[0, 2, 1]]),
     ],
 )
-def test_every_page_of_other_tasks_is_drawn(place, metric, rule, pred):
-    monitor, rows = hourly(place, metric), np.arange(360)
+def test_every_page_of_other_tasks_is_drawn(path, metric, rule, pred):
+    monitor, rows = hourly(path, metric), np.arange(360)
     for model in ("a", "b"):
         by, when = (rows % 2, np.where(rows % 4 < 2, "x", None)), time.time() - rows // 120 * 2 * HOUR
         monitor.log_predictions(rows, np.array(pred)[rows % 3], by=by, time=when, model=model)
     monitor.log_labels(rows, rows % 3)
-    source, key = served(place, rule), re.split("[<>]", rule)[0]
+    source, key = served(path, rule), re.split("[<>]", rule)[0]
     for where in [{}, {"by": "1"}, {"by": "1", "group": "null"}, {"group": '[0, "x"]', "model": "b"}, {"by": "7"}]:
         assert (
             read(source, **where)[0].startswith("FIRING") and {key, f"{key} by model"} <= drawn(source, **where).keys()
         )
+    assert ("may be too narrow" in read(source, group='[0, "x"]')[1].partition("in detail")[0]) == (key == "roc_auc")
     assert "no rows in this range" in read(source, group='{"a": [1]}')[1]

@@ -47,7 +47,8 @@ class Cells:
 
     @property
     def spec(self) -> Spec:
-        return spec_of(self.template)
+        spec: Spec = spec_of(self.template)
+        return spec
 
     @property
     def has_groups(self) -> bool:

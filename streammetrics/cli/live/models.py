@@ -1,6 +1,7 @@
 """The models of a monitor on one chart, and how each differs from the first."""
 
 import math
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,7 +9,7 @@ import streammetrics as sm
 
 from ...compose.difference import Difference
 from ...core.showing import interval_name
-from ...errors import InputError, MergeError
+from ...errors import InputError, InputWarning, MergeError
 from ...internal import spec_of, state_of
 from ...monitor.alerts.parts import result_of
 from ...present import Answer, Block, Grid, Heading, Note, number
@@ -41,7 +42,9 @@ def _compared(a: Scope, b: Scope, metrics: Sequence[Metric], level: float) -> li
     counts = [side[metrics[0].part].count for side in sides]
     if not all(counts):
         return [Note(f"{_name(a)} and {_name(b)} have no labelled rows of the same time in this range.")]
-    found = [_difference(*(side[metric.part] for side in sides), metric.key, level) for metric in metrics]
+    with warnings.catch_warnings(record=True, action="always", category=InputWarning) as remarks:
+        found = [_difference(sides[0][one.part], sides[1][one.part], one.key, level) for one in metrics]
+    notes = [Note(str(remark.message), warning=True) for remark in remarks or () if remark.category is InputWarning]
     names = {"a": _name(a), "b": _name(b), None: ""}
     rows = [
         [metric.name, one.a, one.b, one.difference, (one.low, one.high), names[one.better]]
@@ -51,7 +54,7 @@ def _compared(a: Scope, b: Scope, metrics: Sequence[Metric], level: float) -> li
     how = f"paired on the same {counts[0]:,} rows" if is_paired else f"{counts[1]:,} and {counts[0]:,} rows, not paired"
     title = f"{_name(b)} against {_name(a)}, {span_text(a.spec, first, last)}: {how}"
     header = ["metric", _name(a), _name(b), "difference", interval_name(round(level, 4)), "better"]
-    return [Answer(_sentence(main, metrics[0].name, _name(a), _name(b))), Grid(title, header, rows)]
+    return [Answer(_sentence(main, metrics[0].name, _name(a), _name(b))), Grid(title, header, rows), *notes]
 
 
 def _totals(scope: Scope, first: int, last: int) -> list[Any]:
