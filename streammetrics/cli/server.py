@@ -66,6 +66,9 @@ class _Handler(BaseHTTPRequestHandler):
                 return 200, "text/plain", _line(self.server.served.health())
         except (FormatError, InputError, MergeError, OSError) as error:
             return 503 if path == "/healthz" else 500, "text/plain", _line(error)
+        except Exception:
+            self.server.handle_error(self.request, self.client_address)
+            return 503 if path == "/healthz" else 500, "text/plain", b"The server failed. Its terminal says why.\n"
         return 404, "text/plain", b"There is only /, /metrics and /healthz.\n"
 
     def log_request(self, *_: Any) -> None:
