@@ -92,7 +92,9 @@ class SqliteTransaction(SqlTransaction):
     def counts(self, names: Sequence[str], first: float, last: float) -> dict[str, dict[int, Count]]:
         query = "SELECT key, total, peak FROM counts WHERE name = ? AND key BETWEEN ? AND ? ORDER BY key"
         ends = finite(first), finite(last)
-        return {name: {row[0]: row[1:] for row in self._db.execute(query, (name, *ends))} for name in names}
+        return {
+            name: {key: (total, peak) for key, total, peak in self._db.execute(query, (name, *ends))} for name in names
+        }
 
     def entries(self, ids: Sequence[Any]) -> list[Entry]:
         return [*map(Entry._make, self._among("SELECT * FROM halves WHERE id IN", ids))]

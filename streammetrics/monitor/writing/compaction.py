@@ -18,7 +18,7 @@ from ..storage.states import as_pieces, state_bytes, terms_of
 from ..storage.store import DEFAULT_MODEL, PieceSize, Shelf, Store, StoredChunk, Transaction, is_of_one_cell
 
 _ROOM = 1 << 17  # bytes of rows that a block may hold while it is being written to
-_QUIET_SHARE = 32  # by which its room is divided once it is left alone
+_QUIET_SHARE = 32  # a block that is left alone is folded if it has gained this share of `_ROOM`, or of a state's size
 _PIECE_OVERHEAD = 256  # a piece takes as long to read as so many bytes of rows
 _LARGEST = 1 << 26  # bytes, of a state that is still merged with others
 _FAN_IN = 4  # states that a busy block gathers before they are merged
@@ -42,7 +42,7 @@ class Compactor:
             size = len(data) + _PIECE_OVERHEAD
             self._busy[shelf, block] = self._busy.get((shelf, block), 0) + self._quiet.pop((shelf, block), 0) + size
             if _CHANCE.random() * _ROOM < 2 * size:
-                self._fold(shelf, block, _ROOM)
+                self._fold(shelf, block, is_busy=True)
 
     def tidy(self, firsts: Mapping[Shelf, int]) -> None:
         """Evict the blocks before `firsts`, fold those that have gone quiet, and convert some of an older schema."""
@@ -51,7 +51,7 @@ class Compactor:
         quiet, self._quiet, self._busy = self._quiet, self._busy, {}
         for (shelf, block), size in [*quiet.items()]:
             if size > _ROOM / _QUIET_SHARE:
-                self._fold(shelf, block, _ROOM / _QUIET_SHARE)
+                self._fold(shelf, block, is_busy=False)
         if self._may_have_old_pieces:
             self._may_have_old_pieces = self._convert_old_pieces()
 
@@ -65,7 +65,7 @@ class Compactor:
             while (pane := self._store.read(lambda tables: tables.last_old_pane(shelf.table, last))) is not None:  # noqa: B023
                 if time.monotonic() > deadline:
                     return True
-                self._fold(shelf, self._rules.block_of(pane), 0)
+                self._fold(shelf, self._rules.block_of(pane), is_busy=False)
                 last = self._rules.block_of(pane) - 1
         with suppress(Overtaken), self._store.writing() as transaction:
             ledger = Ledger(transaction, self._rules)
@@ -102,21 +102,22 @@ class Compactor:
             if not self._exchange(shelf, pieces, remember):
                 return
 
-    def _fold(self, shelf: Shelf, block: int, room: float) -> None:
-        """Make a state of a block's rows, if they take more than `room`."""
+    def _fold(self, shelf: Shelf, block: int, *, is_busy: bool) -> None:
+        """Make a state of a block's rows, and merge some of its states. A busy one must be full for that."""
         window = self._rules.windows.get(shelf.kind)
 
         def if_full(transaction: Transaction) -> tuple[Numbered, Ledger] | None:
             sizes = transaction.sizes(shelf, block, block + self._rules.block - 1)
             rows = [one for one in sizes if not one.is_state or is_of_one_cell(one.tag)]
-            if (of_rows := sum(one.size + _PIECE_OVERHEAD for one in rows)) <= room:
+            of_rows = sum(one.size + _PIECE_OVERHEAD for one in rows)
+            states = [one for one in sizes if one.is_state and not is_of_one_cell(one.tag)]
+            due = _due_to_merge(states, of_rows, 2 if is_busy else _QUIET_SHARE)
+            if of_rows <= _ROOM if is_busy else not rows and len(due) < 2:
                 return None
             pieces = transaction.numbered(shelf.table, [one.number for one in rows])
-            states = [one for one in sizes if one.number not in pieces]
             # A corrected row may be in any of the states.
             if window is None or not any(not piece[2] and Pairs.is_withdrawn(piece) for piece in pieces.values()):
-                due = _due_to_merge(states, of_rows)
-                states = due if len(due) >= _FAN_IN or room < _ROOM else []
+                states = [] if is_busy and len(due) < _FAN_IN else due
             pieces |= transaction.numbered(shelf.table, [one.number for one in states])
             return pieces, Ledger(transaction, self._rules)
 
@@ -130,8 +131,7 @@ class Compactor:
             data = state_bytes(window, state)
         else:
             return
-        if self._exchange(shelf, pieces, lambda tables: tables.append(shelf.table, [(block, shelf.tag, True, data)])):
-            self._busy.pop((shelf, block), None)
+        self._exchange(shelf, pieces, lambda tables: tables.append(shelf.table, [(block, shelf.tag, True, data)]))
 
     def _exchange(self, shelf: Shelf, pieces: Numbered, put: Callable[[Transaction], None]) -> bool:
         """Delete pieces that were read earlier and `put` what stands for them, unless another writer was quicker."""
@@ -145,12 +145,12 @@ class Compactor:
         return False
 
 
-def _due_to_merge(states: list[PieceSize], of_rows: int) -> list[PieceSize]:
-    """Return the smallest states, so that each of the others is over twice the size of all that are smaller.
+def _due_to_merge(states: list[PieceSize], of_rows: int, ratio: int) -> list[PieceSize]:
+    """Return the smallest states, so that each of the others is over `ratio` times all that are smaller.
 
     So a block has a few states, and a row takes part in a few sums however many follow it.
     """
     states = sorted((one for one in states if one.size < _LARGEST), key=lambda one: one.size)
     smaller = accumulate((one.size for one in states), initial=of_rows)
-    due = [at + 1 for at, (one, others) in enumerate(zip(states, smaller, strict=False)) if one.size <= 2 * others]
+    due = [at + 1 for at, (one, others) in enumerate(zip(states, smaller, strict=False)) if one.size <= ratio * others]
     return states[: max(due, default=0)]
