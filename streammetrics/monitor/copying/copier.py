@@ -107,7 +107,7 @@ class Copier:
                 joined.append(entry)
             if moved.cell is not None and old.agreed.version < VERSION:  # which had no counts by group
                 pane, _, group, model = parse_cell(moved.cell)
-                self._posting.count_traffic(model, pane, group, 1, moved.label_type is not None)
+                self._posting.count_traffic(model, pane, group, 1, int(moved.label_type is not None))
             kept.append(join.with_default(moved) if is_due else moved)
         if min(self._conversion.leaves) < 0:
             try:
@@ -205,7 +205,7 @@ class Copier:
         kinds: tuple[Kind, ...] = ("traffic", "activity", "delays")
         for shelf in (Shelf(model, kind) for kind in kinds):
             for pieces in self._blocks(shelf):
-                counts = summed([read_counts(piece) for piece in pieces], self._conversion.group)
+                counts = summed(read_counts(pieces), self._conversion.group)
                 blocks = np.zeros_like(counts.key)
                 if shelf.kind == "traffic":
                     counts = counts.between(self._firsts[Shelf(model, "rows")], math.inf)

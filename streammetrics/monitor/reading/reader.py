@@ -1,7 +1,7 @@
 """Snapshots, counts and views of a monitor."""
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
@@ -19,6 +19,7 @@ from ..storage import ledger as names
 from ..storage.dimensions import widened_key
 from ..storage.group_counts import GroupCounts, counts_of, read_counts, summed
 from ..storage.ledger import Ledger, of_model
+from ..storage.pairs import tallied
 from ..storage.states import as_pieces, terms_of
 from ..storage.store import DEFAULT_MODEL, LABELS, PREDICTIONS, Answer, Count, Kind, Shelf, Store
 from .blocks import Blocks, Fetched, Survey, Version, fetch, survey
@@ -96,12 +97,10 @@ class MonitorReader:
     def group_counts(self, shelf: Shelf, first: float, last: float) -> GroupCounts:
         def fetch_all(ledger: Ledger) -> tuple[list[GroupCounts], Schema]:
             ends = (first - self._rules.block + 1, last) if shelf.kind == "traffic" else (0, 0)
-            many = [read_counts(piece) for piece in ledger.transaction.pieces(shelf, *ends)]
-            entries = defaultdict[tuple[int, str], list[int]](lambda: [0] * 4)
+            many, entries = read_counts(ledger.transaction.pieces(shelf, *ends)), list[Any]()
             for pairs, _, omitted in accepted_of(shelf.model, self._due_now(ledger)) if shelf.kind == "traffic" else ():
-                for cell, count in Counter(zip(pairs.panes, pairs.groups, strict=True)).items():
-                    entries[cell][1] += count
-                    entries[cell][2] += omitted[cell]
+                for (pane, group), count in tallied(pairs.panes, pairs.groups).items():
+                    entries += pane, group, 0, count, omitted[pane, group], 0
             return [*many, counts_of(entries)], ledger.agreed.form
 
         with blaming(self._store):

@@ -1,6 +1,7 @@
 """Counts of predictions and labels for each group, by pane, by time of logging or by delay, as columns."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,17 +29,17 @@ class GroupCounts(NamedTuple):
         return GroupCounts(self.groups, *(column[inside] for column in self[1:]))
 
 
-def counts_of(entries: Mapping[tuple[int, str], Sequence[int]]) -> GroupCounts:
-    """Take the four numbers for each key and group's text. The result is in no order until it is `summed`."""
-    groups: dict[str, int] = {}
-    rows = [(groups.setdefault(group, len(groups)), key, *own) for (key, group), own in entries.items()]
-    return GroupCounts([*groups], *np.array(rows, np.int64).reshape(-1, 6).T)
+def counts_of(entries: Sequence[Any]) -> GroupCounts:
+    """Take entries laid end to end: a key, a group's text and the four numbers. They are in no order until `summed`."""
+    groups = {text: at for at, text in enumerate(dict.fromkeys(entries[1::6]))}
+    columns = [[*map(groups.get, entries[1::6])], entries[::6], *(entries[at::6] for at in range(2, 6))]
+    return GroupCounts([*groups], *np.array(columns, np.int64))
 
 
 def summed(many: Sequence[GroupCounts], key_of: Callable[[str], Any] = str) -> GroupCounts:
     """Return the sum of some counts, with `key_of` each group's text in its place."""
     if not (many := [one for one in many if len(one.key)]):
-        return counts_of({})
+        return counts_of([])
     groups: dict[Any, int] = {}
     texts = dict.fromkeys(text for one in many for text in one.groups)
     places = {text: groups.setdefault(key_of(text), len(groups)) for text in texts}
@@ -65,17 +66,19 @@ def counts_bytes(counts: GroupCounts) -> bytes:
     return out.sealed()
 
 
-def entries_bytes(entries: Mapping[tuple[int, str], Sequence[int]]) -> bytes:
-    """Return the few counts of one call as a piece that is no state. That is quicker than making columns."""
+def entries_bytes(entries: Sequence[Any]) -> bytes:
+    """Return the entries of one call as a piece that is no state. That is quicker than making columns."""
     out = Writer()
-    out.json([*entries.items()])
+    out.json(entries)
     return out.sealed()
 
 
-def read_counts(piece: StoredChunk) -> GroupCounts:
-    source = Reader(piece[3])
-    if not piece[2]:
-        return counts_of({tuple(cell): own for cell, own in source.json()})
+def read_counts(pieces: Collection[StoredChunk]) -> list[GroupCounts]:
+    entries = chain.from_iterable(Reader(data).json() for _, _, is_state, data in pieces if not is_state)
+    return [counts_of([*entries]), *(_read_columns(Reader(data)) for _, _, is_state, data in pieces if is_state)]
+
+
+def _read_columns(source: Reader) -> GroupCounts:
     groups, (first, length, size) = source.json(), source.integers(3)
     check(size in _SIZES, "counts")
     table = source.array(f"<i{size}", 6, length).astype(np.int64)

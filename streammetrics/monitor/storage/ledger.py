@@ -11,6 +11,7 @@ from ...errors import FormatError, InputError
 from ...inputs.batch import Schema
 from ...internal import spec_of
 from ...metrics.confusion_matrix import MAX_LABELS
+from ...threads import cached
 from ..settings import Settings
 from .clock import Clock
 from .store import DEFAULT_MODEL, LABELS, PREDICTIONS, VERSION, Count, Kind, Shelf, Side, Transaction
@@ -107,12 +108,15 @@ class Ledger:
             raise FormatError("bad ledger") from None
         self.clock = Clock(transaction.now, agreed.marks, rules.spacing)
         self.now, self.cutoff = self.clock.now, rules.cutoff(self.clock.now)
-        self.last_pane = rules.last_pane(self.clock.latest)
         if agreed.form and not agreed.has_rows and rules.default is None and not self._has_waiting_predictions():
             agreed.form = {}  # the predictions that set it are gone
         self._counts: dict[tuple[str, int], Count] = {}
         self._uses: dict[str, dict[Any, int]] = defaultdict(dict)
         self._unused: dict[str, int] = {}
+
+    @cached
+    def last_pane(self) -> int:
+        return self.rules.last_pane(self.clock.latest)
 
     def _has_waiting_predictions(self) -> bool:
         tick = self.transaction.last_key(WAITING[PREDICTIONS.name], float("inf"))

@@ -101,7 +101,8 @@ def unpacked(items: Sequence[Any]) -> Sequence[Any]:
 
 
 def is_constant(items: Sequence[Any]) -> bool:
-    return len(items) > 0 and items.count(items[0]) == len(items)
+    size = len(items)
+    return size > 0 and items[0] == items[size // 2] == items[-1] and items.count(items[0]) == size
 
 
 def same(first: Sequence[Any], second: Sequence[Any]) -> bool:

@@ -17,7 +17,7 @@ from ..storage.pairs import Pairs
 from ..storage.states import as_pieces, state_bytes, terms_of
 from ..storage.store import DEFAULT_MODEL, PieceSize, Shelf, Store, StoredChunk, Transaction, is_of_one_cell
 
-_ROOM = 1 << 17  # bytes of rows that a block may hold while it is being written to
+_ROOM = 1 << 17  # bytes of rows that a busy block may hold, or up to four times that if its states take as much
 _QUIET_SHARE = 32  # a block that is left alone is folded if it has gained this share of `_ROOM`, or of a state's size
 _PIECE_OVERHEAD = 256  # a piece takes as long to read as so many bytes of rows
 _LARGEST = 1 << 26  # bytes, of a state that is still merged with others
@@ -112,7 +112,8 @@ class Compactor:
             of_rows = sum(one.size + _PIECE_OVERHEAD for one in rows)
             states = [one for one in sizes if one.is_state and not is_of_one_cell(one.tag)]
             due = _due_to_merge(states, of_rows, 2 if is_busy else _QUIET_SHARE)
-            if of_rows <= _ROOM if is_busy else not rows and len(due) < 2:
+            room = max(_ROOM, min(sum(one.size for one in states), 4 * _ROOM))
+            if of_rows <= room if is_busy else not rows and len(due) < 2:
                 return None
             pieces = transaction.numbered(shelf.table, [one.number for one in rows])
             # A corrected row may be in any of the states.
@@ -126,7 +127,7 @@ class Compactor:
         pieces, ledger = found
         if window is None:
             first = self._rules.first_slot(ledger.clock.settled) if shelf.kind == "activity" else -math.inf
-            data = counts_bytes(summed([read_counts(piece).between(first, math.inf) for piece in pieces.values()]))
+            data = counts_bytes(summed([one.between(first, math.inf) for one in read_counts(pieces.values())]))
         elif (state := terms_of(window, [*pieces.values()], ledger.agreed.form).net()) is not None:
             data = state_bytes(window, state)
         else:

@@ -28,10 +28,12 @@ def checked_ids(ids: list[Any]) -> list[Any]:
     types = set(map(type, ids))
     if types == {int} and is_label(min(ids)) and is_label(max(ids)):
         return ids
-    check_unicode(ids)
     if not types <= {str}:
+        check_unicode(ids)
         return [canonical_id(_checked_id(value, row)) for row, value in enumerate(ids)]
     lines = "\n".join(["", *ids, ""])
+    if not lines.isascii():
+        check_unicode(ids)
     may_differ = _DIGITS.search(lines) or (lines != lines.lower() and _CAPITALS.search(lines))
     return [*map(canonical_id, ids)] if may_differ else ids
 

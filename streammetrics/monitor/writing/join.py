@@ -180,17 +180,15 @@ def labelled(entry: Entry, label: Any) -> Entry:
 
 def paired(columns: Columns) -> list[Pairs]:
     """Take the columns of both sides, and when each prediction was logged."""
-    texts = set(columns[0])
-    if any(text.startswith(SEVERAL) for text in texts):
+    texts = [*set(columns[0])]
+    if any(text[0] == SEVERAL for text in texts):
         entries = (Entry(None, logged, *halves) for *halves, logged in zip(*columns, strict=True))
-        columns = [
-            *zip(*((*one[:3], *entry[5:], one[3]) for entry in entries for one in predictions_of(entry)), strict=True)
-        ]
-        texts = set(columns[0])
+        each = ((*one[:3], *entry[5:], one[3]) for entry in entries for one in predictions_of(entry))
+        return paired([*zip(*each, strict=True)])
     cells, preds, weights, label_types, labels, logged = columns
-    parsed = {text: parse_cell(text) for text in texts}
-    panes, groups = (_looked_up({text: cell[at] for text, cell in parsed.items()}, cells) for at in (0, 2))
-    kinds = {text: (cell.model, cell.pred_type, dimensions_in(cell.group)) for text, cell in parsed.items()}
+    own_panes, pred_types, own_groups, models = zip(*map(parse_cell, texts), strict=True)
+    panes, groups = (_looked_up(texts, values, cells) for values in (own_panes, own_groups))
+    kinds = dict(zip(texts, zip(models, pred_types, map(dimensions_in, own_groups), strict=True), strict=True))
     rows: Any = panes, groups, preds, weights, labels, logged
     if len(set(kinds.values())) == 1 and is_constant(label_types):
         return [Pairs(*kinds[cells[0]][:2], label_types[0], *rows)]
@@ -198,9 +196,11 @@ def paired(columns: Columns) -> list[Pairs]:
     return [Pairs(*kind[:2], label_type, *picked(places, rows)) for (kind, label_type), places in alike.items()]  # type: ignore[call-arg]
 
 
-def _looked_up(values: dict[str, Any], cells: Sequence[str]) -> list[Any]:
-    distinct = [*set(values.values())]
-    return distinct * len(cells) if len(distinct) == 1 else [*map(values.__getitem__, cells)]
+def _looked_up(texts: Sequence[str], values: Sequence[Any], cells: Sequence[str]) -> list[Any]:
+    """Return for each of the cells the value that stands beside its text."""
+    if is_constant(values):
+        return [values[0]] * len(cells)
+    return [*map(dict(zip(texts, values, strict=True)).__getitem__, cells)]
 
 
 def pairs_of(entries: Sequence[Entry]) -> list[Pairs]:

@@ -28,8 +28,6 @@ from .join import Join, paired, pairs_of
 from .logged_rows import LoggedRows, schema_of
 from .scores import SCORE_TYPE
 
-_PREDICTIONS, _LABELS, _OMITTED, _LAST_LABEL = range(4)  # the numbers of a GroupCounts
-
 
 class Accepted(NamedTuple):
     """Pairs whose halves fit together."""
@@ -42,8 +40,9 @@ class Accepted(NamedTuple):
 class WriteBatch:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger, self._window, self._agreed = ledger, ledger.rules.window, ledger.agreed
-        self._slot = ledger.now // ledger.rules.slot
-        self._counts: dict[Shelf, dict[tuple[int, str], list[int]]] = defaultdict(lambda: defaultdict(lambda: [0] * 4))
+        self._slot, self._block = ledger.now // ledger.rules.slot, ledger.rules.block
+        # By model, kind and block, the entries of GroupCounts. They are added up when they are read.
+        self._entries: dict[tuple[str, Kind, int], list[Any]] = defaultdict(list)
         self.pieces: list[tuple[Shelf, int, bytes]] = []  # each with its block
         self.defaults = 0  # that `add_defaults` found to be due
 
@@ -57,9 +56,11 @@ class WriteBatch:
         join = Join(self._ledger)
         new = join.add(halves)
         if halves.side == PREDICTIONS:
-            cells = {parse_cell(text): count for text, count in Counter(new[0]).items()}
-            self._expect([*cells, *map(parse_cell, later_cells)], schema)
-            self._add_predictions(cells, new)
+            cells = [(parse_cell(text), count) for text, count in Counter(new[0]).items()]
+            self._expect([*(cell for cell, _ in cells), *map(parse_cell, later_cells)], schema)
+            if cells:
+                self._count_predictions(cells)
+                self._add_scores(new)
         self.add_pairs(join)
 
     def add_defaults(self, most: int) -> None:
@@ -86,31 +87,33 @@ class WriteBatch:
         if "by" in spec_of(self._window).arguments:
             self._ledger.admit("groups", {cell.group for cell in cells}, max(cell.pane for cell in cells))
 
-    def _add_predictions(self, cells: dict[Cell, int], columns: Columns) -> None:
-        ledger, (texts, _, weights, scores) = self._ledger, columns
-        for (pane, _, group, model), count in cells.items():
+    def _count_predictions(self, cells: list[tuple[Cell, int]]) -> None:
+        ledger, by_pane, by_group = self._ledger, defaultdict[Any, int](int), defaultdict[Any, int](int)
+        for (pane, _, group, model), count in cells:
+            self.count_traffic(model, pane, group, count, 0)
+            by_pane[model, pane] += count
+            by_group[model, group] += count
+        for (model, pane), count in by_pane.items():
             ledger.count(of_model(model, names.ALL_PREDICTIONS), 0, count, ledger.now)
             ledger.count(of_model(model, names.PREDICTED), pane, count)
             ledger.count(of_model(model, names.ROWS["scores"]), pane, count)
-            self.count_traffic(model, pane, group, count, 0)
-            self._counts_of(model, "activity")[self._slot, group][_PREDICTIONS] += count
-        for pairs in paired([texts, scores, weights, [""] * len(texts), scores, scores]) if cells else ():
+        for (model, group), count in by_group.items():
+            self._entries[model, "activity", 0] += self._slot, group, count, 0, 0, 0
+
+    def _add_scores(self, columns: Columns) -> None:
+        texts, _, weights, scores = columns
+        for pairs in paired([texts, scores, weights, [""] * len(texts), scores, scores]):
             pairs = pairs._replace(pred_type=SCORE_TYPE, labels=(), logged=())
             if None in pairs.preds:
                 places = places_by(score is None for score in pairs.preds)
                 for pane, count in Counter(pairs.taken(places[True]).panes).items():
-                    ledger.count(of_model(pairs.model, names.ROWS["scores"]), pane, -count)
+                    self._ledger.count(of_model(pairs.model, names.ROWS["scores"]), pane, -count)
                 pairs = pairs.taken(places[False])
             if pairs.size:
                 self._shelve("scores", pairs)
 
-    def _counts_of(self, model: str, kind: Kind) -> dict[tuple[int, str], list[int]]:
-        return self._counts[model, kind]  # type: ignore[index]
-
-    def count_traffic(self, model: str, pane: int, group: str, predictions: int, labelled: int) -> None:
-        counts = self._counts_of(model, "traffic")[pane, group]
-        counts[_PREDICTIONS] += predictions
-        counts[_LABELS] += labelled
+    def count_traffic(self, model: str, pane: int, group: str, predictions: int, labels: int, omitted: int = 0) -> None:
+        self._entries[model, "traffic", pane - pane % self._block] += pane, group, predictions, labels, omitted, 0
 
     def add_pairs(self, join: Join) -> None:
         ledger = self._ledger
@@ -132,14 +135,18 @@ class WriteBatch:
 
     def _count_arrivals(self, pairs: Pairs) -> None:
         """Note when logged labels came, how long they took, and which values they had."""
-        ledger, delay_name = self._ledger, of_model(pairs.model, names.DELAY)
-        activity, delays = self._counts_of(pairs.model, "activity"), self._counts_of(pairs.model, "delays")
-        for (pane, group, logged), count in tallied(pairs.panes, pairs.groups, pairs.logged).items():
-            seconds = max(ledger.now - logged, 0) / SECOND
-            ledger.count(delay_name, pane, count * seconds, seconds)
-            delays[int(4 * math.log2(1 + seconds)), group][_LABELS] += count
-            arrived = activity[self._slot, group]
-            arrived[_LABELS], arrived[_LAST_LABEL] = arrived[_LABELS] + count, ledger.now
+        ledger, model, now = self._ledger, pairs.model, self._ledger.now
+        for (pane, logged), count in tallied(pairs.panes, pairs.logged).items():
+            seconds = max(now - logged, 0) / SECOND
+            ledger.count(of_model(model, names.DELAY), pane, count * seconds, seconds)
+        by_delay, by_group = defaultdict[Any, int](int), defaultdict[str, int](int)
+        for (group, logged), count in tallied(pairs.groups, pairs.logged).items():
+            by_delay[int(4 * math.log2(1 + max(now - logged, 0) / SECOND)), group] += count
+            by_group[group] += count
+        for (bucket, group), count in by_delay.items():
+            self._entries[model, "delays", 0] += bucket, group, 0, count, 0, 0
+        for group, count in by_group.items():
+            self._entries[model, "activity", 0] += self._slot, group, 0, count, 0, now
         for label, count in _label_counts(pairs):
             ledger.count(of_model(pairs.model, names.LABEL_VALUES), ledger.place_of_label(label), count, ledger.now)
 
@@ -150,10 +157,12 @@ class WriteBatch:
         ledger, sign = self._ledger, -1 if withdrawn else 1
         accepted = sorted_out(self._window, partial(self._accept, withdrawn), matches)
         for pairs, rows, omitted in accepted:
-            labelled, model = of_model(pairs.model, names.LABELLED), pairs.model
+            model, by_pane = pairs.model, defaultdict[int, int](int)
             for (pane, group), count in tallied(pairs.panes, pairs.groups).items():
-                ledger.count(labelled, pane, sign * count)
                 self.count_traffic(model, pane, group, 0, sign * count)
+                by_pane[pane] += count
+            for pane, count in by_pane.items():
+                ledger.count(of_model(model, names.LABELLED), pane, sign * count)
             for pane, count in rows.items():
                 ledger.count(of_model(model, names.ROWS["rows"]), pane, sign * count)
             for (pane, group), count in omitted.items():
@@ -170,9 +179,9 @@ class WriteBatch:
 
     def _count_omitted(self, model: str, pane: int, group: str, count: int, is_news: bool) -> None:
         self._ledger.count(of_model(model, names.OMITTED), pane, count)
-        self._counts_of(model, "traffic")[pane, group][_OMITTED] += count
+        self.count_traffic(model, pane, group, 0, 0, count)
         if is_news:
-            self._counts_of(model, "activity")[self._slot, group][_OMITTED] += count
+            self._entries[model, "activity", 0] += self._slot, group, 0, 0, count, 0
 
     def _accept(self, withdrawn: bool, pairs: Pairs) -> list[Rows]:
         rows = read(self._window, pairs, grouped=False)
@@ -191,11 +200,8 @@ class WriteBatch:
             self._ledger.touch(shelf, block)
 
     def save(self) -> None:
-        for key, counts in self._counts.items():
-            shelf, blocks = Shelf(*key), defaultdict[int, dict[tuple[int, str], list[int]]](dict)
-            for cell, own in counts.items():
-                blocks[self._ledger.rules.block_of(cell[0]) if shelf.kind == "traffic" else 0][cell] = own
-            self.pieces += [(shelf, block, entries_bytes(own)) for block, own in blocks.items()]
+        for (model, kind, block), entries in self._entries.items():
+            self.pieces.append((Shelf(model, kind), block, entries_bytes(entries)))
         tables = defaultdict[Any, list[StoredChunk]](list)
         for shelf, block, data in self.pieces:
             tables[shelf.table].append((block, shelf.tag, False, data))
