@@ -12,93 +12,21 @@ import numpy as np
 from ..errors import InputError
 from ..inputs.arrays.column import Array, Column
 from ..inputs.arrays.convert import to_column
-from ..inputs.batch import Batch, RowFilter
-from ..inputs.classes.class_scores import ENOUGH_ROWS, ClassScores, Scan
+from ..inputs.batch import Batch
 from ..inputs.classes.layout import Layout, Shape, classes_last, layout_of
 from ..inputs.roles import Role
 from ..inputs.settings import InputOptions
-from ..kernels.limits import IMPROBABLE, MISSING, ORDER_ONLY
+from ..kernels.limits import MISSING
 from . import device, launch
 from .counts import ClassTable
-from .records import BAD_SUM, COULD_BE_EITHER, PROBABILITIES, Records, Request
+from .records import Records, Request
+from .reduced_scores import ReducedScores, judged_probabilities
 from .reduction import COUNTED, Counted, Declared, Queued, placeholder
 from .scan import Scanner, namespace, placed_like
 
 MANY_ROWS = 1 << 15  # from here on counting on the device repays its launches, if cells are fewer than rows
 _SKIPPED = -2  # in the place of an ignored row's column
 _LABEL_TYPES = {f"torch.{name}" for name in ("int64", "int32", "int16", "int8", "uint8")}
-
-
-class ReducedScores(ClassScores):
-    """Answers from a device's records. The scores themselves are here only if some metric needs them all."""
-
-    def __init__(
-        self, found: Mapping[str, Array], shape: Shape, argument: str, whole: Column | None = None, batches: int = 1
-    ) -> None:
-        self._found, self.is_whole, self._batches = found, whole is not None, batches
-        self.argument, self.header, self.size, self.classes = argument, None, math.prod(shape[:-1]), shape[-1]
-        if whole is not None:
-            super().__init__(whole, argument)
-
-    def are_probabilities(self, sieve: RowFilter) -> bool | None:
-        """Of batches that were joined, one that would be refused alone is enough."""
-        if self.is_whole:
-            return None
-        if "are probabilities" in self._found:
-            return bool(self._found["are probabilities"].any())
-        likeness, kept = self._found["order"][-1], np.ones(self.size, bool) if sieve.keep is None else sieve.keep
-        if not (likeness == PROBABILITIES).any():
-            return False
-        least = np.where(kept, likeness, COULD_BE_EITHER).reshape(self._batches, -1).min(1)
-        sizes = kept.reshape(self._batches, -1).sum(1)
-        return bool(_are_probabilities(np.append(least, least.min()), np.append(sizes, sizes.sum())).any())
-
-    def scan(self, truth: Array, mode: int) -> Scan:
-        top, rank = self._found["order"][:2]
-        if "terms" in self._found:
-            return Scan(np.maximum(top, IMPROBABLE), rank, self._found["terms"][0].astype(np.float64))
-        if self.is_whole and mode != ORDER_ONLY:  # a metric that declares nothing may want the loss
-            return super().scan(truth, mode)
-        return Scan(top, rank, np.zeros(self.size))
-
-    def all_equal(self, scalar: Any) -> Array | None:
-        return self._found["padding"][0] if "padding" in self._found else None
-
-    def soft_loss(self, target: ClassScores, logits: bool) -> Array:
-        found = self._found.get("soft loss")
-        return super().soft_loss(target, logits) if found is None else found[0].astype(np.float64)
-
-    def confidence_and_brier(self, truth: Array, logits: bool) -> Array:
-        found = self._found.get("terms", ())
-        return np.asarray(found[1:], np.float64).T if len(found) > 1 else super().confidence_and_brier(truth, logits)
-
-    def rank_counts(self, truth: Array) -> Array:
-        found = self._found["order"][2:5]
-        return np.ascontiguousarray(found.T, np.float64) if len(found) == 3 else super().rank_counts(truth)
-
-    def against_rest(self, logits: bool) -> Array:
-        self._refuse_unless_whole()
-        return super().against_rest(logits)
-
-    def block(self, start: int, stop: int) -> Array:
-        self._refuse_unless_whole()
-        return super().block(start, stop)
-
-    def _refuse_unless_whole(self) -> None:
-        if not self.is_whole:
-            raise TypeError("This metric reads more of the class scores than its _needs declares. Add to it.")
-
-    def refuse_improbable(self, scan: Scan, sieve: RowFilter, fix: str) -> None:
-        if "terms" not in self._found:
-            super().refuse_improbable(scan, sieve, fix)
-        elif self.size and scan.top.min() < 0 and (row := sieve.first(scan.top == IMPROBABLE)) is not None:
-            cause = "sums to" if self._found["order"][0, row] == BAD_SUM else "holds"
-            problem = f"{cause} {scan.loss[row]:.6g}, so it is not a row of probabilities. {fix}"
-            raise InputError(problem, self.argument, row)
-
-
-def _are_probabilities(least_likeness: Array, rows: Array) -> Array:
-    return np.asarray((least_likeness == PROBABILITIES) & (rows >= ENOUGH_ROWS))
 
 
 class _Pass(NamedTuple):
@@ -165,7 +93,7 @@ class _Counting:
         batch.arguments |= {"y_true": np.array(label), "y_pred": placeholder((classes,))}
         found = {"order": np.array([[verdict], [0]], np.int32), "terms": np.array([[evidence]])}
         if only.request.logits:
-            found["are probabilities"] = _are_probabilities(arrays["likeness"][0], table.sizes)
+            found["are probabilities"] = judged_probabilities(arrays["likeness"][0], table.sizes)
         batch.reduced |= {
             (reading.key, "y_pred"): ReducedScores(found, (classes,), "y_pred") for reading in only.readings
         }

@@ -33,6 +33,7 @@ class Blockwise(Scanner):
     """The `Scanner` for tensors outside a trace. Triton does the work where it can."""
 
     def scan(self, scores: Any, labels: Any, skip: int | None, request: Request) -> Records:
+        labels = labels.contiguous()  # the kernel takes no strides for them
         if (records := launch.scan(scores, labels, skip, request)) is not None:
             return records
         parts = blocks(scores, labels.view(*scores.shape[:-1], 1))

@@ -241,8 +241,20 @@ def _moved(array: Any, source: int, destination: int) -> Any:
     return move(source, destination)
 
 
+_tables: dict[Any, Any] = {}
+
+
+def _table(values: tuple[int, ...], beside: Any) -> Any:
+    """Return constants as an array. One on a GPU is kept, since a CUDA graph can neither upload it nor own it."""
+    if is_compiling() or not device.is_remote(beside):
+        return namespace(beside).asarray(values, **placed_like(beside))
+    if (key := (values, beside.device)) not in _tables:
+        _tables[key] = device.uploaded(np.array(values), beside)
+    return _tables[key]
+
+
 def _reduce(truth: Any, pred: Any, recipe: _Recipe, scanner: Scanner) -> Summary:
-    xp, shape = namespace(pred), pred.shape[: recipe.ndim]
+    shape = pred.shape[: recipe.ndim]
     scores = _moved(pred.reshape(shape), recipe.axis, -1)
     rows, requests = scores.shape[:-1], [Request(*request) for request, _ in recipe.passes]
     if recipe.is_one_hot:
@@ -252,7 +264,7 @@ def _reduce(truth: Any, pred: Any, recipe: _Recipe, scanner: Scanner) -> Summary
         for at, (_, in_order) in enumerate(recipe.passes):
             labels, skip = truth.reshape(rows), None
             if in_order:
-                ordered, places = [xp.asarray(part, **placed_like(pred)) for part in in_order]
+                ordered, places = [_table(part, pred) for part in in_order]
                 labels = listed_columns(cast(labels, ordered.dtype), ordered, places)
             elif isinstance(recipe.ignore, int) and len(recipe.passes) == 1:
                 skip = recipe.ignore

@@ -131,6 +131,13 @@ def test_a_summary_from_a_device_crosses_once_and_gives_the_bytes_of_a_plain_upd
     assert metrics == metrics.empty().update(*batch)
 
 
+def test_slices_of_tokens_on_a_device_are_read_in_place(gpu):
+    truth, logits = tensors(tokens(3, 5))
+    metrics = classifiers(ignore=-100, **LOGITS)
+    summary = metrics.summarize(gpu(truth)[:, 1:], gpu(logits)[:, :-1])
+    assert_agrees(metrics.empty().update(summary), metrics.update(truth[:, 1:], logits[:, :-1]))
+
+
 def test_a_summary_is_captured_in_a_cuda_graph():
     if not torch.cuda.is_available():
         pytest.skip("needs a GPU")
