@@ -26,8 +26,11 @@ SUITES = (
     "clusters",
     "monitor",
     "alerts",
+    "live",
     "coverage",
     "comparing",
+    "slices",
+    "compiled",
     "gpu",
 )
 

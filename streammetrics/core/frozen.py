@@ -1,5 +1,6 @@
 """A metric's settings freeze when its constructor returns, and must be all that it takes to make it again."""
 
+import inspect
 import json
 from abc import ABCMeta
 from copy import deepcopy
@@ -15,6 +16,14 @@ _DEEPEST = 4  # levels of attributes that are compared
 
 class Frozen(ABCMeta):
     """The metaclass of metrics."""
+
+    @property
+    def __signature__(cls) -> inspect.Signature:
+        """The constructor's, for `help` and editors, which would otherwise show that of `__call__`."""
+        own = inspect.signature(MethodType(cls.__init__, cls))  # type: ignore[misc]
+        if [*own.parameters] == ["settings", "reading"]:  # a RowMetric's, which takes its fields
+            return own.replace(parameters=[*cls._fields.parameters.values(), own.parameters["reading"]])  # type: ignore[attr-defined]
+        return own
 
     def __call__(cls, *arguments: Any, **keywords: Any) -> Any:
         metric = super().__call__(*arguments, **keywords)

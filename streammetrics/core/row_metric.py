@@ -54,8 +54,8 @@ class RowMetric(Metric):
         cls._term_names = tuple(inspect.signature(cls.results).parameters)[1:]
         cls._fields = _fields_of(cls)
 
-    def __init__(self, *settings: Any, **keywords: Any) -> None:
-        reading = {name: keywords.pop(name) for name in self._reading_settings & keywords.keys()}
+    def __init__(self, *settings: Any, **reading: Any) -> None:
+        keywords = {name: reading.pop(name) for name in reading.keys() - self._reading_settings}
         try:
             given = self._fields.bind(*settings, **keywords)
         except TypeError as error:

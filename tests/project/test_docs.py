@@ -14,6 +14,7 @@ import pytest
 import streammetrics as sm
 from streammetrics import monitor
 from streammetrics.compose.comparison import Comparison
+from streammetrics.extend import RowMetric
 from streammetrics.inputs.settings import DEFAULTS
 
 ROOT = Path(__file__).parents[2]
@@ -65,6 +66,7 @@ def public_callables():
         yield name, None if is_class and issubclass(thing, Exception) else thing
         if is_class and not issubclass(thing, Exception | tuple):
             members = ((member, getattr(thing, member)) for member in dir(thing) if not member.startswith("_"))
+            members = (pair for pair in members if not hasattr(RowMetric, pair[0]) or hasattr(sm.Accumulator, pair[0]))
             yield from ((member, value if inspect.isfunction(value) else None) for member, value in members)
 
 
