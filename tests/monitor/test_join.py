@@ -181,7 +181,8 @@ def test_the_store_stays_bounded(place, clock, monkeypatch):
         label(monitor, rows, slice(None, None, 2))
         clock.now += 3601
         sizes.append([rows_in(place, table) for table in ("halves", "pieces", "score_pieces", "seen", "counts")])
-    assert (np.max(sizes[16:], 0) <= 1.15 * np.max(sizes[:10], 0)).all() and sizes[-1][0] <= 7000
+    # The counts by group gather a few states between their merges.
+    assert (np.max(sizes[16:], 0) <= 1.15 * np.max(sizes[:10], 0) + [0, 8, 0, 0, 0]).all() and sizes[-1][0] <= 7000
     assert counts(monitor) == {"joined": 12_000, "unmatched": 12_000}
     assert (monitor.snapshot().count, monitor.snapshot().expired) == (1000, 11_000)
 

@@ -191,7 +191,7 @@ def paired(columns: Columns) -> list[Pairs]:
     kinds = dict(zip(texts, zip(models, pred_types, map(dimensions_in, own_groups), strict=True), strict=True))
     rows: Any = panes, groups, preds, weights, labels, logged
     if len(set(kinds.values())) == 1 and is_constant(label_types):
-        return [Pairs(*kinds[cells[0]][:2], label_types[0], *rows)]
+        return [Pairs(*kinds[cells[0]][:2], label_types[0], *rows)]  # type: ignore[call-arg]
     alike = places_by(zip(map(kinds.get, cells), label_types, strict=True))
     return [Pairs(*kind[:2], label_type, *picked(places, rows)) for (kind, label_type), places in alike.items()]  # type: ignore[call-arg]
 
