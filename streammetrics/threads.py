@@ -61,7 +61,7 @@ def set_num_threads(n: int | None) -> None:
 
 
 def get_num_threads() -> int:
-    """The number set, else STREAMMETRICS_NUM_THREADS, else OMP_NUM_THREADS, else the CPUs we may use."""
+    """Return the number set, else STREAMMETRICS_NUM_THREADS, else OMP_NUM_THREADS, else the CPUs we may use."""
     if _chosen is not None:
         return _chosen
     for name in ("STREAMMETRICS_NUM_THREADS", "OMP_NUM_THREADS"):

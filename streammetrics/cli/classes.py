@@ -131,7 +131,7 @@ def _is_amount(kind: Any) -> bool:
 
 
 def stems(names: Sequence[str]) -> list[str]:
-    """The names without the words that all of them start or end with: p_cat and p_cow give cat and cow."""
+    """Return the names without the words that all of them start or end with: p_cat and p_cow give cat and cow."""
     for _ in range(2):  # Once from each end.
         shared = re.match(r".*[\W_]|", shared_start(names))
         names = [name[shared.end() if shared else 0 :][::-1] for name in names]
@@ -139,7 +139,7 @@ def stems(names: Sequence[str]) -> list[str]:
 
 
 def class_names(sample: Sample) -> list[Any] | None:
-    """The class of each score. None stands for 0, 1, 2 and so on, as it does in the library."""
+    """Return the class of each score. None stands for 0, 1, 2 and so on, as it does in the library."""
     names, numbered = sample.names, list(range(sample.width))
     if sample.classes:
         if len(sample.classes) != sample.width:
@@ -209,7 +209,7 @@ def _words(name: Any) -> list[str]:
 
 
 def two_classes(sample: Sample, pos_label: str | None) -> dict[str, Any]:
-    """The settings for a task with a positive class: none for the usual 0 and 1."""
+    """Return the settings for a task with a positive class: none for the usual 0 and 1."""
     classes = sample.classes or (list(range(sample.width)) if sample.width > 1 else None)
     if classes is None:
         classes = sample.labels if pos_label is None and set(sample.labels) <= {0, 1} else sample.two_labels()

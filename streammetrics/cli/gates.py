@@ -33,7 +33,7 @@ class Gate(NamedTuple):
 
 
 def parse_gate(text: str) -> Gate:
-    """An argparse type. The last comparison splits it, since a group's name in the key may have one too."""
+    """Return an argparse type. The last comparison splits it, since a group's name in the key may have one too."""
     if found := re.fullmatch(r"(?s)\s*(\S.*?)\s*([<>]=?)\s*([+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?)\s*", text):
         gate = Gate(found[1], found[2], float(found[3]))
         if math.isfinite(gate.bound):

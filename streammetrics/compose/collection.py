@@ -81,12 +81,12 @@ class Collection(Accumulator):
                 )
 
     def _prefixed(self) -> list[tuple[str, Accumulator]]:
-        """A copy of each member, with what its keys start with."""
+        """Return a copy of each member, with what its keys start with."""
         members = zip(self._spec.prefixes, self._templates, self._state().members, strict=True)
         return [(prefix, template._with_state(state)) for prefix, template, state in members]
 
     def _member_with(self, key: str) -> tuple[Accumulator, str] | None:
-        """A copy of the member that has a key of `compute()`, and its own name for it."""
+        """Return a copy of the member that has a key of `compute()`, and its own name for it."""
         owners = ((member, key.removeprefix(prefix)) for prefix, member in self._prefixed() if key.startswith(prefix))
         return next(((m, own) for m, own in owners if own in m._spec.results(m._state(), [own])), None)
 
@@ -97,7 +97,7 @@ class Collection(Accumulator):
     def __getitem__(self, key: str) -> Any: ...
 
     def __getitem__(self, key: Any) -> Any:
-        """The live member with this name, or the only one of this type."""
+        """Return the live member with this name, or the only one of this type."""
         if len(found := self._matches(key)) != 1:
             members = self._names or [type(member).__name__ for member in self._templates]
             raise KeyError(f"{len(found)} members match {getattr(key, '__name__', key)}. There are {listed(members)}.")

@@ -41,7 +41,7 @@ class Comparison(Mapping[str, Difference]):
         return len(self._differences)
 
     def report(self, *, metric: str | None = None) -> str:
-        """A table of all keys, and with groups another of one key, `metric`, by group."""
+        """Return a table of all keys, and with groups another of one key, `metric`, by group."""
         return text(self._findings.blocks(metric))
 
     def plot(self, ax: Any = None, *, metric: str | None = None) -> Any:
@@ -49,7 +49,7 @@ class Comparison(Mapping[str, Difference]):
         return draw([self._findings.forest(metric)], ax)
 
     def to_frame(self) -> Any:
-        """A pandas data frame with a row for each key, and a column for each field of `Difference`."""
+        """Return a pandas data frame with a row for each key, and a column for each field of `Difference`."""
         pd, found = require("pandas", "pandas"), self._differences
         frame = pd.DataFrame(list(found.values()), pd.Index(list(found), name="key"), list(Difference._fields))
         return frame.assign(better=pd.Series([one.better for one in found.values()], frame.index, object))
@@ -110,6 +110,9 @@ def _shared_groups(a: Model, b: Model, keys: list[str]) -> dict[Any, tuple[Model
 
 
 def _caveats(a: Model, b: Model, differences: Mapping[str, Difference]) -> dict[str, str]:
-    """A difference that has no interval cannot have one that is too narrow."""
+    """Return why some intervals may be too narrow.
+
+    A difference that has no interval cannot have one that is too narrow.
+    """
     judged = [key for key, one in differences.items() if a.terms.paired or one.low == one.low]
     return {key: why for key in judged if (why := a.caveat(key) or b.caveat(key))}

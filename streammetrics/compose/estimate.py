@@ -17,7 +17,7 @@ Kind = TypeVar("Kind", bound=Accumulator)
 
 
 def estimate(scores: Accumulator, reference: Accumulator, *, threshold: float = 0.5) -> dict[str, float]:
-    """The metrics to expect of a `Distribution` of binary scores, going by a labelled `Curves` of the same model.
+    """Return the metrics to expect of a `Distribution` of binary scores, by a labelled `Curves` of that model.
 
     It assumes that a score still means what it did, so it is an estimate and never a bound.
 
@@ -37,7 +37,7 @@ def estimate(scores: Accumulator, reference: Accumulator, *, threshold: float = 
 
 
 def only(kind: type[Kind], given: Any, argument: str) -> Kind:
-    """A copy of the one accumulator of this kind in `given`, over all groups and for the current window."""
+    """Return a copy of the one accumulator of this kind in `given`, over all groups and for the current window."""
     found = _all_of(kind, given.copy()._overall()) if isinstance(given, Accumulator) else []
     if len(found) != 1:
         held = f"a {type(given).__name__} with {len(found)} of them" if found else f"a {type(given).__name__}"

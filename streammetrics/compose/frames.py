@@ -13,7 +13,10 @@ from ..state.segments import Array
 def columns_of(
     spec: Spec, state: Any, keys: Iterable[str] | None, per_class: Any, level: float | None
 ) -> dict[str, Array]:
-    """With a `level`, each key that has an interval is followed by the columns KEY_low and KEY_high."""
+    """Return a column for each key.
+
+    With a `level`, each key that has an interval is followed by the columns KEY_low and KEY_high.
+    """
     size, per_class = len(state.counts), False if per_class is None else per_class
     results = spec.results(state, None, per_class) if keys is None else spec.chosen(state, keys, per_class)
     if keys is None and size == 1 and "by" in spec.arguments:  # one cell would list its groups too

@@ -86,7 +86,7 @@ class GroupBy(Sliced):
         return any(run.keys.find(group_key(key)) is not None for run in self._runs())
 
     def __getitem__(self, key: Any) -> Any:
-        """The live accumulator of one group."""
+        """Return the live accumulator of one group."""
         with self._place[0]._lock:  # or a reset could pass between the two
             if key not in self:
                 raise KeyError(f"There is no group {key!r}. There are {listed(self.keys())}.")
@@ -109,7 +109,7 @@ class GroupBy(Sliced):
         return self._template._with_state(self._spec.total_of(members))
 
     def rollup(self, *dimensions: str | int) -> Self:
-        """A new GroupBy over just these dimensions, given by name or by position from 0."""
+        """Return a new GroupBy over just these dimensions, given by name or by position from 0."""
         if not dimensions:
             raise InputError("rollup() needs a dimension to keep. For all groups together, use total().")
         same = self.copy()

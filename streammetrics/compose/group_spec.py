@@ -42,7 +42,7 @@ class GroupSpec(KeyedSpec):
     too_many = "groups. Group by something coarser, or keep fewer buckets or panes for each."
 
     def prepare(self, batch: Batch) -> list[Rows]:
-        """The names travel in the rows' schema, which is kept wherever rows wait."""
+        """Route the batch by `by=`. The names travel in the rows' schema, which is kept wherever rows wait."""
         router = ByKey(batch.arguments["by"])
         rows = self.template.prepare(batch.routed(router))
         if router.may_be_a_column:

@@ -51,7 +51,7 @@ class Jackknife(Accumulator):
         return cls(rebuilt(settings["template"]), settings["buckets"])
 
     def total(self) -> Any:
-        """A new accumulator like the template, with all the rows. Its own intervals take rows as independent."""
+        """Return a new accumulator like the template, with all the rows. Its own intervals take rows as independent."""
         return self._template._with_state(self._spec.total(self._state()))
 
     def _main_keys(self) -> list[str]:

@@ -81,7 +81,7 @@ class JackknifeSpec(KeyedSpec):
         )
 
     def read_version_1(self, source: Reader) -> KeyedState:
-        """Format 1 has a state with no rows that counts the omitted ones, and three hashes for each bucket."""
+        """Read format 1: a state with no rows that counts the omitted ones, and three hashes for each bucket."""
         unplaced, numbers, members, hashes = self.template.read(source), source.json(), [], 0
         check(not unplaced.count and isinstance(numbers, list), "counts")
         for _ in numbers:
@@ -114,7 +114,10 @@ class JackknifeSpec(KeyedSpec):
 
 
 def _with_seeds(rows: Rows) -> Rows:
-    """The seeds come as the innermost route. As a column, they pass through other containers and the buffer."""
+    """Return the rows with their units' seeds as a column.
+
+    The seeds come as the innermost route. As a column, they pass through other containers and the buffer.
+    """
     if not rows.size:
         return rows
     *outer, (seeds, _) = rows.route

@@ -260,7 +260,7 @@ class KeyedSpec(Spec):
         return self.checked(KeyedState(edges, keys, self.template.read(source, count), omitted, extra, schema))
 
     def read_version_1(self, source: Reader) -> KeyedState:
-        """Format 1 has a state of its own for each member."""
+        """Read format 1, which has a state of its own for each member."""
         (expired, *omitted), schema, saved = source.integers(1 + len(self.leaves)), read_schema(source), source.json()
         check(min(expired, *omitted) >= 0 and isinstance(saved, list), "counts")
         keys = Keys.from_json(saved)

@@ -26,7 +26,10 @@ def unpickled_rows(leaf: Leaf, size: int, columns: dict[str, Array], schema: Sch
 
 
 def _terms_of_patterns(leaf: Leaf, patterns: list[int]) -> Array:
-    """A pattern has 40 bits for the ranks that are hits, 6 for the ids retrieved, and then the number that are true."""
+    """Return the terms of pickled queries.
+
+    A pattern has 40 bits for the ranks that are hits, 6 for the ids retrieved, and then the number that are true.
+    """
     grades, scores = [], []
     for pattern in patterns:
         hits = [float(pattern >> rank & 1) for rank in range(pattern >> 40 & 63)]

@@ -138,7 +138,7 @@ class Replicated:
         return jackknife.noise_in_gaps(gaps()) if gaps else 0.0
 
     def size(self) -> float:
-        """For a value between two limits: the number of independent rows whose share would be as uncertain."""
+        """Return the number of independent rows whose share would be as uncertain as this bounded value."""
         (least, most), units = self.limits, self.units
         share, error = (self.whole.value() - least) / (most - least), self._error() / (most - least)
         if error > _NO_SPREAD and 0 < share < 1:

@@ -116,7 +116,7 @@ class Rolling(Guarded):
         return self._template.summarize(*arguments, **more)
 
     def current(self) -> Any:
-        """A new accumulator with just the last rows."""
+        """Return a new accumulator with just the last rows."""
         spec, blocks = self._template._spec, self._recent.blocks
         try:
             for block in blocks:

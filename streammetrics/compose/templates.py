@@ -26,7 +26,7 @@ def checked_template(template: Any) -> Accumulator:
 
 
 def with_settings(template: Accumulator, settings: dict[str, Any]) -> Accumulator:
-    """An empty copy, in which each leaf has those of the reading `settings` that it takes."""
+    """Return an empty copy, in which each leaf has those of the reading `settings` that it takes."""
     if not settings:
         return template.empty()
     return rebuilt(_overridden(template._spec.description, settings))

@@ -71,17 +71,17 @@ class Window(Sliced):
         return int(self._state().extra.item())
 
     def current(self, now: Any = None) -> Any:
-        """A new accumulator for the window that ends with the newest pane, or with the pane that holds `now`."""
+        """Return a new accumulator for the window that ends with the newest pane, or with the pane that holds `now`."""
         runs = self._runs()
         last = self._spec.newest_of(runs) if now is None else self._spec.pane_of(self._panes.moment("now", now))
         return self._template._with_state(self._spec.ending_with(runs, last))
 
     def history(self) -> list[tuple[Any, Any, Any]]:
-        """`(start, end, accumulator)` for each pane end up to the newest whose window holds rows."""
+        """Return `(start, end, accumulator)` for each pane end up to the newest whose window holds rows."""
         return self._history()
 
     def total(self, start: Any = None, end: Any = None) -> Any:
-        """A new accumulator with each kept row once. With times, only the panes that start in `[start, end)`."""
+        """Return a new accumulator with each kept row once. With times, only the panes that start in `[start, end)`."""
         state, spec = self._state(), self._spec
         if start is None and end is None:
             return self._template._with_state(spec.total(state))

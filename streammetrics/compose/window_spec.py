@@ -84,7 +84,7 @@ class WindowSpec(KeyedSpec):
         return self.panes.shown(self.start(pane))
 
     def oldest_kept(self, newest: Any) -> Any:
-        """A pane that `keep` covers in part stays whole."""
+        """Return the oldest pane that is kept. One that `keep` covers in part stays whole."""
         return -math.inf if self.keep is None else newest + 1 + self.keep // -self.step
 
     def settled(self, state: KeyedState) -> KeyedState:

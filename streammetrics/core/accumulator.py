@@ -191,7 +191,10 @@ class Accumulator(Showable, ABC):
         return self
 
     def _merge_unlike(self, others: Sequence["Accumulator"], *, replace: bool = False) -> None:
-        """Some settings give way to others, as a Jackknife's buckets do. This accumulator then takes those on."""
+        """Merge accumulators whose settings differ.
+
+        Some settings give way to others, as a Jackknife's buckets do. This accumulator then takes those on.
+        """
         description, one_is_old = self._spec.description, any(one._is_old for one in (self, *others))
         for other in others:
             description = common_description(description, other._spec.description, one_is_old=one_is_old)
@@ -224,7 +227,7 @@ class Accumulator(Showable, ABC):
         return self.copy() if type(zero) is int and zero == 0 else NotImplemented  # where sum() starts
 
     def empty(self) -> Self:
-        """A new accumulator with the same settings and no rows."""
+        """Return a new accumulator with the same settings and no rows."""
         return shell_of(self, _spec=self._spec)
 
     def copy(self) -> Self:
@@ -282,7 +285,7 @@ class Accumulator(Showable, ABC):
         per_class: bool | Mapping[Any, Any] | Sequence[Any] = False,
         plain_keys: bool = False,
     ) -> dict[str, float]:
-        """The headline metrics, as a flat dict for loggers. `zero_division` stands in for 0/0.
+        """Return the headline metrics, as a flat dict for loggers. `zero_division` stands in for 0/0.
 
         `keys` picks some, and only those are worked out. `per_class` adds keys such as `recall/LABEL`; a mapping or
         a sequence in its place gives the labels names. `plain_keys` spells keys as MLflow takes them: `accuracy_at_5`.
@@ -300,11 +303,14 @@ class Accumulator(Showable, ABC):
         return self._spec.chosen(self._state_for_results(), [key])[key]
 
     def higher_is_better(self, key: str) -> bool | None:
-        """For a key of `compute()`. None where neither holds, or the metric does not say."""
+        """Whether a higher value of a key of `compute()` is better.
+
+        None where neither is, or the metric does not say.
+        """
         return {"higher": True, "lower": False}.get(self._result_for(key).better or "")
 
     def interval(self, key: str, level: float = 0.95) -> tuple[float, float]:
-        """A confidence interval for a key of `compute()`, taking rows (in a Jackknife, units) as independent."""
+        """Return a confidence interval for a key of `compute()`, taking rows (in a Jackknife, units) as independent."""
         level, result = checked_level(level), self._result_for(key)
         if (found := result.interval_at(level)) is None:
             cause = f": that needs {result.interval_needs}" if result.interval_needs else ""
@@ -367,18 +373,21 @@ def shell_of(model: Shell, **made: Any) -> Shell:
 
 
 def _unpickled(data: bytes, _classes: list[type]) -> Accumulator:
-    """The classes travel along so that pickle imports those that users defined. Pickles name this function."""
+    """Load a pickled accumulator.
+
+    The classes travel along so that pickle imports those that users defined. Pickles name this function.
+    """
     return from_bytes(data)
 
 
 def rebuilt(description: Any) -> Accumulator:
-    """An empty accumulator from its description. Only classes that are already imported can be named."""
+    """Return an empty accumulator from its description. Only classes that are already imported can be named."""
     empty: Accumulator = saving.class_named(description["type"], Accumulator)._from_description(description["settings"])
     return empty
 
 
 def from_bytes(data: bytes | bytearray | memoryview) -> Accumulator:
-    """The accumulator that `to_bytes()` was called on."""
+    """Return the accumulator that `to_bytes()` was called on."""
     with saving.opened(data) as (description, source):
         empty = rebuilt(description)
         state = saving.read_state(empty._spec, description, source)
@@ -386,5 +395,5 @@ def from_bytes(data: bytes | bytearray | memoryview) -> Accumulator:
 
 
 def load(path: str | os.PathLike[str]) -> Accumulator:
-    """The accumulator that `save(path)` was called on."""
+    """Return the accumulator that `save(path)` was called on."""
     return from_bytes(read_file(path))

@@ -69,7 +69,7 @@ class MetricSpec(Spec):
         return [self.metric._prepare(batch)]
 
     def _prepare_counted(self, batch: Batch, counted: Counted) -> Rows:
-        """The batch holds just the one row that is checked for all."""
+        """Return the rows that a device has counted. The batch holds just the one row that is checked for all."""
         try:
             schema = self.metric._prepare(batch).schema
         except InputError as error:

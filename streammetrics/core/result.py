@@ -64,7 +64,7 @@ class Result:
 
     @classmethod
     def ratio(cls, filled: Callable[[float], Any], doubt: Callable[[], str] | None = None, **more: Any) -> "Result":
-        """A share that should be high, from a function of what stands in for 0/0."""
+        """Return a share that should be high, from a function of what stands in for 0/0."""
         return cls(partial(filled, math.nan), "higher", SHARE, filled=filled, doubt=doubt, **more)
 
     def value(self, zero_division: float = 0.0) -> float:
@@ -122,7 +122,7 @@ def explained(results: Results, meanings: Mapping[str, str]) -> Results:
 
 
 def badness(value: Any, better: Better | None) -> Any:
-    """A value on a scale where more is worse."""
+    """Return a value on a scale where more is worse."""
     return abs(value) if better == "nearer zero" else value if better == "lower" else -value
 
 
@@ -131,7 +131,10 @@ def caveat_text(key: str, caveat: str) -> str:
 
 
 def once(work: Callable[[], Value]) -> Callable[[], Value]:
-    """For work that several results share. It is much cheaper to make than `functools.cache`."""
+    """Return a function that does the work on its first call only.
+
+    It is much cheaper to make than `functools.cache`.
+    """
     done: list[Value] = []
 
     def remembered() -> Value:
@@ -143,7 +146,7 @@ def once(work: Callable[[], Value]) -> Callable[[], Value]:
 
 
 def class_names(labels: Sequence[Label], names: Any, declared: Sequence[Label]) -> list[str]:
-    """What each label is called in keys, where `names` is the `per_class=` of `compute()`."""
+    """Return what each label is called in keys, where `names` is the `per_class=` of `compute()`."""
     if names is True:
         return [*map(str, labels)]
     if not isinstance(names, Mapping):

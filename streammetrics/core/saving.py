@@ -20,7 +20,10 @@ def to_bytes(spec: Spec, state: Any) -> bytes:
 
 @contextmanager
 def opened(data: bytes | bytearray | memoryview) -> Iterator[tuple[Any, Reader]]:
-    """The description, and the bytes after it. Whatever goes wrong in reading them is a FormatError."""
+    """Yield the description, and a reader of the bytes after it.
+
+    Whatever goes wrong in reading them is a FormatError.
+    """
     source = Reader(data)
     try:
         yield source.json(), source

@@ -145,7 +145,7 @@ class SharedState(Guarded):
         return is_current
 
     def _settled(self, ready: int | None = None) -> _Held:
-        """With what waits, and what was sent: all of it, or the first few that are `ready`."""
+        """Add what waits to the state, and what was sent: all of it, or the first few that are `ready`."""
         self.held.budget = -1.0
         held = (waiting := self.journal.copy()).pop(0)
         if waiting or held.sent:
@@ -165,7 +165,10 @@ class SharedState(Guarded):
         return held  # type: ignore[no-any-return]
 
     def _with(self, runs: Runs, records: list[Any], refusals: list[str]) -> Runs:
-        """A metric may refuse a batch that has waited. That batch is dropped, and the others count."""
+        """Return the runs with the batches of one buffer added.
+
+        A metric may refuse a batch that has waited. That batch is dropped, and the others count.
+        """
         buffer = records[0]
         try:
             return _added(runs, buffer.path, buffer.states(records))
@@ -182,6 +185,9 @@ class SharedState(Guarded):
 
 
 def _added(runs: Runs, path: Path, states: Sequence[Any], may_wait: bool = False) -> Runs:
-    """A member's rows are added as a state of the whole container that has no others."""
+    """Return the runs with these states too.
+
+    A member's rows are added as a state of the whole container that has no others.
+    """
     whole = [runs.spec.with_at(runs.spec.empty, path, state) for state in states] if path else states
     return runs.plus(whole, may_wait=may_wait)

@@ -28,7 +28,7 @@ class Showable:
         def _all_results(self) -> Results: ...
 
     def report(self, *, intervals: bool = False, level: float = 0.95) -> str:
-        """The metrics as text tables, with a confidence interval for each that has one if `intervals`."""
+        """Return the metrics as text tables, with a confidence interval for each that has one if `intervals`."""
         level = checked_level(level)
         return present.text(self.copy()._blocks(level if intervals else None))
 
@@ -52,11 +52,11 @@ class Showable:
         return []
 
     def _overall(self) -> Any:
-        """The accumulator, with no groups or panes, whose `compute()` heads the report."""
+        """Return the accumulator, with no groups or panes, whose `compute()` heads the report."""
         return self
 
     def _main_keys(self) -> list[str]:
-        """The few keys that stand for the rest in a table of slices. The first ranks the slices."""
+        """Return the few keys that stand for the rest in a table of slices. The first ranks the slices."""
         return list(self._all_results())[:4]
 
     def _intervals(self, keys: Iterable[str], level: float) -> dict[str, Interval | None]:
@@ -78,7 +78,7 @@ def report_blocks(shown: Showable, level: float | None, details: list[Block], *,
 
 
 def metrics_table(results: Results, level: float | None, *, as_computed: bool = False) -> Grid:
-    """`as_computed` shows 0/0 as `compute()` does, and not as undefined."""
+    """Return the table of keys and values. `as_computed` shows 0/0 as `compute()` does, and not as undefined."""
     rows = [
         [key, result.value(), level and result.interval_at(level)] if as_computed else [key, *shown(result, level)]
         for key, result in results.items()
@@ -89,7 +89,7 @@ def metrics_table(results: Results, level: float | None, *, as_computed: bool = 
 
 
 def sections(accumulator: Any, level: float = 0.95, *, pictures: bool = True) -> list[Block]:
-    """All there is to show of an accumulator or a Rolling, as blocks for `present.page(title, blocks)`.
+    """Return all there is to show of an accumulator or a Rolling, as blocks for `present.page(title, blocks)`.
 
     That is a heading, warnings, the metrics with intervals, pictures, and tables by class, slice and time.
     """
@@ -98,7 +98,7 @@ def sections(accumulator: Any, level: float = 0.95, *, pictures: bool = True) ->
 
 
 def shown(result: Result, level: float | None = None) -> tuple[float, Interval | None]:
-    """The value and its interval. Where `compute()` has a stand-in for 0/0, this has NaN and none."""
+    """Return the value and its interval. Where `compute()` has a stand-in for 0/0, this has NaN and none."""
     value = result.value()
     if math.isnan(value) or (result.filled is not None and not result.is_defined()):
         return math.nan, None

@@ -26,7 +26,7 @@ def check_and_add(
     non_blocking: bool = False,
     read: Callable[[Any], Any] | None = None,
 ) -> Any:
-    """Gives `read` of the batch's own state. If that raises, nothing is added."""
+    """Check a batch and add it. Returns `read` of the batch's own state, and if that raises, nothing is added."""
     arguments = call.named(spec)
     arriving = sent(spec, arguments, may_count=True, late=non_blocking)
     if non_blocking and arriving is not None and arriving.is_remote:
@@ -70,7 +70,7 @@ def _settle_late(shared: SharedState, spec: Spec, doubts: Sequence[Doubt], earli
 
 
 def _wait_or_add(shared: SharedState, buffer: RowsBuffer, rows: Sequence[Rows], state: Any) -> None:
-    """`state` is the tally of the rows, or None."""
+    """Let the rows wait if their buffer is open, and otherwise add them. `state` is their tally, or None."""
     record = buffer.record(rows, most_cost()) if buffer.kind in shared.held.buffers else None
     if record is None or not shared.wait(record):
         shared.add(buffer.path, [state or buffer.spec.tally(rows)], [buffer])

@@ -57,7 +57,10 @@ class BatchBuffer(Buffer):
         self._has_more_checks = bool(self._is_weighted or more or self._arrays)
 
     def take(self, path: Path, y_true: Any, y_pred: Any, sample_weight: Any, more: dict[str, Any]) -> Record | None:
-        """It runs for each event, so it calls no copier where a comparison or two will do."""
+        """Return the record of a call, or None.
+
+        It runs for each event, so it calls no copier where a comparison or two will do.
+        """
         if path is not self.path:  # a member always brings the same object, and a miss would only cost time
             return None
         try:
@@ -84,7 +87,7 @@ class BatchBuffer(Buffer):
         return record
 
     def _resized(self, record: Record) -> Record | None:
-        """The record of a batch that is longer or shorter than the first."""
+        """Return the record of a batch that is longer or shorter than the first."""
         length, *others = {length_of(record[at]) for at, length_of in self._arrays}
         cost = self._call_cost + length * self._row_cost
         fits = not others and not self._stacks and min(length, self._length) > 1 and cost <= _LARGEST_BATCH
@@ -141,7 +144,7 @@ class RowsBuffer(Buffer):
         super().__init__(spec, path, *schemas)
 
     def record(self, rows: Sequence[Rows], most_cost: int) -> Record | None:
-        """None for rows that are enough to repay a tally of their own."""
+        """Return the record of some rows, or None if they are enough to repay a tally of their own."""
         cost = max(sum(part.nbytes for part in rows) // BYTES_PER_ROW, *(part.size for part in rows))
         if 4 * cost <= most_cost:
             cost += sum(map(_text_bytes, rows)) // BYTES_PER_ROW
@@ -201,7 +204,7 @@ def first_record(
 
 
 def _copiers(spec: Spec, given: Call, rows: Sequence[Rows]) -> list[Copier] | None:
-    """One for y_true, y_pred, sample_weight and each keyword, or None if some argument has no cheap test."""
+    """Return a copier for y_true, y_pred, sample_weight and each keyword, or None if one has no cheap test."""
     tests: dict[str, list[Any]] = {"sample_weight": [SAFE_WEIGHTS]}
     for argument, safe in spec.safe(rows):
         tests.setdefault(argument, []).append(safe)

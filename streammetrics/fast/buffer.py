@@ -23,10 +23,10 @@ class Buffer(ABC):
 
     @abstractmethod
     def states(self, records: Sequence[Any]) -> list[Any]:
-        """Of the batches whose records lie end to end."""
+        """Return states that add up to the batches whose records lie end to end."""
 
     def take(self, path: Path, y_true: Any, y_pred: Any, sample_weight: Any, more: dict[str, Any]) -> Record | None:
-        """The record of a member's `update`, if that is of the buffer's kind and cannot be refused."""
+        """Return the record of a member's `update`, if that is of the buffer's kind and cannot be refused."""
         return None
 
     def name_of(self, record: Sequence[Any]) -> str:

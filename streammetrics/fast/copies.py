@@ -51,7 +51,10 @@ class Copier(NamedTuple):
 
 
 def copier_for(first: Any, safe: Safe, is_for_rows: bool) -> Copier | None:
-    """A weight, key or time `is_for_rows`: a scalar one stands for every row of its batch."""
+    """Return the copier for arguments like `first`, if there can be one.
+
+    A weight, key or time `is_for_rows`: a scalar one stands for every row of its batch.
+    """
     if first is None or first is ABSENT:
         return _constant(first)
     if type(first) is tuple and is_for_rows and safe.strings:  # keys in several columns
@@ -268,7 +271,7 @@ def _several(found: list[Copier | None]) -> Copier | None:
 
 
 def _named(names: tuple[Any, ...], several: Copier | None) -> Copier | None:
-    """A dict of columns waits as the tuple of its values."""
+    """Return the copier for a dict of columns, which waits as the tuple of its values."""
     if several is None:
         return None
     copy_values, join_values = several.copy, several.join

@@ -26,7 +26,7 @@ _KEYED_ROWS = 1 << 20  # the most in a shard with keys. Each shard pays again fo
 
 
 def tally_large(spec: Spec, batch: Batch) -> Any:
-    """The batch's state. None for any other batch, and at any doubt: the general path then takes it whole."""
+    """Return the batch's state. None for any other batch, and at any doubt: the general path then takes it whole."""
     if (state := spec.tally_at_once(batch)) is not None or batch.reduced:
         return state
     shape = getattr(next(iter(batch.arguments.values())), "shape", None)
@@ -40,7 +40,7 @@ def tally_large(spec: Spec, batch: Batch) -> Any:
 
 
 def _numbers(batch: Batch, argument: str, length: int) -> Array | None:
-    """An argument as an array, if it is one or is a plain column, and holds numbers for so many rows."""
+    """Return an argument as an array, if it is one or is a plain column, and holds numbers for so many rows."""
     value = batch.arguments[argument]
     if (array := unwrapped(value)) is None and getattr(value, "shape", None) == (length,):
         column = batch.column(argument)

@@ -230,7 +230,7 @@ def _classes_last(tensor: Any, layout: Layout) -> Any:
 
 
 def true_columns(truth: Any, reading: InputOptions, scores: Any) -> tuple[Any, int | None]:
-    """Each row's true column, and the value that marks an ignored row. An unknown label may get any column."""
+    """Return each row's true column, and the value that marks an ignored row. An unknown label may get any column."""
     if isinstance(truth, Column):
         return device.uploaded(_host_columns(truth.flat(), reading, scores.shape[-1]), scores), _SKIPPED
     labels, ignore = device.moved(truth, scores), reading.ignore if type(reading.ignore) is int else None

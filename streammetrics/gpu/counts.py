@@ -45,7 +45,7 @@ class ClassTable:
         return FirstBadRow(self._rows - int(slots[0] >> 32), int(label), int(verdict), float(evidence))
 
     def cells(self, ignored: int) -> ConfusionCounts:
-        """The confusion matrix. `ignored` is the column that stands for the ignored value, or -1."""
+        """Return the confusion matrix. `ignored` is the column that stands for the ignored value, or -1."""
         sums = Table.of_counts(None, self.pairs.ravel())
         true, predicted = np.divmod(sums.keys, len(self.pairs))
         return ConfusionCounts.of(np.arange(len(self.pairs)), true, np.where(predicted == ignored, -1, predicted), sums)

@@ -19,12 +19,12 @@ def is_remote(value: Any) -> bool:
 
 
 def transfer(tensor: Any) -> Any:
-    """The bytes on the host. This is the one place that waits for a device."""
+    """Return the bytes on the host. This is the one place that waits for a device."""
     return tensor.wait() if isinstance(tensor, _Copy) else tensor.cpu()
 
 
 def dense(tensor: Any, argument: str) -> Any:
-    """The same values as a plain strided tensor with no graph, whose memory a kernel may read."""
+    """Return the same values as a plain strided tensor with no graph, whose memory a kernel may read."""
     torch = sys.modules["torch"]
     tensor = tensor.detach()
     if type(tensor) is not torch.Tensor:
@@ -55,7 +55,7 @@ def _unwrapped(tensor: Any, argument: str) -> Any:
 
 
 def uploaded(array: Array, beside: Any) -> Any:
-    """A copy of an array on the device of a tensor."""
+    """Return a copy of an array on the device of a tensor."""
     tensor = sys.modules["torch"].from_numpy(np.array(array))
     # A copy from memory that is not pinned may wait for the stream.
     return tensor.pin_memory().to(beside.device, non_blocking=True) if beside.is_cuda else tensor.to(beside.device)

@@ -33,7 +33,7 @@ def _mapped(value: Any, change: Callable[[Any], Any]) -> Any:
 
 
 def _snapshot(value: Any) -> Any:
-    """A host value that its owner may go on to change."""
+    """Copy a host value that its owner may go on to change."""
     if isinstance(value, sys.modules["torch"].Tensor):
         return value.detach().clone()
     if type(value) in (tuple, list, dict):

@@ -13,7 +13,7 @@ MASKED = 4  # the other outcomes are 2 * true + called
 
 
 def count_labels(truth: Any, pred: Any, bars: Any, ignore: Any, logits: bool, each: bool) -> tuple[Any, Any]:
-    """The records of the rows, and the counts of the labels or with `each` a byte for each entry."""
+    """Return the records of the rows, and the counts of the labels or with `each` a byte for each entry."""
     by_row, others = [], []
     for true, scores in blocks(truth, pred):
         records, flags = _judged(true, scores, bars, ignore, logits)

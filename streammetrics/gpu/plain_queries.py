@@ -12,7 +12,7 @@ from .scan import equal_to
 
 
 def top_documents(grades: Any, scores: Any, depth: int, ignore: Any, grading: Grading) -> Any:
-    """A row of records for each query. Both are (queries, documents)."""
+    """Return a row of records for each query. Both are (queries, documents)."""
     step, found = max(1, (8 * BLOCK if launch.runs_triton(scores) else BLOCK) // scores.shape[1]), []
     for truth, pred in zip(grades.split(step), scores.split(step), strict=True):
         padding = equal_to(truth, ignore) if isinstance(ignore, int | float) else None

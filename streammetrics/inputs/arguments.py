@@ -18,7 +18,10 @@ def named_arguments(
     sample_weight: Any,
     more: dict[str, Any],
 ) -> dict[str, Any]:
-    """With no `y_true`, the positions stand for the first metric's inputs. After a single one comes the weight."""
+    """Return the arguments of a call by name.
+
+    With no `y_true`, the positions stand for the first metric's inputs. After a single one comes the weight.
+    """
     if "y_true" not in takes:
         positions = tuple(leaves[0].roles)
         if y_true is not ABSENT and positions[0] not in more:

@@ -72,7 +72,7 @@ class Rows:
         return Rows(stop - start, columns, self.schema, self.names, route, cells=cells, cell_count=self.cell_count)
 
     def copy(self) -> "Rows":
-        """Rows that no longer share memory with the caller's arrays."""
+        """Return a copy, for a reader that drops more rows than those it shares this filter with."""
         columns = {name: column.copy() for name, column in self.columns.items()}
         route = tuple((codes.copy(), keys) for codes, keys in self.route)
         return Rows(self.size, columns, self.schema, self.names, route, self.omitted)
@@ -108,7 +108,7 @@ class Router(Protocol):
     def drop_missing(self, sieve: "RowFilter") -> None: ...
 
     def keys(self, sieve: "RowFilter") -> tuple[Array, Keys]:
-        """For the rows that are kept: a code each, and the key of each code."""
+        """Return a code for each row that is kept, and the key of each code."""
 
 
 class Batch:
@@ -144,12 +144,12 @@ class Batch:
         return self._columns[argument]
 
     def empty_shape(self, argument: str) -> tuple[int, ...]:
-        """The shape of the rows where there are none. Empty sequences still have a weight and a key each."""
+        """Return the shape of the rows where there are none. Empty sequences still have a weight and a key each."""
         is_array = isinstance(self.arguments[argument], np.ndarray)
         return (0,) if is_array else (*self.column(argument).values.shape[:1], 0)
 
     def with_columns(self, columns: dict[str, Column], lengths: Array | None = None) -> "Batch":
-        """The batch as a reader sees it that has converted some arguments in its own way."""
+        """Return the batch as a reader sees it that has converted some arguments in its own way."""
         inner = _shallow_copy(self)
         inner._columns, inner.lengths = self._columns | columns, lengths
         return inner
@@ -161,26 +161,29 @@ class Batch:
         return result
 
     def ignoring(self, ignore: Any) -> "Batch":
-        """The batch as the inside of a collection sees it."""
+        """Return the batch as the inside of a collection sees it."""
         inner = _shallow_copy(self)
         inner.ignore = ignore
         return inner
 
     def reading_for(self, reading: InputOptions) -> InputOptions:
-        """A metric that takes no `ignore` of its own goes by its collection's."""
+        """Return the options that a metric reads this batch with.
+
+        A metric that takes no `ignore` of its own goes by its collection's.
+        """
         if self.ignore is None or reading.ignore is not None:
             return reading
         return InputOptions(reading.settings | {"ignore": self.ignore})
 
     def routed(self, router: Router) -> "Batch":
-        """The batch as the inside of a container sees it."""
+        """Return the batch as the inside of a container sees it."""
         inner = _shallow_copy(self)
         inner.routers, inner._shared = (*self.routers, router), {}
         return inner
 
 
 def _shallow_copy(original: Result) -> Result:
-    """It shares the lists, sets and dicts that readers add to. `copy.copy` takes longer."""
+    """Return a copy that shares the lists, sets and dicts that readers add to. `copy.copy` takes longer."""
     twin = object.__new__(type(original))
     vars(twin).update(vars(original))
     return twin
@@ -235,7 +238,7 @@ class RowFilter:
             self.drop_missing(np.isnan(self.weight), "sample_weight")
 
     def per_row(self, column: Column, argument: str) -> Column:
-        """A scalar, or a column that matches the leading axes of the rows, as one value for each row.
+        """Return a scalar, or a column that matches the leading axes of the rows, as one value for each row.
 
         In a column of several axes, one of length 1 stands for all: (1, T) against (B, T) is by position.
         """
@@ -265,7 +268,7 @@ class RowFilter:
         return column.changed(lambda values: np.repeat(values.ravel(), self.size // values.size))
 
     def copy(self) -> "RowFilter":
-        """For a reader that drops more rows than those it shares this sieve with."""
+        """Return a copy, for a reader that drops more rows than those it shares this filter with."""
         twin = _shallow_copy(self)
         twin._routes = None
         return twin
@@ -287,7 +290,7 @@ class RowFilter:
             self.keep, self._routes = ~mask if self.keep is None else self.keep & ~mask, None
 
     def first(self, mask: Array | None) -> int | None:
-        """The first row that is kept and in `mask`."""
+        """Return the first row that is kept and in `mask`."""
         if mask is None or not mask.any():
             return None
         live = mask if self.keep is None else mask & self.keep
@@ -326,7 +329,7 @@ class RowFilter:
         return values if self.keep is None else values.compress(self.keep, 0)
 
     def rows(self, schema: Schema | None = None, names: tuple[Any, ...] | None = None, **columns: Array) -> Rows:
-        """The kept part of `columns`, with the weights and the route. Call it when all dropping is done."""
+        """Return the kept part of `columns`, with the weights and the route. Call it when all dropping is done."""
         size = self.size if self.keep is None else int(np.count_nonzero(self.keep))
         if size == 0:
             return Rows(omitted=self.omitted)

@@ -79,7 +79,7 @@ def read_labels(batch: Batch, reading: InputOptions) -> tuple[RowFilter, list[Ar
 
 
 def _with_dropped_rows(kept: Array, sieve: RowFilter) -> Array:
-    """A dropped row repeats some kept one."""
+    """Return a column for all rows, in which a dropped row repeats some kept one."""
     if sieve.keep is None:
         return kept
     return kept[np.maximum(sieve.keep.cumsum() - 1, 0)] if len(kept) else np.zeros(sieve.size, kept.dtype)

@@ -100,7 +100,7 @@ class Role(Enum):
         return self in (Role.LABEL, Role.PREDICTION, Role.GRADE, Role.IDS, Role.SEQUENCE)
 
     def safe(self, reading: InputOptions, schema: Schema) -> Safe | None:
-        """For batches that are shaped like one that showed `form`. None if there is no cheap test."""
+        """Return the safe values for batches like one that showed `schema`, or None if there is no cheap test."""
         columns = int(schema.get(SCORE_COLUMNS, 0))
         if self in (Role.IDS, Role.SEQUENCE, Role.SIZES):
             return None

@@ -57,7 +57,10 @@ def check_float(name: str, value: Any, least: float = -math.inf, most: float = m
 
 
 def checked_threshold(threshold: Any, from_logits: bool) -> float:
-    """With logits a threshold is still a probability. Otherwise it is on the scores' own scale."""
+    """Refuse a threshold that is out of range.
+
+    With logits a threshold is still a probability. Otherwise it is on the scores' own scale.
+    """
     return (check_float("threshold", threshold, 0, 1) if from_logits else check_float("threshold", threshold)) + 0.0
 
 
@@ -138,7 +141,7 @@ class InputOptions:
         self.key = repr([*self.settings.values()])  # accumulators with equal keys share one reading of a batch
 
     def labels(self, columns: int = 0) -> "range | list[Label]":
-        """The classes. Where none were declared, those of so many score columns."""
+        """Return the classes. Where none were declared, those of so many score columns."""
         return self.classes if isinstance(self.classes, list) else range(self.classes or columns)
 
     @cached
@@ -152,13 +155,13 @@ class InputOptions:
         return np.sort(labels), labels.argsort()
 
     def place(self, label: Any, columns: int = 0) -> int:
-        """Where a plain scalar stands in `labels(columns)`, or -1."""
+        """Return where a plain scalar stands in `labels(columns)`, or -1."""
         if isinstance(self.classes, list):
             return self._places.get(label, -1) if is_label(label) else -1
         return label if type(label) is int and 0 <= label < (self.classes or columns) else -1
 
     def positive(self) -> int:
-        """The place of the positive class among two."""
+        """Return the place of the positive class among two."""
         labels = self.labels(2)
         if len(labels) != 2:
             raise InputError(

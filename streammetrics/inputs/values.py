@@ -11,7 +11,7 @@ from .settings import InputOptions
 
 
 def read_numbers(batch: Batch, reading: InputOptions, *arguments: str) -> tuple[RowFilter, list[Array]]:
-    """Arguments of one shape as flat float64, each element a row.
+    """Read arguments of one shape as flat float64, each element a row.
 
     `ignore` goes by the first, unless a collection has read a truth for the same rows.
     """

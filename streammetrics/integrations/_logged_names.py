@@ -72,7 +72,10 @@ def _checked_name(name: str, stages: Sequence[str]) -> str:
 
 
 def _checked_keys(template: Accumulator, keys: ChosenKeys, argument: str) -> dict[str, str]:
-    """Each key with its name. Those of groups and classes, which hold a slash, exist only once there are rows."""
+    """Return each key with its name.
+
+    Those of groups and classes, which hold a slash, exist only once there are rows.
+    """
     given = [keys] if isinstance(keys, str) else list(keys) if isinstance(keys, Iterable) else [keys]
     names = list(keys.values()) if isinstance(keys, Mapping) else given
     if not all(isinstance(text, str) for text in [*given, *names]) or len(set(names)) < len(set(given)):

@@ -76,7 +76,10 @@ class StreamSink(Generic[A]):
         self._write(_Progress(query or progress.query, batch_id, newest), total)
 
     def result(self) -> A:
-        """A new accumulator with every batch so far. Any process that sees the folder can read it, with no Spark."""
+        """Return a new accumulator with every batch so far.
+
+        Any process that sees the folder can read it, with no Spark.
+        """
         return self._read()[1]
 
     def _check_repeat(self, progress: _Progress, batch_id: int, digest: str, *, is_same_query: bool) -> None:

@@ -34,7 +34,7 @@ def evaluate(frame: Any, template: A, columns: Columns) -> A:
 
 
 def _selected(frame: Any, columns: Columns) -> Any:
-    """The columns of `columns.names`, in order, with the rows of each query in one partition."""
+    """Return the columns of `columns.names`, in order, with the rows of each query in one partition."""
     positions, fields = find(columns.names, frame.columns, "The data frame"), frame.schema.fields
     # By position, since Spark reads a dot in a name as a field of a struct.
     frame = frame.toDF(*(f"c{at}" for at in range(len(fields))))
@@ -79,7 +79,7 @@ def _on_workers(frame: Any, template: A, columns: Columns) -> A:
 
 
 def _joined(batches: Iterator[Any]) -> list[Any]:
-    """A partition as one stream of larger batches: on Spark's own, the fixed cost of an update shows."""
+    """Return a partition as one stream of larger batches: on Spark's own, the fixed cost of an update shows."""
     if (first := next(batches, None)) is None:
         return []
     rest, more = chain([first], batches), _BATCH_BYTES // (first.nbytes + 1)

@@ -16,7 +16,7 @@ _EXPONENT = 0x7FF << 52
 
 @helper
 def _key(score: float, level: int) -> Any:
-    """`state.sketch.coarser` of a score's exact key, for one score."""
+    """Return `state.sketch.coarser` of one score's exact key."""
     bits = bits_of(abs(score))
     exact = -bits if score < 0 else bits
     moved = HALF_BITS - (bits_of(1 - score) >> 1) if score <= 1 else HALF_BITS + ((exact - ONE_BITS + 1) >> 1)
@@ -75,7 +75,7 @@ def split_scores(scores: Array, positive: Array, out: Array) -> int:
 
 @kernel
 def merge_scores(negatives: Array, positives: Array, keys: Array, counts: Array) -> None:
-    """From sorted scores, every row's exact key and count, in order."""
+    """Write every row's exact key and count, in order, from sorted scores."""
     n = p = 0
     for at in range(len(keys)):
         if n < len(negatives) and p < len(positives):
@@ -90,7 +90,7 @@ def merge_scores(negatives: Array, positives: Array, keys: Array, counts: Array)
 
 @helper
 def _gaps(keys: Array, shift: int) -> int:
-    """How many neighbours stay apart when `shift` more bits are dropped."""
+    """Return how many neighbours stay apart when `shift` more bits are dropped."""
     gaps = 0
     for i in range(len(keys) - 1):
         gaps += np.uint64(-keys[i] ^ -keys[i + 1]) >> np.uint64(shift) != 0
@@ -99,7 +99,7 @@ def _gaps(keys: Array, shift: int) -> int:
 
 @helper
 def _fitting_shift(keys: Array, max_bins: int) -> int:
-    """The fewest bits to drop for sorted keys to fall in at most `max_bins` bins."""
+    """Return the fewest bits to drop for sorted keys to fall in at most `max_bins` bins."""
     low, high = 0, 63
     while low < high:
         middle = (low + high) // 2
@@ -131,7 +131,7 @@ def fit_counts(keys: Array, counts: Array, level: int, max_bins: int, digits: Ar
 def fit_bins(
     ordered: Array, max_bins: int, scratch: Array, levels: Array, edges: Array, keys: Array, sizes: Array
 ) -> None:
-    """For each sorted row of scores, the lowest level that fits, and its bins' keys and sizes from `edges[row]` on.
+    """Find the lowest level that fits each sorted row of scores. Write its bins' keys and sizes at `edges[row]`.
 
     NaN, which sorts last, is no score. `keys` and `sizes` have a spare place at the end.
     """
@@ -158,7 +158,7 @@ def fit_bins(
 
 @kernel
 def find_bins(scores: Array, curves: Array, levels: Array, edges: Array, keys: Array, out: Array) -> None:
-    """The place in `keys` of each score, among the bins that `fit_bins` gave its curve."""
+    """Write the place in `keys` of each score, among the bins that `fit_bins` gave its curve."""
     for i in range(len(scores)):
         key, first = _key(np.float64(scores[i]), levels[curves[i]]), edges[curves[i]]
         size = edges[curves[i] + 1] - first

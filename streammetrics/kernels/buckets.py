@@ -12,7 +12,7 @@ Array = NDArray[Any]
 
 @helper
 def _hash(seed: Any) -> Any:
-    """The first output of SplitMix64. Saved states depend on it, so it never changes."""
+    """Return the first output of SplitMix64. Saved states depend on it, so it never changes."""
     bits = seed + np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)

@@ -50,7 +50,7 @@ def exp64(x: Any) -> Any:
 
 @helper
 def log(x: Any) -> Any:
-    """The natural log of a positive, finite, normal float64."""
+    """Return the natural log of a positive, finite, normal float64."""
     power = (bits_of(x) - _SQRT_HALF_BITS) >> 52
     mantissa = float_of(bits_of(x) - (power << 52))
     s = (mantissa - 1) / (mantissa + 1)

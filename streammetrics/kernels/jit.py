@@ -46,13 +46,13 @@ def _bit_cast(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 @operation
 def bits_of(_: Any, x: Any) -> Any:
-    """A float's bits as a signed integer of the same width."""
+    """Return a float's bits as a signed integer of the same width."""
     return shaped({types.float32: types.int32, types.float64: types.int64}[lane_type(x)], x)(x), _bit_cast
 
 
 @operation
 def float_of(_: Any, bits: Any) -> Any:
-    """The float that has these bits."""
+    """Return the float that has these bits."""
     return shaped({types.int32: types.float32, types.int64: types.float64}[lane_type(bits)], bits)(bits), _bit_cast
 
 
@@ -71,14 +71,14 @@ def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
 
 @operation
 def like(_: Any, value: Any, model: Any) -> Any:
-    """`value` in the type of `model`, and as a vector if either is one."""
+    """Return `value` in the type of `model`, and as a vector if either is one."""
     kind = shaped(lane_type(model), value, model)
     return kind(kind, model), lambda context, builder, signature, args: args[0]
 
 
 @operation
 def _address(_: Any, array: Any, at: Any) -> Any:
-    """Where an item lies. Unlike `array.itemsize`, this tells LLVM the size of an item."""
+    """Return where an item lies. Unlike `array.itemsize`, this tells LLVM the size of an item."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         data = context.make_array(array)(context, builder, args[0]).data

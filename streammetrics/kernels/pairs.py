@@ -12,7 +12,7 @@ Array = NDArray[Any]
 
 @kernel
 def query_areas(grades: Array, scores: Array, edges: Array, most: int, out: Array) -> bool:
-    """Each query's AUC: NaN with one class, and -1 where both have over `most` documents, for the caller to sort.
+    """Write each query's AUC: NaN with one class, and -1 where both have over `most` documents, for the caller to sort.
 
     Returns False, at once, on a NaN or on a grade that is negative or infinite.
     """

@@ -165,7 +165,7 @@ def score_labels(
 
 @helper
 def _span(edges: Array | None, query: int) -> tuple[Any, Any]:
-    """Where a query's true ids lie. With no edges each has one, and the loop over them is compiled away."""
+    """Return where a query's true ids lie. With no edges each has one, and the loop over them is compiled away."""
     if edges is None:
         return query, query + 1
     return edges[query], edges[query + 1]

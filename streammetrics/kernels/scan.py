@@ -34,20 +34,26 @@ def _scratch(scores: Array, size: int) -> Array:
 
 @helper
 def _shift(mode: int, peak: Any, own: Any) -> Any:
-    """What to take from a row's logits: the true one, unless terms could then overflow. It is always finite."""
+    """Return what to subtract from a row's logits: the true one, unless terms could then overflow.
+
+    It is always finite.
+    """
     shift = where(peak - own > 64, peak, own)
     return where(shift - shift == 0, shift, like(0, own)) if mode == LOGITS else like(0, own)
 
 
 @helper
 def _blank(mode: int) -> float:
-    """A score that adds nothing to a sum."""
+    """Return a score that adds nothing to a sum."""
     return -np.inf if mode == LOGITS else 0.0
 
 
 @helper
 def _added(total: Any, mode: int, score: Any) -> Any:
-    """A sum is NaN if a score is, and inf if one is too low for a probability. So it does the checks too."""
+    """Add a score to a running sum.
+
+    A sum is NaN if a score is, and inf if one is too low for a probability. So it does the checks too.
+    """
     return plus_exp(total, score) if mode == LOGITS else total + where(score < like(-SLACK, score), np.inf, score)
 
 
@@ -73,7 +79,7 @@ def _verdict(top: Any, mode: int, peak: Any, own: Any, others: Any) -> Any:
 
 @helper
 def _along(scores: Array, row: int, classes: int, mode: int, label: int, own: Any, shift: Any, chunk: Array) -> Any:
-    """For the row that starts at `row`: its peak, the first chunk that holds it, the rank, and `others`."""
+    """Return the peak, the first chunk that holds it, the rank and `others`, of the row that starts at `row`."""
     # The columns that do not fill a vector are padded with -inf.
     store(chunk, 0, value(load(scores, row + classes - LANES)))
     store(chunk, LANES, -np.inf)
@@ -110,7 +116,7 @@ def _along(scores: Array, row: int, classes: int, mode: int, label: int, own: An
 def along_rows(
     scores: Array, classes: int, mode: int, truth: Array, order: Array, loss: Array, start: int, stop: int
 ) -> None:
-    """For contiguous rows of at least `CHUNK` classes: the lanes run along a row."""
+    """Scan contiguous rows of at least `CHUNK` classes, with the lanes running along a row."""
     chunk = _scratch(scores, CHUNK + LANES)
     for index in range(start, stop):
         row, label = index * classes, truth[index]
@@ -158,7 +164,10 @@ def _fill(tile: Array, pitch: int, scores: Array, first: int, classes: int, inne
 
 @helper
 def _order_across(tile: Array, group: int, classes: int, label: Any, own: Any, coming: Any) -> Any:
-    """The peak, the top class and the rank. Meanwhile it prefetches `count` vectors of `scores`, `step` apart."""
+    """Return the peak, the top class and the rank.
+
+    Meanwhile it prefetches `count` vectors of `scores`, `step` apart.
+    """
     scores, start, step, count = coming
     top = rank = here = like(0, label)
     peak, tie = like(-np.inf, own), own
@@ -204,7 +213,7 @@ def across_rows(
     scores: Array, classes: int, mode: int, truth: Array, order: Array, loss: Array, start: int, stop: int,
     inner: int, labels: Array,
 ) -> None:  # fmt: skip
-    """For scores shaped (outer, classes, inner): each lane takes a row of its own.
+    """Scan scores shaped (outer, classes, inner), with each lane taking a row of its own.
 
     `labels` is zeroed int32 scratch. Its length, a multiple of `LANES`, is how many rows are taken at a time.
     """

@@ -29,7 +29,7 @@ def _softmax_terms(row: Array, terms: Array) -> tuple[int, float]:
 
 @kernel
 def binary(scores: Array, positive: Array, logits: bool, probability: Array, loss: Array) -> None:
-    """Each row's probability of the positive class, and its log-loss."""
+    """Write each row's probability of the positive class, and its log-loss."""
     if logits:
         for row in range(len(scores)):
             small = exp64(-abs(scores[row]))
@@ -60,7 +60,7 @@ def soft_loss(scores: Array, target: Array, logits: bool, terms: Array, out: Arr
 
 @kernel
 def confidence_and_brier(scores: Array, truth: Array, logits: bool, terms: Array, out: Array) -> None:
-    """The top class's probability, and the squared distance to the truth."""
+    """Write the top class's probability, and the squared distance to the truth."""
     for index in range(len(scores)):
         total = 1 + _softmax_terms(scores[index], terms)[1] if logits else 1.0
         confidence = distance = 0.0
@@ -74,7 +74,7 @@ def confidence_and_brier(scores: Array, truth: Array, logits: bool, terms: Array
 
 @kernel
 def log_odds(logits: Array, terms: Array, out: Array) -> None:
-    """Each class against the rest. It orders rows as the softmax does, and does not saturate."""
+    """Write the log-odds of each class against the rest. They order rows as the softmax does, and do not saturate."""
     for index in range(len(logits)):
         row = logits[index]
         top, others = _softmax_terms(row, terms)
@@ -93,7 +93,7 @@ def log_odds(logits: Array, terms: Array, out: Array) -> None:
 
 @kernel
 def rank_counts(scores: Array, truth: Array, out: Array) -> None:
-    """How many scores are above the truth's, tied with it, and retrieved. A truth out of range skips the row."""
+    """Count the scores that are above the truth's, tied with it, and retrieved. A truth out of range skips the row."""
     for index in range(len(scores)):
         row, above, tied, retrieved = scores[index], 0, 0, 0
         own = row[truth[index]] if 0 <= truth[index] < len(row) else np.nan

@@ -20,7 +20,7 @@ _DIGIT = (1 << 32) - 1
 
 @helper
 def _parts(x: float) -> tuple[Any, Any]:
-    """`(m, e)` with `abs(x) == m * 2**e` and m a whole number of at most 53 bits."""
+    """Return `(m, e)` with `abs(x) == m * 2**e` and m a whole number of at most 53 bits."""
     field = (bits_of(x) >> 52) & 0x7FF
     return (bits_of(x) & _FRACTION) | (np.int64(field != 0) << 52), max(field, 1) - 1075
 
@@ -47,7 +47,7 @@ def _add_product(digits: Array, start: int, a: int, b: int, position: int) -> tu
 
 @helper
 def _square(whole: int, power: int) -> tuple[Any, Any]:
-    """A weight's square, rounded to 53 bits. It only feeds intervals, and neither overflows nor underflows."""
+    """Return a weight's square, rounded to 53 bits. It only feeds intervals, and neither overflows nor underflows."""
     square, extra = _parts(np.float64(whole) * np.float64(whole))
     return square, 2 * power + extra
 

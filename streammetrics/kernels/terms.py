@@ -24,7 +24,7 @@ _chooses_for: Callable[[Any], Callable[[Function], Function]] = partial(
 
 
 def value(bits: Any) -> Any:
-    """A score as float32 or float64."""
+    """Return a score as float32 or float64."""
 
 
 @_chooses_for(value)

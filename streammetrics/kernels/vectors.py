@@ -130,7 +130,7 @@ min_of = _reduction(lambda _: "smin")  # of integers
 
 
 def _pointer(context: Any, builder: Any, kind: Any, array: Any, at: Any, count: int = LANES) -> Any:
-    """A pointer to `count` items of `array`."""
+    """Return a pointer to `count` items of `array`."""
     if kind.ndim != 1 or kind.layout != "C":
         raise TypeError(f"Vectors need a flat contiguous array, not {kind}.")
     array = context.make_array(kind)(context, builder, array)

@@ -108,7 +108,7 @@ class Calibration(Metric):
         return bool(outcomes.within(0, 2 * self._bins) and stated.within(0, self._bins) and outcomes.never_negative())
 
     def _exact_bins(self) -> tuple[Array, Array, Array, Table]:
-        """Each bin's weight, the part that came true and the part that was stated, in units of the table."""
+        """Return each bin's weight, the part that came true and the part that was stated, in units of the table."""
         outcomes, stated, _ = self._parts()
         false, true = outcomes.sum_by(outcomes.keys, 2 * self._bins).reshape(-1, 2).T
         return (
@@ -153,7 +153,7 @@ class Calibration(Metric):
         return found
 
     def mce(self) -> float:
-        """The largest gap in any bin."""
+        """Return the largest gap in any bin."""
         bins = zip(*self._exact_bins()[:3], strict=True)
         return float(max((abs(true - stated) / weight for weight, true, stated in bins if weight), default=math.nan))
 

@@ -93,11 +93,11 @@ class MatchReads(ABC):
 
     @abstractmethod
     def _class_counts(self) -> ClassCounts:
-        """Of the classes that averages go over."""
+        """Return the counts of the classes that averages go over."""
 
     @abstractmethod
     def _listed_labels(self, seen: ClassCounts) -> Sequence[Label]:
-        """The classes that a read by class lists."""
+        """Return the classes that a read by class lists."""
 
     @abstractmethod
     def _can_be_label(self, label: Any) -> bool: ...
@@ -124,11 +124,11 @@ class MatchReads(ABC):
         return float(counts.average(formula, average, zero_division))
 
     def precision(self, average: Average = None, *, labels: Labels = None, zero_division: float = 0.0) -> Score:
-        """Of the rows that were called a class, the share that are of it."""
+        """Return the share of the rows that were called a class which are of it."""
         return self._ratio(precision, average, labels, zero_division)
 
     def recall(self, average: Average = None, *, labels: Labels = None, zero_division: float = 0.0) -> Score:
-        """Of the rows that are of a class, the share that were found."""
+        """Return the share of a class's rows that were found."""
         return self._ratio(recall, average, labels, zero_division)
 
     def f1(self, average: Average = None, *, labels: Labels = None, zero_division: float = 0.0) -> Score:
@@ -149,7 +149,7 @@ class MatchReads(ABC):
         return self._ratio(f1 if beta == 1 else formula, average, labels, zero_division)
 
     def jaccard(self, average: Average = None, *, labels: Labels = None, zero_division: float = 0.0) -> Score:
-        """Intersection over union."""
+        """Return the intersection over the union."""
         return self._ratio(jaccard, average, labels, zero_division)
 
 
@@ -160,16 +160,16 @@ class PerClassReads(MatchReads):
         return super()._results_of_class(counts) | rates_on_request(counts)
 
     def counts(self) -> dict[Label, Counts]:
-        """Each class's `tp`, `fp`, `fn` and `tn`."""
+        """Return each class's `tp`, `fp`, `fn` and `tn`."""
         seen = self._class_counts()
         listed = seen.of(self._listed_labels(seen))
         rows = amounts(np.array(listed.counts).T, seen.unit).tolist()
         return {label: Counts(*row) for label, row in zip(listed.labels, rows, strict=True)}
 
     def specificity(self, average: Average = None, *, labels: Labels = None, zero_division: float = 0.0) -> Score:
-        """Of the rows that are not of a class, the share that were not called it."""
+        """Return the share of the rows outside a class that were not called it."""
         return self._ratio(specificity, average, labels, zero_division)
 
     def class_accuracy(self, average: Average = None, *, labels: Labels = None, zero_division: float = 0.0) -> Score:
-        """The share of rows where "this class or not" was answered rightly."""
+        """Return the share of rows where "this class or not" was answered rightly."""
         return self._ratio(lambda c: (c.tp + c.tn, sum(c)), average, labels, zero_division)

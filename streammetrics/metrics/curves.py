@@ -216,7 +216,7 @@ class Curves(Metric):
         return not self._parts()[0].levels[[*self._columns().values()]].any()
 
     def roc_auc(self, average: Average = _MACRO_BY_DEFAULT, *, max_fpr: float | None = None) -> Score:
-        """The chance that a positive outscores a negative, ties counting a half. NaN with one class.
+        """Return the chance that a positive outscores a negative, ties counting a half. NaN with one class.
 
         With `max_fpr`, the area up to that false positive rate, scaled so that chance is 0.5 and the best 1.
         """
@@ -225,7 +225,7 @@ class Curves(Metric):
         return self._averaged(Curve.roc_auc, "macro" if average is _MACRO_BY_DEFAULT else average)
 
     def roc_auc_bounds(self, average: Average = _MACRO_BY_DEFAULT, *, max_fpr: float | None = None) -> Score:
-        """`(low, high)`, between which the AUC of the raw scores is sure to lie."""
+        """Return `(low, high)`, between which the AUC of the raw scores is sure to lie."""
         if (limit := _checked_max_fpr(max_fpr)) < 1:
             low, high = (partial(Curve.partial_roc_auc, max_fpr=limit, lean=lean) for lean in (-1, 1))
             return self._bounds(low, high, average)
@@ -236,7 +236,7 @@ class Curves(Metric):
         )
 
     def average_precision(self, average: Average = _MACRO_BY_DEFAULT) -> Score:
-        """The precision at each positive, averaged over the positives. NaN where there are none."""
+        """Return the precision at each positive, averaged over the positives. NaN where there are none."""
         return self._averaged(Curve.average_precision, average)
 
     def _headline_precision(self) -> Any:
@@ -246,21 +246,21 @@ class Curves(Metric):
             return math.nan
 
     def average_precision_bounds(self, average: Average = _MACRO_BY_DEFAULT) -> Score:
-        """`(low, high)`, between which the average precision of the raw scores is sure to lie."""
+        """Return `(low, high)`, between which the average precision of the raw scores is sure to lie."""
         return self._bounds(Curve.lowest_average_precision, Curve.highest_average_precision, average)
 
     def roc_curve(self, label: Any = None) -> RocCurve:
-        """From (0, 0) to (1, 1). At each point, positive is `score > threshold`."""
+        """Return the curve from (0, 0) to (1, 1). At each point, positive is `score > threshold`."""
         curve = self._curve(label)
         return RocCurve(curve.fpr, curve.tpr, curve.thresholds)
 
     def pr_curve(self, label: Any = None) -> PrCurve:
-        """In order of rising recall. At each point, positive is `score > threshold`."""
+        """Return the curve in order of rising recall. At each point, positive is `score > threshold`."""
         curve = self._curve(label)
         return PrCurve(curve.precision[1:], curve.tpr[1:], curve.thresholds[1:])
 
     def ks(self, label: Any = None) -> float:
-        """The Kolmogorov-Smirnov distance between the scores of positives and of negatives."""
+        """Return the Kolmogorov-Smirnov distance between the scores of positives and of negatives."""
         curve = self._curve(label)
         return float(np.abs(curve.tpr - curve.fpr).max())
 
@@ -318,13 +318,13 @@ class Curves(Metric):
         return float(curve.thresholds[best]) if is_allowed[best] else math.nan
 
     def precision_at_recall(self, recall: float, label: Any = None) -> float:
-        """The highest precision of any threshold with at least this recall."""
+        """Return the highest precision of any threshold with at least this recall."""
         curve = self.pr_curve(label)
         reached = curve.precision[curve.recall >= check_float("recall", recall, 0, 1)]
         return float(reached.max()) if len(reached) else math.nan
 
     def recall_at_precision(self, precision: float, label: Any = None) -> float:
-        """The highest recall of any threshold with at least this precision, and 0 if there is none."""
+        """Return the highest recall of any threshold with at least this precision, and 0 if there is none."""
         curve = self.pr_curve(label)
         reached = np.where(curve.precision >= check_float("precision", precision, 0, 1), curve.recall, 0 * curve.recall)
         return float(reached.max()) if len(reached) else math.nan

@@ -74,16 +74,16 @@ class Distribution(Metric):
         return self._score_sketch().level == 0
 
     def quantile(self, q: float) -> float:
-        """The least value with a share `q` of the weight at or below it. Past `max_bins`, the top of its bin."""
+        """Return the least value with a share `q` of the weight at or below it. Past `max_bins`, the top of its bin."""
         return float(_value(self._quantiles, check_float("q", q, 0, 1)))
 
     def quantile_bounds(self, q: float) -> tuple[float, float]:
-        """`(low, high)`, between which the quantile of the raw values is sure to lie."""
+        """Return `(low, high)`, between which the quantile of the raw values is sure to lie."""
         q, quantiles = check_float("q", q, 0, 1), self._quantiles()
         return (math.nan, math.nan) if quantiles is None else quantiles.bounds(q)
 
     def drift(self, reference: "Distribution | Curves") -> dict[str, float]:
-        """How far these values are from the reference's: `psi` and `js` on its deciles, and `ks`."""
+        """Return how far these values are from the reference's: `psi` and `js` on its deciles, and `ks`."""
         if not isinstance(reference, Distribution | Curves):
             kind = type(reference).__name__
             raise InputError(f"is a {kind}. Give a Distribution, or the Curves of a binary score.", "reference")

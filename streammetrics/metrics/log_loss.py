@@ -43,7 +43,10 @@ class LogLoss(RowMetric):
         super().__init__(classes=classes, **reading)
 
     def _read(self, batch: Batch) -> tuple[RowFilter, list[Array]]:
-        """The pass over the scores has the loss already, and more precisely than a probability would."""
+        """Read each row's loss.
+
+        The pass over the scores has the loss already, and more precisely than a probability would.
+        """
         if LOG_PROBS in batch.arguments:
             return self._read_log_probs(batch)
         if (seen := Classified.of(batch, self._reading)) is None:
@@ -52,7 +55,7 @@ class LogLoss(RowMetric):
         return seen.sieve.with_schema({SCORE_COLUMNS: seen.columns}), [loss]
 
     def _read_log_probs(self, batch: Batch) -> tuple[RowFilter, list[Array]]:
-        """Beside them, `y_true` only says which rows to ignore."""
+        """Read the truth's own log-probabilities. Beside them, `y_true` only says which rows to ignore."""
         ignore, has_truth = batch.reading_for(self._reading).ignore, "y_true" in batch.arguments
         if not has_truth and ignore is not None and (isinstance(ignore, str) or ignore >= 0):
             raise InputError(

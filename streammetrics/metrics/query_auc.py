@@ -88,7 +88,7 @@ def _sorted_area(relevant: Array, scores: Array) -> float:
 
 
 def _label_areas(seen: ManyScores) -> Array:
-    """Where one column of each row is right. Scores of -inf tie with each other."""
+    """Return the AUC of each row of which one column is right. Scores of -inf tie with each other."""
     above, tied, retrieved = seen.scores.rank_counts(seen.truth).T
     others, ties = seen.columns - 1, np.where(tied > 0, tied, seen.columns - retrieved) - 1
     return np.asarray((2 * (others - above) - ties) / (2 * others))

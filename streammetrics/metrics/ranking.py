@@ -183,7 +183,7 @@ class Ranking(Metric):
         return float(self._moments(self._term("ndcg", k)).mean())
 
     def dcg(self, k: int | None = ABSENT) -> float:
-        """The sum of gain / log2(rank + 1)."""
+        """Return the sum of gain / log2(rank + 1)."""
         return float(self._moments(self._term("dcg", k)).mean())
 
     def mrr(self, k: int | None = ABSENT) -> float:
@@ -191,7 +191,7 @@ class Ranking(Metric):
         return float(self._moments(self._term("mrr", k)).mean())
 
     def map(self, k: int | None = ABSENT) -> float:
-        """The precision at each relevant document, averaged over the relevant documents."""
+        """Return the precision at each relevant document, averaged over the relevant documents."""
         return float(self._moments(self._term("map", k)).mean())
 
     def precision(self, k: int | None = ABSENT) -> float:
@@ -203,7 +203,7 @@ class Ranking(Metric):
         return float(self._moments(self._term("recall", k)).mean())
 
     def hit_rate(self, k: int | None = ABSENT) -> float:
-        """The share of queries that find a relevant document."""
+        """Return the share of queries that find a relevant document."""
         return float(self._moments(self._term("hit_rate", k)).mean())
 
     def _at_cutoff(self, name: str, place: int) -> Result:

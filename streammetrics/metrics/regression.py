@@ -96,7 +96,7 @@ class Regression(Metric):
         return self._result_for("r2").value()
 
     def _r2(self) -> Any:
-        """It is pooled unless every row came with its output."""
+        """Return R², which is pooled unless every row came with its output."""
         table, truth = self._parts()[0], self._moments(_TRUTH)
         pooled = _r2_of(truth, self._moments(_ERROR))
         if not (by_output := table.keys >= _BY_OUTPUT).any():

@@ -93,7 +93,10 @@ class Spans(MatchReads, Metric):
             )
 
     def _read_tags(self, elements: Elements) -> tuple[list[Tag], list[Array]]:
-        """The tags, and each token's true and predicted place among them. A predicted `ignore` is the last, an O."""
+        """Return the tags, and each token's true and predicted place among them.
+
+        A predicted `ignore` is the last, an O.
+        """
         tokens, tags = elements.labels, self._tags
         names, sides = list(tokens.names or ()), [tokens["true"], tokens["predicted"]]
         if not names or not isinstance(names[0], str):
@@ -140,7 +143,7 @@ class Spans(MatchReads, Metric):
         return isinstance(label, str) and label != _NO_SPAN
 
     def exact_match(self) -> float:
-        """The share of sentences with every tag right."""
+        """Return the share of sentences with every tag right."""
         return float(self._moments().mean())
 
     def _results(self) -> Results:

@@ -93,7 +93,7 @@ class Grid:
     prominent: bool = False  # whether a page shows it without a click
 
     def spelt(self, undefined: str | None = None) -> list[list[str]]:
-        """The header, then the rows. `undefined` stands in for NaN."""
+        """Return the header, then the rows. `undefined` stands in for NaN."""
         return [[_cell(cell, undefined) for cell in row] for row in (self.header, *self.rows)]
 
     def text_columns(self) -> list[bool]:

@@ -59,7 +59,7 @@ def _labels_under(axis: Axis) -> list[str]:
 
 
 def _overhang(axis: Axis) -> int:
-    """The pixels by which a label at the end of the axis may stick out."""
+    """Return the pixels by which a label at the end of the axis may stick out."""
     return max((len(line) for _, text in axis.ticks for line in text.split("\n")), default=2) * _LETTER // 2
 
 

@@ -31,7 +31,7 @@ def _listed(seen: ClassCounts, noun: str) -> tuple[ClassCounts, str]:
 
 
 def per_class(seen: ClassCounts, noun: str) -> list[Block]:
-    """A table with the averages at its foot, and a warning of classes that are never predicted."""
+    """Return a table with the averages at its foot, and a warning of classes that are never predicted."""
     listed, title = _listed(seen, noun)
     support = amounts(listed.counts.tp + listed.counts.fn, seen.unit).tolist()
     ratios = [listed.ratios(formula, 0.0).tolist() for formula in HEADLINE.values()]

@@ -16,7 +16,7 @@ _MOST_NUMBERED = 16  # the largest heat map that has room for a number in each c
 
 
 def draw(pictures: Sequence[Picture], ax: Any = None) -> Any:
-    """The first picture on `ax`, or all of them in a new pyplot figure. Gives the first one's Axes."""
+    """Draw the first picture on `ax`, or all of them in a new pyplot figure. Gives the first one's Axes."""
     if ax is not None:
         _draw(pictures[0], ax)
         return ax

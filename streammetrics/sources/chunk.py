@@ -70,7 +70,7 @@ def end_to_end(batches: Sequence[Chunk]) -> Where:
 
 
 def concatenated(arrays: list[Any], name: str, untyped: bool = False) -> Any:
-    """The parts of a column as one array. Parts of text files that differ in type become text."""
+    """Return the parts of a column as one array. Parts of text files that differ in type become text."""
     arrays = [array.dictionary_decode() if isinstance(array, pa.DictionaryArray) else array for array in arrays]
     as_text = untyped and len({array.type for array in arrays}) > 1 and not any(map(is_nested, arrays))
     tables = [pa.table({"values": a.cast(pa.large_string()) if as_text or is_text(a) else a}) for a in arrays]

@@ -161,7 +161,7 @@ def _keeps_type(batch: Chunk) -> bool:
 
 
 def setting(template: Any, name: str) -> Any:
-    """A setting of the first accumulator in `template` that has it."""
+    """Return a setting of the first accumulator in `template` that has it."""
     values = (leaf.settings.get(name) for leaf in spec_of(template).leaves)
     return next((value for value in values if value is not None), None)
 

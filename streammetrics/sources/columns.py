@@ -68,12 +68,12 @@ def _names(role: str, given: Any) -> tuple[str, ...]:
 
 
 def fold(name: Any) -> str:
-    """A name without the differences that people do not see as such: case, outer spaces, accent coding."""
+    """Return a name without the differences that people do not see as such: case, outer spaces, accent coding."""
     return unicodedata.normalize("NFC", str(name)).strip().casefold()
 
 
 def find(names: Sequence[str], header: Sequence[Any], source: str) -> list[int]:
-    """The position in `header` of each name. An exact match goes before a folded one."""
+    """Return the position in `header` of each name. An exact match goes before a folded one."""
     exact: dict[Any, list[int]] = {}
     folded: dict[Any, list[int]] = {}
     for position, title in enumerate(header):
@@ -101,7 +101,7 @@ def find_paths(names: Sequence[str], paths: list[tuple[Any, ...]], source: str) 
 
 
 def quoted(value: Any) -> str:
-    """A value for a message: short, and with its control characters escaped."""
+    """Return a value for a message: short, and with its control characters escaped."""
     text = repr(value)
     return text if len(text) <= 60 else text[:57] + "..."
 

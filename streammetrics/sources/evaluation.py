@@ -29,7 +29,7 @@ def evaluate(
     encoding: str | None = None,
     sheet: str | None = None,
 ) -> A:
-    """A new accumulator like `template`, holding every row of `source`.
+    """Return a new accumulator like `template`, holding every row of `source`.
 
     `source` is a path, a glob or a list of paths (CSV, TSV, JSON, Parquet, Excel, NumPy); a pandas,
     polars or Arrow table; or a Dask or Spark data frame. The keywords name its columns: `by` feeds a `GroupBy`,

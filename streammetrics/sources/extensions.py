@@ -37,7 +37,7 @@ def as_declared(array: Any, field: Any) -> Any:
 
 
 def ordinary(cells: Field, is_key: bool) -> Any:
-    """The values in one of Arrow's own types. Periods, intervals and UUIDs can be keys, and then are text."""
+    """Return the values in one of Arrow's own types. Periods, intervals and UUIDs can be keys, and then are text."""
     array = cells.array
     if not isinstance(array, pa.Array):
         # Python's own UUIDs, and integers of over 64 bits, have no type in Arrow.
@@ -61,7 +61,7 @@ def ordinary(cells: Field, is_key: bool) -> Any:
 
 
 def _extension(kind: Any) -> str | None:
-    """The name of an extension type anywhere within `kind`."""
+    """Return the name of an extension type anywhere within `kind`."""
     if isinstance(kind, pa.BaseExtensionType):
         return str(kind.extension_name)
     if pa.types.is_dictionary(kind):

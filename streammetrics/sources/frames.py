@@ -48,7 +48,7 @@ def _batches(table: Any, names: Sequence[str]) -> Iterator[Chunk]:
 
 
 def _pieces(table: Any, names: Sequence[str]) -> Iterator[list[Any]]:
-    """The named columns, of the whole table or of each part of a stream."""
+    """Yield the named columns, of the whole table or of each part of a stream."""
     if hasattr(table, "iloc") and hasattr(table, "columns"):
         yield [_from_objects(table.iloc[:, position]) for position in find(names, list(table.columns), _SOURCE)]
     elif isinstance(table, pa.Table | pa.RecordBatch):

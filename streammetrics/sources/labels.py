@@ -185,7 +185,7 @@ def _is_number(digits: Any) -> Any:
 
 
 def _integers(digits: Any) -> Any:
-    """The whole numbers as int64, and null for the rest."""
+    """Return the whole numbers as int64, and null for the rest."""
     digits = pc.if_else(_is_number(digits), digits, None)
     # By way of text, not float64, which would round long ids.
     plain = pc.replace_substring_regex(pc.if_else(matches(digits, _WHOLE), digits, None), r"^\+|[.,].*", "")

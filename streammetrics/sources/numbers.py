@@ -19,7 +19,7 @@ def matches(text: Any, pattern: str) -> Any:
 
 
 def present(text: Any) -> Any:
-    """The text without outer spaces, and null where it spells a missing value."""
+    """Return the text without outer spaces, and null where it spells a missing value."""
     text = pc.utf8_trim_whitespace(text)
     return pc.if_else(matches(text, MISSING), None, text)
 

@@ -154,7 +154,7 @@ def _split(file: File, fields: tuple[str, ...]) -> Iterator[tuple[str, Chunk]]:
 
 
 def _form(line: str, fields: tuple[str, ...]) -> tuple[tuple[str, ...], bool]:
-    """The fields of a file that starts with this line, and whether that is a header."""
+    """Return the fields of a file that starts with this line, and whether that is a header."""
     words = line.split("\t") if line.count("\t") == 2 and len(line.split()) != len(fields) else line.split()
     if len(words) != 3:
         return fields, False

@@ -116,7 +116,7 @@ class Truth:
         return partners
 
     def read(self, file: File, columns: Columns) -> Iterator[Chunk]:
-        """The rows of one of the files of predictions that have a truth."""
+        """Yield the rows of one of the files of predictions that have a truth."""
         truth, start = self._truth, self._starts[self._files.index(file)]
         apart = [role == "y_true" or name not in self._own for role, name in columns.fields]
         for batch in formats.read(file, [*self._on, *self._own]):

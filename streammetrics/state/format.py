@@ -28,7 +28,7 @@ def check(condition: object, what: str) -> None:
 
 
 def stated_size(start: bytes | memoryview) -> int:
-    """The size of the whole, as its first `HEADER_SIZE` bytes state it."""
+    """Return the size of the whole, as its first `HEADER_SIZE` bytes state it."""
     if not len(start) or not MAGIC.startswith(bytes(start[: len(MAGIC)])):
         raise FormatError("This is not a saved accumulator. Give what to_bytes() or save() wrote.")
     check(len(start) >= HEADER_SIZE, "length: it is cut short")

@@ -143,7 +143,10 @@ def distinct_pairs(cells: Array, keys: Array, size: int) -> tuple[Array, Array, 
 
 
 def _order_by_pairs(cells: Array, keys: Array, size: int, least: int, span: int) -> Array:
-    """A sort is much quicker than an argsort, so each entry's cell, leading bits and position go into one integer."""
+    """Return the order of the entries by cell and then by key.
+
+    A sort is much quicker than an argsort, so each entry's cell, leading bits and position go into one integer.
+    """
     position_bits = len(keys).bit_length()
     key_bits = 63 - position_bits - size.bit_length()
     shift = min(max(span.bit_length() + 1 - key_bits, 0), 63)

@@ -81,7 +81,7 @@ def upper_edges(keys: Array, level: Any, formats: Any) -> Array:
 
 
 def fitting_level(keys: Array, level: int, max_bins: int) -> int:
-    """The lowest level, from `level` on, at which sorted `keys` fall in at most `max_bins` bins."""
+    """Return the lowest level, from `level` on, at which sorted `keys` fall in at most `max_bins` bins."""
     if level == 0 and np.count_nonzero(keys[1:] != keys[:-1]) >= max_bins:
         keys, level = coarser(keys, 0, 1), 1
     # Neighbours share a bin once all the bits in which they differ are dropped.
@@ -92,7 +92,7 @@ def fitting_level(keys: Array, level: int, max_bins: int) -> int:
 
 
 def _counted(keys: Array, counts: Array, level: int, max_bins: int) -> tuple[int, Table]:
-    """The level that fits and its bins, from a kernel's sorted keys and counts."""
+    """Return the level that fits and its bins, from a kernel's sorted keys and counts."""
     digits = np.empty((min(len(keys), max_bins), 2), np.int32)
     level, size = kernels.bins.fit_counts(keys, counts, level, max_bins, digits)
     return level, Table(keys[:size].copy(), digits[:size, :, None].copy())
@@ -109,7 +109,10 @@ def _by_sorting(scores: Array, labels: Array, max_bins: int) -> tuple[int, Table
 
 
 def _by_hashing(scores: Array, labels: Array, weights: Array | None, max_bins: int) -> tuple[int, Table]:
-    """With weights, the level may be short of the one that fits."""
+    """Return a level and its bins, counted in a hash table.
+
+    With weights, the level may be short of the one that fits.
+    """
     level = 0
     if len(scores) > max_bins:  # any sample's level is a floor for the whole, and is rarely more than two short of it
         sample = scores[:: max(1, len(scores) // (2 * max_bins))].copy()
@@ -142,7 +145,7 @@ class Sketch:
 
     @classmethod
     def of(cls, scores: Array, positive: Array, weights: Array | None, max_bins: int) -> "Sketch":
-        """Of at least one row, and fewer than 2**31."""
+        """Return the sketch of at least one row, and of fewer than 2**31."""
         if weights is None and len(scores) <= _SORTED_ROWS_PER_BIN * max_bins:
             level, table = _by_sorting(scores, positive.view(np.uint8), max_bins)
         else:
@@ -151,7 +154,7 @@ class Sketch:
 
     @classmethod
     def pooled(cls, sketches: Sequence["Sketch"]) -> "Sketch":
-        """Their sum at the highest of their levels, in however many bins."""
+        """Return the sum of some sketches at the highest of their levels, in however many bins."""
         level = max(sketch.level for sketch in sketches)
         formats = reduce(and_, (sketch.formats for sketch in sketches))
         return cls(level, Table.add([sketch.at(level).table for sketch in sketches]), formats)

@@ -15,7 +15,10 @@ _BLOCK = 1 << 17  # scores that are sorted at a time, which keeps them in the ca
 def sketches_of(
     scores: Array, positive: Array, known: Array | None, weights: Array | None, max_bins: int
 ) -> list[Sketch]:
-    """All but `weights` are (rows, columns). A column with no `known` entry gets an empty sketch."""
+    """Return a sketch for each column.
+
+    All but `weights` are (rows, columns). A column with no `known` entry gets an empty sketch.
+    """
 
     def some(start: int, stop: int) -> list[Sketch]:
         block = np.array(scores[:, start:stop].T, order="C")
@@ -28,7 +31,7 @@ def sketches_of(
 
 
 def _sketches(block: Array, positive: Array, weights: Array | None, max_bins: int) -> list[Sketch]:
-    """`block` has a row for each curve, and `positive` is flat."""
+    """Return a sketch for each row of a block. `block` has a row for each curve, and `positive` is flat."""
     (curves, rows), flat = block.shape, block.ravel()
     levels, edges = np.empty(curves, np.int64), np.zeros(curves + 1, np.int64)
     keys, sizes = np.empty((2, curves * min(max_bins, rows) + 1), np.int64)

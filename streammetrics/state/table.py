@@ -147,7 +147,7 @@ class Table:
 
     @classmethod
     def _summed(cls, tables: Sequence[Self], cells: Array | None, size: int, is_sorted: bool = False) -> Self:
-        """`cells` has the new cell of every entry of the tables."""
+        """Return the sum of some tables. `cells` has the new cell of each of their entries."""
         filled = [table for table in tables if len(table.keys)] or tables[:1]
         keys, low = joined([table.keys for table in filled]), min(table.low for table in filled)
         cells, count, ranks = np.zeros(len(keys), np.int64) if cells is None else cells, len(keys), None

@@ -52,7 +52,10 @@ class Slopes:
         return self._of_ratio(formula, "micro", chosen, estimate, level)
 
     def of_rate(self, estimate: float, level: float, formula: Formula, label: Label) -> Interval:
-        """For a share of some of the rows, by one class's counts. It may take in the true negatives."""
+        """Return the interval of a share of some of the rows, by one class's counts.
+
+        It may take in the true negatives.
+        """
         chosen = np.array([one == label for one in self.labels] + [False])
         is_true, is_called = chosen[self.true] + 0, chosen[self.predicted] + 0
         tp, tn = is_true * is_called, (1 - is_true) * (1 - is_called)
@@ -67,7 +70,7 @@ class Slopes:
         return float(np.sum(self.cell_squares * (slopes - np.sum(slopes * self.cells)) ** 2))
 
     def of_agreement(self, estimate: float, level: float, is_kappa: bool) -> Interval:
-        """For kappa and Matthews' correlation, which both scale accuracy less its chance level."""
+        """Return the interval of kappa or Matthews' correlation, which both scale accuracy less its chance level."""
         true, predicted, rows, columns = self.true, self.predicted, self.rows, self.columns
         by_chance = columns[true] + rows[predicted]
         spreads = 1 - np.sum(rows * rows), 1 - np.sum(columns * columns)
@@ -83,7 +86,7 @@ class Slopes:
         return bounded(estimate, error, 2 * scale / self.cell_squares.sum(), level, least=-1.0)
 
     def _of_ratio(self, formula: Formula, average: str, chosen: Array, estimate: float, level: float) -> Interval:
-        """For an average of `formula` over the classes in the mask `chosen`."""
+        """Return the interval of an average of `formula` over the classes in the mask `chosen`."""
         counts, squares = self.counts * chosen, self.squares * chosen
         weights = self.rows if average == "weighted" else chosen / max(chosen.sum(), 1)
         if average == "micro":

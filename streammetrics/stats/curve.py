@@ -61,7 +61,10 @@ class Curve:
         return self._mean((self.tpr[:-1] + self.tpr[1:]) / 2, self._negative_shares)
 
     def roc_auc_error(self) -> float:
-        """A pair that shares a bin counts a half, and may really count 0 or 1."""
+        """Return the most that ROC-AUC can be off.
+
+        A pair that shares a bin counts a half, and may really count 0 or 1.
+        """
         if not self.has_both_classes or self._sketch.level == 0:
             return 0.0 if self.has_both_classes else math.nan
         return float(np.sum(self._positive_shares * self._negative_shares)) / 2 + ROUNDING
@@ -95,7 +98,7 @@ class Curve:
         return self._mean(np.fmax(self.precision[1:], 0), self._positive_shares)
 
     def lowest_average_precision(self) -> float:
-        """With each bin's negatives first, and its positives after them in the finest steps."""
+        """Return the average precision with each bin's negatives first, and then its positives in the finest steps."""
         if self._sketch.level == 0:
             return self.average_precision()
         before = self.tp[:-1] + self.fp[1:]
@@ -105,7 +108,7 @@ class Curve:
         return float(np.maximum(self._mean(1 - wrong, self._positive_shares) - ROUNDING, 0))
 
     def highest_average_precision(self) -> float:
-        """With each bin's positives first, as one tied block."""
+        """Return the average precision with each bin's positives first, as one tied block."""
         if self._sketch.level == 0:
             return self.average_precision()
         with np.errstate(invalid="ignore"):
@@ -130,6 +133,6 @@ class Curve:
         return np.asarray(probabilities)
 
     def reachable(self) -> Array:
-        """The points that their thresholds reproduce. A probability cannot part logits that saturate it."""
+        """Return the points that their thresholds reproduce. A probability cannot part logits that saturate it."""
         cuts = logit(self.thresholds) if self._from_logits else self.thresholds
         return np.append(True, cuts[1:] < self._edges[:-1])

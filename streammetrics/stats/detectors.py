@@ -40,7 +40,7 @@ class Alarm(NamedTuple):
 
 
 def alarms(evidence: Array, spans: Array, budgets: Array) -> list[Alarm]:
-    """All that a reader after each step would have seen.
+    """Return every alarm that a reader after each step would have seen.
 
     One is raised when the mixture Shiryaev-Roberts statistic reaches that step's budget, which is the least mean time
     to a false alarm in the units of `spans`. It clears when the steps since the peak of the evidence are 1,000 times
@@ -65,7 +65,7 @@ def alarms(evidence: Array, spans: Array, budgets: Array) -> list[Alarm]:
 
 
 def onset_of_alarm(evidence: Array, spans: Array, budgets: Array) -> int | None:
-    """Of the alarm that stands after the last step, if one does."""
+    """Return the step at which the alarm began that stands after the last step, if one does."""
     totals = evidence.cumsum(0)
     strongest = (totals - np.minimum(np.minimum.accumulate(totals), 0)).max(initial=0)
     if strongest <= _LEAST_EVIDENCE or strongest + np.log(spans.sum()) < np.log(budgets.min()):
@@ -85,7 +85,7 @@ def _next_alarm(totals: Array, credits: Array, thresholds: Array, start: int) ->
 
 
 def _likeliest_start(totals: Array, start: int, stop: int) -> int:
-    """That of the stretch of steps, within these, that has the highest likelihood ratio."""
+    """Return the start of the stretch of steps, within these, that has the highest likelihood ratio."""
     before = totals[start:stop]
     gains = totals[start + 1 : stop + 1] - np.minimum.accumulate(before)
     end, guess = np.unravel_index(gains.argmax(), gains.shape)
@@ -93,7 +93,7 @@ def _likeliest_start(totals: Array, start: int, stop: int) -> int:
 
 
 def _next_recovery(totals: Array, alarm: Alarm) -> tuple[int, int] | None:
-    """The step after the peak of the evidence, and the step at which the alarm clears."""
+    """Return the step after the peak of the evidence, and the step at which the alarm clears."""
 
     def gains(stop: int) -> Array:
         return np.asarray(totals[alarm.raised + 1 : stop + 1] - totals[alarm.onset])
@@ -108,7 +108,7 @@ def _next_recovery(totals: Array, alarm: Alarm) -> tuple[int, int] | None:
 
 
 def _first(flags: Callable[[int], Array], start: int, end: int) -> int | None:
-    """The first step that `flags(stop)` marks. It looks a short way first, so that many alarms cost little."""
+    """Return the first step that `flags(stop)` marks. It looks a short way first, so that many alarms cost little."""
     stop = start
     while stop < end:
         stop = min(start + max(64, 8 * (stop - start)), end)
@@ -118,7 +118,7 @@ def _first(flags: Callable[[int], Array], start: int, end: int) -> int | None:
 
 
 def change_point(rows: Array, excess: Array) -> int:
-    """The step from which a mean has most likely been over 0, whatever the size of the change."""
+    """Return the step from which a mean has most likely been over 0, whatever the size of the change."""
     excess = np.clip(excess, -1e100, 1e100)
     totals, sizes = (rows * excess)[::-1].cumsum(), rows[::-1].cumsum()
     return len(rows) - 1 - int((totals / np.sqrt(sizes)).argmax())

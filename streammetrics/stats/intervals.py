@@ -59,7 +59,7 @@ def _multiplier(level: float, rows: float) -> float:
 
 
 def bounded(estimate: float, error: float, rows: float, level: float, least: float = 0.0) -> Interval:
-    """For a value in [least, 1]: Wilson's interval, at the sample size that has this standard error.
+    """Return Wilson's interval for a value in [least, 1], at the sample size that has this standard error.
 
     Where the sample shows no spread, its effective number of `rows` stands in.
     """
@@ -79,7 +79,7 @@ def bounded(estimate: float, error: float, rows: float, level: float, least: flo
 
 
 def of_share(moments: Moments, level: float) -> Interval:
-    """For the mean of terms in [0, 1]."""
+    """Return the interval of the mean of terms in [0, 1]."""
     return bounded(moments.mean(), moments.standard_error(), moments.effective_rows(), level)
 
 
@@ -96,13 +96,19 @@ def of_mean(moments: Moments, level: float) -> Interval:
 
 
 def of_values(moments: Moments, level: float) -> Interval:
-    """For the mean of any numbers. That of zeros and ones is a share, which is uncertain even with no spread."""
+    """Return the interval of the mean of any numbers.
+
+    That of zeros and ones is a share, which is uncertain even with no spread.
+    """
     is_share = moments.is_finite and moments.wx == moments.wxx
     return of_share(moments, level) if is_share else of_mean(moments, level)
 
 
 def of_loss(moments: Moments, level: float) -> Interval:
-    """For the mean of terms that are not negative. They skew right, so it is symmetric on the log scale."""
+    """Return the interval of the mean of terms that are not negative.
+
+    They skew right, so it is symmetric on the log scale.
+    """
     mean, margin = moments.mean(), _margin(moments, level)
     if not mean > 0 or not math.isfinite(margin):
         return UNKNOWN if math.isnan(margin) else (0.0, margin)
@@ -110,7 +116,7 @@ def of_loss(moments: Moments, level: float) -> Interval:
 
 
 def of_ratio(top: Moments, bottom: Moments, products: Moments, level: float) -> Interval:
-    """For the ratio of two sums, by the delta method. `products` are of each row's two terms."""
+    """Return the interval of the ratio of two sums, by the delta method. `products` are of each row's two terms."""
     if not (top.is_finite and bottom.is_finite and products.is_finite and bottom.wx):
         return UNKNOWN
     ratio = top.wx / bottom.wx

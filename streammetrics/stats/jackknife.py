@@ -22,12 +22,12 @@ def standard_error(replicates: Any) -> float:
 
 
 def freedom(rows: Sequence[int]) -> int:
-    """The degrees of freedom of buckets with so many rows. Uneven buckets have fewer."""
+    """Return the degrees of freedom of buckets with so many rows. Uneven buckets have fewer."""
     return max(round(sum(rows) ** 2 / max(sum(n * n for n in rows), 1)) - 1, 1)
 
 
 def noise_in_gaps(replicates: Any) -> float:
-    """How much noise can add to a sum of absolute gaps: the mean size of a normal error is 0.8 standard errors."""
+    """Return what noise can add to a sum of absolute gaps: the mean size of a normal error is 0.8 standard errors."""
     return 0.8 * sum(map(standard_error, np.array(replicates).T))
 
 
@@ -39,7 +39,10 @@ def effective_units(rows: Sequence[int], buckets: int) -> float:
 
 
 def around(value: float, margin: float, limits: Interval, size: float, level: float) -> Interval:
-    """An interval that stays inside `limits`. With no margin, a value between two limits is a share of `size` rows."""
+    """Return an interval that stays inside `limits`.
+
+    With no margin, a value between two limits is a share of `size` rows.
+    """
     least, most = limits
     if math.isfinite(span := most - least):
         error = margin / intervals.normal_quantile(level) / span

@@ -48,7 +48,7 @@ class Margins:
         return ClassCounts.of_confusion(self._confusion, self.labels)
 
     def weighted_kappa(self, positions: Array, power: int) -> float:
-        """A disagreement costs the distance between the two labels' `positions`, to the `power` 1 or 2."""
+        """Return kappa, where a mistake costs the distance between the labels' `positions`, to the `power` 1 or 2."""
         at, rows, columns = positions.astype(object), self.rows, self.columns
         observed = sum(self.table.integers()[:, 0] * abs(at[self.true] - at[self.predicted]) ** power)
         if power == 2:

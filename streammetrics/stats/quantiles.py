@@ -61,7 +61,7 @@ class Quantiles:
 
 
 def on_one_grid(first: Sketch, second: Sketch) -> tuple[int, list[tuple[Array, Array]]]:
-    """A level that both can be brought to, and there the keys of each with its (negative, positive) shares."""
+    """Return a level that both can be brought to, and there the keys of each with its (negative, positive) shares."""
     first, second = first.as_precise_as(second), second.as_precise_as(first)
     level = max(first.level, second.level)
     tables = [sketch.at(level).table for sketch in (first, second)]
@@ -69,7 +69,7 @@ def on_one_grid(first: Sketch, second: Sketch) -> tuple[int, list[tuple[Array, A
 
 
 def quantile_keys(keys: Array, shares: Array, parts: int) -> Array:
-    """The keys at which `parts` stretches of equal weight end, but for the last. Heavy keys repeat."""
+    """Return the keys at which `parts` stretches of equal weight end, but for the last. Heavy keys repeat."""
     return np.asarray(keys[shares.cumsum().searchsorted(np.arange(1, parts) / parts - 1e-12)])
 
 
@@ -79,7 +79,7 @@ def binned(keys: Array, shares: Array, edges: Array) -> Array:
 
 
 def drift(now: Sketch, reference: Sketch) -> dict[str, float]:
-    """The population stability index and Jensen-Shannon distance on the reference's deciles, and the KS distance."""
+    """Return the PSI and the Jensen-Shannon distance on the reference's deciles, and the KS distance."""
     if not len(now.table.keys) or not len(reference.table.keys):
         return dict.fromkeys(("psi", "js", "ks"), math.nan)
     sides = [(keys, shares.sum(1)) for keys, shares in on_one_grid(now, reference)[1]]
@@ -97,7 +97,7 @@ def _psi(found: Array, expected: Array) -> float:
 
 
 def _js(found: Array, expected: Array) -> float:
-    """In bits, so that it lies between 0 and 1."""
+    """Return the Jensen-Shannon distance in bits, so that it lies between 0 and 1."""
     middle = (found + expected) / 2
     divergence = sum(np.sum(side[side > 0] * np.log2(side[side > 0] / middle[side > 0])) for side in (found, expected))
     return math.sqrt(min(max(divergence / 2, 0.0), 1.0))

@@ -17,7 +17,7 @@ class Tag(NamedTuple):
 
 
 def parsed(tag: object, scheme: str | None) -> Tag | None:
-    """None for what is no tag of the scheme. A tag with no kind has the kind "_"."""
+    """Return a tag's prefix and kind, or None if it is no tag of the scheme. A tag with no kind has the kind "_"."""
     match = re.fullmatch(r"(?s)O|[BIESLU](?:-(.*))?", tag) if isinstance(tag, str) else None
     return Tag(match[0][0], match[1] or "_") if match and match[0][0] in SCHEMES[scheme] else None
 
@@ -28,7 +28,10 @@ def prefix_number(tag: Tag) -> int:
 
 
 def span_starts(prefixes: Array, kinds: Array, is_first: Array, scheme: str | None) -> Array:
-    """At the last token of each span, the place of its first. Elsewhere -1. `is_first` marks where sentences begin."""
+    """Return the place of each span's first token at its last, and elsewhere -1.
+
+    `is_first` marks where sentences begin.
+    """
     before = np.where(is_first, _OUTSIDE, np.roll(prefixes, 1))
     after = np.where(np.roll(is_first, -1), _OUTSIDE, np.roll(prefixes, -1))
     goes_on = _among(before, _BEGIN, _INSIDE) & (kinds == np.roll(kinds, 1))

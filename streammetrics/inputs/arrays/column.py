@@ -18,7 +18,7 @@ NOT_A_NUMBER = "which is not a number that float64 holds exactly. Give numbers, 
 
 
 def plain(value: Any) -> Any:
-    """A scalar as None (missing), an int (`True` and `1.0` too), a float or a str. Others stay as they are."""
+    """Return a scalar as None (missing), an int (`True` and `1.0` too), a float or a str. Others stay as they are."""
     if type(value) in (str, int) or value is None:
         return value
     if isinstance(value, float):
@@ -58,7 +58,7 @@ def widened(values: Array) -> Array:
 
 
 def rounded_to(dtype: np.dtype[Any], number: Any) -> Any:
-    """A number, or an array of them, as floats of `dtype` hold it. Other dtypes compare as float64."""
+    """Return a number, or an array of them, as floats of `dtype` hold it. Other dtypes compare as float64."""
     if dtype.kind not in "fV" or dtype.itemsize == 8:
         return np.asarray(number, np.float64)
     with np.errstate(over="ignore"):
@@ -78,7 +78,7 @@ class Column(NamedTuple):
     lengths: Array | None = None  # of the sequences that it was made of, where they differ
 
     def changed(self, change: Callable[[Array], Array]) -> "Column":
-        """The same values in another shape or order."""
+        """Return the same values in another shape or order."""
         masked = None if self.masked is None else change(self.masked)
         return Column(change(self.values), self.names, masked, self.header)
 
@@ -86,7 +86,7 @@ class Column(NamedTuple):
         return self if self.values.ndim == 1 else self.changed(np.ndarray.ravel)
 
     def where(self, test: Callable[[Any], bool]) -> Array | None:
-        """Where the name passes `test`, or None if no name does."""
+        """Return where the name passes `test`, or None if no name does."""
         passes = [*map(test, self.names or ())]
         return np.array(passes)[self.values] if any(passes) else None
 
@@ -96,7 +96,7 @@ class Column(NamedTuple):
         return str in map(type, names) and all(type(name) is str or name in (None, besides) for name in names)
 
     def missing(self) -> Array | None:
-        """Where there is no value, or None if there is one everywhere."""
+        """Return where there is no value, or None if there is one everywhere."""
         found = None
         if self.names is not None:
             found = self.where(lambda name: name is None)
@@ -107,7 +107,7 @@ class Column(NamedTuple):
         return found if self.masked is None else self.masked if found is None else found | self.masked
 
     def equal_to(self, scalar: Any) -> Array | None:
-        """Where the value is `scalar`, or None if it can be nowhere. NaN stands for any missing value."""
+        """Return where the value is `scalar`, or None if it can be nowhere. NaN stands for any missing value."""
         if scalar is None:
             return None
         if scalar != scalar:
@@ -144,7 +144,7 @@ class Column(NamedTuple):
         return found if found is None or self.masked is None else found & ~self.masked
 
     def item(self, index: int) -> Any:
-        """The value at a flat index, for a message."""
+        """Return the value at a flat index, for a message."""
         value = widened(self.values.reshape(-1)[index : index + 1])[0]
         if self.names is not None:
             return self.names[value]

@@ -72,7 +72,7 @@ def _from_other(value: Any, argument: str) -> Column:
 
 
 def unwrapped(value: Any) -> Array | None:
-    """An array or a CPU tensor as an array, if that is free."""
+    """Return an array or a CPU tensor as an array, if that is free."""
     if type(value) is np.ndarray:
         return value
     if type(value) is getattr(sys.modules.get("torch"), "Tensor", None) and value.is_cpu:
@@ -103,7 +103,7 @@ def to_lists(value: Any) -> Any:
 
 
 def sparse_parts(value: Any) -> tuple[tuple[int, int], Array, Array, Array] | None:
-    """Of a SciPy or torch sparse matrix: its shape, and as in CSR its rows' edges, sorted columns and values."""
+    """Return the shape of a SciPy or torch sparse matrix, and as in CSR its rows' edges, sorted columns and values."""
     library = type(value).__module__
     if library.startswith("scipy.sparse") and value.ndim == 2:
         matrix = value.tocsr(copy=True)
@@ -160,7 +160,7 @@ def _from_list(items: Any, argument: str) -> Column:
 
 
 def _is_foreign(item: Any) -> bool:
-    """A torch tensor, a JAX array or a Spark vector."""
+    """Whether this is a torch tensor, a JAX array or a Spark vector."""
     return any(hasattr(type(item), name) for name in ("detach", "block_until_ready", "toArray"))
 
 
@@ -209,7 +209,7 @@ def _stacked(columns: list[Column], axis: int) -> Column:
 
 
 def joined(columns: Sequence[Column], join: Callable[[list[Array]], Array]) -> Column:
-    """One column of several, whose arrays `join` stacks or concatenates."""
+    """Return one column made of several, whose arrays `join` stacks or concatenates."""
     if any(column.names is not None for column in columns):
         objects = [
             widened(column.values).astype(object)

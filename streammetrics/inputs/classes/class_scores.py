@@ -37,7 +37,7 @@ class ClassScores:
         self.values = column.values if column.names is None and column.masked is None else column.floats()
 
     def scan(self, truth: Array, mode: int) -> Scan:
-        """`truth` is a column per row, or -1 if the row's results do not matter."""
+        """Make the one pass over the scores. `truth` is a column per row, or -1 if the row's results do not matter."""
         order = np.empty((2, self.size), np.int32)
         loss = np.zeros(self.size) if mode == ORDER_ONLY else np.empty(self.size)
         least = _PER_THREAD // self.classes
@@ -70,7 +70,7 @@ class ClassScores:
         return None
 
     def _rows(self, start: int, stop: int) -> Array:
-        """Some rows as a contiguous block of floats."""
+        """Return some rows as a contiguous block of floats."""
         if self.values.ndim <= 2 or self.values.flags.c_contiguous:
             block = self.values.reshape(-1, self.classes)[start:stop]
         else:
@@ -97,11 +97,11 @@ class ClassScores:
             kernels.scan.across_rows(*common, inner, np.zeros(64 if inner == 1 else 256, np.int32))
 
     def block(self, start: int, stop: int) -> Array:
-        """Some rows as contiguous float64."""
+        """Return some rows as contiguous float64."""
         return Column(self._rows(start, stop)).floats().astype(np.float64, copy=False)
 
     def _mapped(self, work: Callable[[Array, slice, Array], object], *shape: int) -> Array:
-        """A new (rows, *shape) array, filled block by block with `work(scores, rows, out)`."""
+        """Return a new (rows, *shape) array, filled block by block with `work(scores, rows, out)`."""
         out = np.zeros((self.size, *shape))
         in_parts(
             lambda start, stop: work(self.block(start, stop), slice(start, stop), out[start:stop]),
@@ -116,7 +116,7 @@ class ClassScores:
         return None
 
     def all_equal(self, scalar: Any) -> Array | None:
-        """The rows that hold nothing but `scalar`."""
+        """Return the rows that hold nothing but `scalar`."""
         equal = self._column.equal_to(scalar)
         return None if equal is None else equal.all(-1).ravel()
 
@@ -136,7 +136,7 @@ class ClassScores:
         )
 
     def rank_counts(self, truth: Array) -> Array:
-        """For each row, how many scores are above the truth's, equal to it, and above -inf. -inf equals nothing."""
+        """Count for each row the scores above the truth's, equal to it, and above -inf. -inf equals nothing."""
         return self._mapped(lambda scores, rows, out: kernels.softmax.rank_counts(scores, truth[rows], out), 3)
 
     def against_rest(self, logits: bool) -> Array:

@@ -32,7 +32,7 @@ def logit(probability: Any) -> Any:
 
 
 def above(scores: Array, dtype: np.dtype[Any], threshold: Any, reading: InputOptions) -> Array:
-    """`scores > threshold`, as that compares in the dtype that the scores came in."""
+    """Return `scores > threshold`, as that compares in the dtype that the scores came in."""
     return np.asarray(scores > cut_for(dtype, threshold, reading))
 
 
@@ -75,7 +75,7 @@ class Classified(ABC):
 
     @staticmethod
     def of(batch: Batch, reading: InputOptions, elementwise: bool = False) -> "Classified | None":
-        """None for an empty batch, which has no shape to go by."""
+        """Read a batch of one label a row. Returns None for an empty one, which has no shape to go by."""
         batch, layout = _laid_out(batch, reading, elementwise)
         if layout is None:
             RowFilter(batch, batch.empty_shape("y_true"), reading).rows()
@@ -87,7 +87,10 @@ class Classified(ABC):
         return self.sieve.rows({SCORE_COLUMNS: self.columns}, None, **columns)
 
     def _label_rows(self, true: Array, predicted: Array) -> Rows:
-        """From places among the classes. Where none were declared, the places are the labels."""
+        """Return rows of labels, from their places among the classes.
+
+        Where none were declared, the places are the labels.
+        """
         schema: Schema = {SCORE_COLUMNS: self.columns}
         if self.reading.classes is None:
             schema[LABEL_TYPE] = "integers"
@@ -104,11 +107,11 @@ class Classified(ABC):
 
     @abstractmethod
     def rank(self) -> Array:
-        """How many classes come before the true one. In a tie the lower column does."""
+        """Return how many classes come before the true one. In a tie the lower column does."""
 
     @abstractmethod
     def calibration(self) -> tuple[Array, Array, Array]:
-        """A stated probability, whether it came true, and the Brier term."""
+        """Return a stated probability, whether it came true, and the Brier term."""
 
     @abstractmethod
     def against_rest(self, as_they_are: bool = False) -> tuple[Array, Array]:

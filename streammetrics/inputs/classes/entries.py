@@ -18,7 +18,7 @@ class Entries(NamedTuple):
     values: Array
 
     def at(self, places: Array) -> Column:
-        """The values at ascending places, among which are all of its own."""
+        """Return the values at ascending places, among which are all of its own."""
         values = np.zeros(len(places), self.values.dtype)
         values[places.searchsorted(self.places)] = self.values
         return Column(values)
@@ -38,7 +38,7 @@ def sparse_entries(value: Any, argument: str) -> Entries | None:
 
 
 def listed_entries(value: Any, argument: str, reading: InputOptions) -> Entries | None:
-    """Of rows that are sets, or lists of strings, or all empty. None for anything else."""
+    """Return the entries of rows that are sets, or lists of strings, or all empty, and None for anything else."""
     given = to_lists(value)
     if not isinstance(given, list | tuple | Set) or hasattr(value, "columns"):
         return None

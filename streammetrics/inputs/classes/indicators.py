@@ -75,7 +75,7 @@ def read_multilabel(batch: Batch, reading: InputOptions, threshold: Threshold, *
 
 
 def read_side(batch: Batch, argument: str, reading: InputOptions) -> tuple[Column | Entries, bool]:
-    """One argument, and whether it lists labels."""
+    """Return one argument, and whether it lists labels."""
     value = batch.arguments[argument]
     if (entries := sparse_entries(value, argument)) is not None:
         return entries, False

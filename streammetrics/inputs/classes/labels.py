@@ -23,7 +23,7 @@ def kind_of(label: Any) -> str:
 
 
 def factorized(values: Array) -> tuple[Array, Array]:
-    """A code for each value, and the sorted values that the codes stand for. Some may not occur."""
+    """Return a code for each value, and the sorted values that the codes stand for. Some may not occur."""
     if values.dtype.kind in "biu" and len(values):
         least, most = map(int, extremes(values))
         if most - least <= len(values) // 8 + 64 and most < 2**63 - 1:
@@ -67,7 +67,7 @@ def no_class(pred: Column, reading: InputOptions) -> Array | None:
 
 
 def places(column: Column, sieve: RowFilter, argument: str, reading: InputOptions, columns: int = 0) -> Array:
-    """Each label's place among the classes, or among so many score columns. A predicted `ignore` gets -1."""
+    """Return each label's place among the classes, or among so many score columns. A predicted `ignore` gets -1."""
     labels = reading.labels(columns)
     spared = no_class(column, reading) if argument == "y_pred" else None
     if column.names is not None:

@@ -35,7 +35,7 @@ def _class_axis(reading: InputOptions, shape: Shape) -> int:
 
 
 def layout_of(truth: Shape, pred: Shape, reading: InputOptions, elementwise: bool) -> Layout:
-    """The contract's four rules for one label a row. A threshold, or strings, make equal shapes `elementwise`."""
+    """Apply the four rules of shapes for one label a row. A threshold, or strings, make equal shapes `elementwise`."""
     given, fix = (truth, pred), "Give a label, a score or a row of class scores for each true label."
     while True:
         if len(pred) == len(truth) + 1 and pred[axis := _class_axis(reading, pred)] > 1:

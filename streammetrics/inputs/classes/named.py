@@ -15,7 +15,7 @@ from ..settings import InputOptions, listed, scalar
 
 
 def with_class_order(batch: Batch, reading: InputOptions) -> Batch:
-    """The batch, in which any of y_true and y_pred that is made of dicts has a column for each class."""
+    """Return the batch, in which any of y_true and y_pred that is made of dicts has a column for each class."""
     columns = {}
     for argument in ("y_true", "y_pred"):
         try:
@@ -28,7 +28,7 @@ def with_class_order(batch: Batch, reading: InputOptions) -> Batch:
 
 
 def in_class_order(value: Any, argument: str, reading: InputOptions) -> Column:
-    """From one dict of scores or of columns, a dict for each row, or an Arrow struct."""
+    """Return a column for each class, from a dict of scores or of columns, a dict a row, or an Arrow struct."""
     if fields := getattr(getattr(value, "type", None), "names", None):
         value = dict(zip(fields, value.flatten(), strict=True))
     if isinstance(value, Mapping):

@@ -22,7 +22,7 @@ class CountingSort:
         self.spans = dict(zip(used.tolist(), map(slice, starts.tolist(), stops.tolist()), strict=True))
 
     def in_order(self, column: Array) -> Array:
-        """The column with its rows in the order of `spans`."""
+        """Return the column with its rows in the order of `spans`."""
         if (width := column.nbytes // len(column)) not in (1, 2, 4, 8) or column.dtype.hasobject:
             return column.take(self.in_order(np.arange(len(column))), 0)
         out = np.empty(column.shape, column.dtype)
@@ -37,7 +37,7 @@ class CountingSort:
 
 
 def counting_sort(codes: Array, span: int) -> CountingSort:
-    """For codes in `range(span)`."""
+    """Return the order of rows by their codes, which are in `range(span)`."""
     codes = np.ascontiguousarray(codes, np.int64)
     narrow = np.empty(len(codes), np.uint16 if span <= 1 << 16 else np.uint32)
 

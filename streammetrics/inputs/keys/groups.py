@@ -17,7 +17,7 @@ from ..settings import listed, scalar
 
 
 def group_key(value: Any) -> Any:
-    """A key in its canonical form. Dates, times and intervals become their text."""
+    """Return a key in its canonical form. Dates, times and intervals become their text."""
     if type(value) in (str, int):
         return value
     if isinstance(value, tuple):

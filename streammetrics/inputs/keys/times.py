@@ -22,7 +22,7 @@ LAST_DATE = 21991231  # of those that a number may be meant to spell
 
 
 def duration(name: str, value: Any) -> int:
-    """A timedelta, or text such as "90s" or "7d", in microseconds."""
+    """Return a timedelta, or text such as "90s" or "7d", in microseconds."""
     length = 0
     if isinstance(value, np.timedelta64) and np.datetime_data(value.dtype)[0] not in ("Y", "M", "generic"):
         length = int(value.astype("m8[us]").astype(np.int64))
@@ -105,14 +105,14 @@ def _instant(value: Any, zone: dt.tzinfo | None = None) -> int | None:
 
 
 def instant(name: str, value: Any, zone: dt.tzinfo | None = None) -> int:
-    """One time, in microseconds."""
+    """Return one time, in microseconds."""
     if (moment := _instant(scalar(value), zone)) is None or abs(moment) >= FURTHEST:
         raise refuse(name, value, "a datetime, or seconds (not milliseconds) since 1970")
     return moment
 
 
 def seconds_of(times: Any) -> Any:
-    """A datetime, or an array of datetime64, as about so many seconds since 1970."""
+    """Return a datetime, or an array of datetime64, as about so many seconds since 1970."""
     if isinstance(times, dt.datetime):
         return ((times if times.tzinfo else times.replace(tzinfo=dt.UTC)) - EPOCH).total_seconds()
     return times.astype("M8[s]").view(np.int64)

@@ -19,7 +19,7 @@ _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,19}")
 
 
 def _text_of(name: Any) -> str | None:
-    """None for what cannot be an id, since its text may differ between processes."""
+    """Return an id as text, or None for what cannot be one, since its text may differ between processes."""
     name = group_key(name)
     if type(name) is float and name.is_integer():
         name = int(name)
@@ -27,7 +27,10 @@ def _text_of(name: Any) -> str | None:
 
 
 def _seed_of(name: Any) -> int:
-    """A CSV file may give "7" where a Parquet file gives 7, so they are one id."""
+    """Return the 64 bits that an id is hashed from.
+
+    A CSV file may give "7" where a Parquet file gives 7, so they are one id.
+    """
     text = name if type(name) is str else _text_of(name) or ""
     if _INTEGER.fullmatch(text) and -(2**63) <= (number := int(text)) < 2**64:
         return number % 2**64
@@ -39,7 +42,7 @@ def _seeds_of(names: list[Any]) -> Array:
 
 
 def seeds(column: Column) -> Array:
-    """A flat array with 64 bits for each id. Those of a missing id do not matter."""
+    """Return a flat array with 64 bits for each id. Those of a missing id do not matter."""
     values = widened(column.values).ravel()
     if column.names is not None:
         return np.asarray(_seeds_of(column.names)[values])

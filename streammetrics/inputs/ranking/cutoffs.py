@@ -10,7 +10,7 @@ from ..settings import check_int, refuse
 
 
 def cutoffs(k: Any, *, whole_list: bool) -> list[Any]:
-    """In rising order, with None (the whole list) last."""
+    """Return the cutoffs in rising order, with None (the whole list) last."""
     k = to_lists(k)
     given = list(k) if isinstance(k, Sequence) and not isinstance(k, str) else [k]
     if not given:

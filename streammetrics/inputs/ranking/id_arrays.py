@@ -43,7 +43,7 @@ class IdArrays(NamedTuple):
         return Queries(self._sieve(batch, reading), *_documents(retrieved, query, ranks[counts], grades))
 
     def _sieve(self, batch: Batch, reading: InputOptions) -> RowFilter:
-        """It drops the queries whose true ids are all padding."""
+        """Return a filter that drops the queries whose true ids are all padding."""
         ignored = None if self.padding is None else self.truth == self.padding
         if ignored is not None and self.edges is not None:
             padded = np.diff(np.concatenate(([0], ignored.cumsum()))[self.edges])
@@ -52,7 +52,7 @@ class IdArrays(NamedTuple):
 
 
 def _documents(retrieved: Array, query: Array, ranks: Array, grade: Array | float) -> tuple[Array, Array, Array]:
-    """Each query's retrieved ids with falling scores, then its other true ids, whose `query` must ascend."""
+    """Return each query's retrieved ids with falling scores, then its other true ids, whose `query` must ascend."""
     missed = query[ranks < 0]
     sizes = retrieved + np.bincount(missed, minlength=len(retrieved))
     edges = np.concatenate(([0], sizes.cumsum()))
@@ -71,7 +71,7 @@ def _as_ids(array: Array | None, axes: tuple[int, ...]) -> Array | None:
 
 
 def read_id_arrays(batch: Batch, reading: InputOptions) -> IdArrays | None:
-    """None for input of any other form, which `read_ids` takes."""
+    """Read ids that come as integer arrays. Returns None for any other form, which `read_ids` takes."""
     given, pred = batch.arguments["y_true"], _as_ids(unwrapped(batch.arguments["y_pred"]), (2,))
     if pred is None or len(pred) < _FEWEST:
         return None

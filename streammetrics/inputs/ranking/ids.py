@@ -21,7 +21,10 @@ _TEXT_PADDING = frozenset({"", "<pad>", "[PAD]"})
 
 
 def read_ids(batch: Batch, reading: InputOptions, skip_unanswered: bool = False) -> Queries:
-    """A list of ids gets falling scores, and the judged ids that were not retrieved get -inf."""
+    """Read ids as grades and scores.
+
+    A list of ids gets falling scores, and the judged ids that were not retrieved get -inf.
+    """
     judgements, runs = to_lists(batch.arguments["y_true"]), to_lists(batch.arguments["y_pred"])
     unanswered, single = None, False
     if _is_by_query(judgements, runs):

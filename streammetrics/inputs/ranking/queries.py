@@ -24,7 +24,7 @@ class Queries(NamedTuple):
     edges: Array
 
     def checked(self, reading: InputOptions) -> "Queries":
-        """With missing values dropped or refused, and zeros in the place of every dropped query."""
+        """Return the queries with missing values dropped or refused, and zeros in the place of every dropped one."""
         sieve, grades, scores, edges = self
         query = np.repeat(np.arange(sieve.size), np.diff(edges))
         missing_scores = np.isnan(scores) | ((scores == math.inf) & reading.from_logits)
@@ -88,7 +88,7 @@ def read_graded(batch: Batch, reading: InputOptions) -> Queries:
 
 
 def _check_integer_scores(queries: Queries) -> None:
-    """Integers may be ids, or grades that were passed in the place of the scores."""
+    """Refuse integer scores that look like ids, or like grades that were passed in their place."""
     sieve, grades, scores, edges = queries
     if sieve.keep is not None:
         grades, scores = (values[sieve.keep.repeat(np.diff(edges))] for values in (grades, scores))
@@ -102,7 +102,7 @@ def _check_integer_scores(queries: Queries) -> None:
 
 
 def _sizes(batch: Batch, truth: tuple[int, ...], pred: tuple[int, ...]) -> Array:
-    """The number of documents of each query, in the shape of the rows."""
+    """Return the number of documents of each query, in the shape of the rows."""
     documents = math.prod(truth)
     if not _has_groups(batch):
         if documents == 0 == math.prod(pred):

@@ -21,7 +21,10 @@ class Elements(NamedTuple):
 
 
 def read_elements(batch: Batch, reading: InputOptions, threshold: float | None, elementwise: bool) -> Elements:
-    """The first axis holds the rows, unless it is the only one. A missing element makes its whole row missing."""
+    """Read rows that each hold many elements.
+
+    The first axis holds the rows, unless it is the only one. A missing element makes its whole row missing.
+    """
     inner, shape, lengths = _flattened(batch, reading, elementwise)
     if not lengths.any() and not inner.column("y_pred").values.size:
         return Elements(RowFilter(batch, shape, reading, lengths == 0), Rows(), lengths[:0])
@@ -75,7 +78,7 @@ def read_channels(
 
 
 def axes_of(value: Any) -> int:
-    """Of an array, or of nested lists by their first items."""
+    """Return the number of axes of an array, or of nested lists by their first items."""
     if isinstance(value, list | tuple):
         return 1 + (axes_of(value[0]) if value else 0)
     return len(getattr(value, "shape", ()))
@@ -88,7 +91,7 @@ def _sums(mask: Array, ends: Array) -> Array:
 
 
 def _flattened(batch: Batch, reading: InputOptions, elementwise: bool) -> tuple[Batch, tuple[int, ...], Array]:
-    """A batch of the elements alone, the shape of the rows, and each row's number of true values."""
+    """Return a batch of the elements alone, the shape of the rows, and each row's number of true values."""
     given = {name: batch.arguments[name] for name in ("y_true", "y_pred")}
     if not any(len(getattr(side, "shape", ())) > 1 for side in given.values()):
         truth, pred = map(to_lists, given.values())
@@ -114,7 +117,7 @@ def _flattened(batch: Batch, reading: InputOptions, elementwise: bool) -> tuple[
 
 
 def _unequal_images(truth: Any, pred: Any, reading: InputOptions) -> tuple[dict[str, Any], Array]:
-    """Their elements end to end, and how many each has."""
+    """Return the images' elements end to end, and how many each has."""
     if not isinstance(pred, list | tuple) or len(pred) != len(truth) or reading.one_hot:
         raise InputError("Images of different sizes need two lists of the same length, and y_true as label maps.")
     axis, flat = reading.class_axis - (reading.class_axis > 0), []
@@ -161,7 +164,10 @@ def _sequences(rows: Any, argument: str) -> list[Any]:
 
 
 def _check_lengths(truth: list[Any], pred: list[Any]) -> None:
-    """A row that is None becomes as many missing values as its other side has."""
+    """Refuse rows whose two sides differ in length.
+
+    A row that is None becomes as many missing values as its other side has.
+    """
     if len(truth) != len(pred):
         raise InputError(f"y_true has {len(truth)} rows and y_pred has {len(pred)}. Give both for every row.")
     for row, (true, predicted) in enumerate(zip(truth, pred, strict=True)):

@@ -19,7 +19,10 @@ from ..settings import InputOptions, scalar
 
 
 def classified_end_to_end(batch: Batch, reading: InputOptions) -> tuple[Batch, Layout | None]:
-    """Each pair of sequences is read as a batch of one would be. The layout is None where there are no rows."""
+    """Lay labelled sequences end to end.
+
+    Each pair of sequences is read as a batch of one would be. The layout is None where there are no rows.
+    """
 
     @cache
     def layout_for(truth: Shape, pred: Shape) -> Layout:
@@ -53,7 +56,10 @@ def numbers_end_to_end(batch: Batch, arguments: tuple[str, ...]) -> Batch:
 
 
 def _end_to_end(batch: Batch, arguments: tuple[str, ...], flat: Callable[..., list[Column]], *, chained: bool) -> Batch:
-    """`flat` gives a sequence's columns with a row for each element. Where they may be `chained`, all go as one."""
+    """Return the batch with its sequences laid end to end.
+
+    `flat` gives a sequence's columns with a row for each element. Where they may be `chained`, all go as one.
+    """
     parts, lengths = _chained(batch, arguments) if chained else ([], None)
     if lengths is None:
         parts = [[to_column(item, name) for item in _sequences(batch, name, arguments)] for name in arguments]
@@ -75,7 +81,10 @@ def _end_to_end(batch: Batch, arguments: tuple[str, ...], flat: Callable[..., li
 
 
 def _chained(batch: Batch, arguments: tuple[str, ...]) -> tuple[list[list[Column]], Array | None]:
-    """For lists, each argument as one long sequence, and the lengths. This is many times quicker than one by one."""
+    """Return each argument of lists as one long sequence, and the lengths.
+
+    This is many times quicker than one by one.
+    """
     columns, lengths = [], []
     with suppress(Ragged):  # at a deeper level too
         for argument in arguments:
@@ -93,7 +102,10 @@ def _chained(batch: Batch, arguments: tuple[str, ...]) -> tuple[list[list[Column
 
 
 def _arrow_lists(value: Any) -> Any:
-    """Python's lists would lose the dtype, in which scores meet a threshold."""
+    """Return a column of lists as an Arrow array, or None.
+
+    Python's lists would lose the dtype, in which scores meet a threshold.
+    """
     if type(value).__name__ == "Series" and str(value.dtype).startswith("List") and find_spec("pyarrow"):
         value = value.to_arrow()
     if hasattr(held := getattr(value, "array", None), "__arrow_array__"):
@@ -106,7 +118,7 @@ def _arrow_lists(value: Any) -> Any:
 
 
 def _sequences(batch: Batch, argument: str, arguments: tuple[str, ...]) -> list[Any]:
-    """A missing sequence is as many missing values as its counterpart has."""
+    """Return the sequences of one argument. A missing sequence is as many missing values as its counterpart has."""
     given = {name: _items(batch.arguments[name]) for name in arguments}
     items, others = given[argument], given[arguments[-1] if argument == arguments[0] else arguments[0]]
     if not all(_is_sequence(item) or scalar(item) is None for item in chain(items, others)):

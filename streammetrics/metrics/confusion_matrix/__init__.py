@@ -163,7 +163,7 @@ class ConfusionMatrix(PerClassReads, Metric):
         return is_label(label) and label != self._reading.ignore and self._state().schema.get(LABEL_TYPE, kind) == kind
 
     def _axis(self, margins: Margins, *, in_use: bool = False) -> tuple[Sequence[Any], Array]:
-        """The labels of the matrix's rows and columns, and where in them each of the margins' places is.
+        """Return the labels of the matrix's rows and columns, and where in them each of the margins' places is.
 
         Of very many declared classes, a report has only those `in_use`.
         """
@@ -231,13 +231,13 @@ class ConfusionMatrix(PerClassReads, Metric):
         return margins.weighted_kappa(self._axis(margins)[1], 1 if weights == "linear" else 2)
 
     def class_weights(self) -> dict[Label, float]:
-        """The weights that would balance the classes that occur in the truth."""
+        """Return the weights that would balance the classes that occur in the truth."""
         margins = self._margins()
         support = {label: rows for label, rows in zip(margins.labels, margins.rows, strict=False) if rows}
         return {label: margins.total / (len(support) * rows) for label, rows in support.items()}
 
     def most_confused(self, n: int = 10) -> list[Confusion]:
-        """The `n` largest cells off the diagonal, as (true, predicted, count)."""
+        """Return the `n` largest cells off the diagonal, as (true, predicted, count)."""
         margins = self._margins()
         labels, table = [*margins.labels, self._reading.ignore], margins.table
         wrong = np.flatnonzero(margins.true != margins.predicted)

@@ -19,7 +19,7 @@ _DENSE_SPAN = 256
 
 
 def confusion_of(rows: Rows) -> ConfusionCounts:
-    """From the rows of `Classified.labels`. Each counts once, or by its weight."""
+    """Return the counts of the rows of `Classified.labels`. Each counts once, or by its weight."""
     true, predicted = rows["true"], rows["predicted"]
     ends = *extremes(true), *extremes(predicted)
     least, most = min(ends), max(ends)
@@ -60,7 +60,7 @@ def confusion_of(rows: Rows) -> ConfusionCounts:
 def counted_at_once(
     y_true: Any, y_pred: Any, weights: Any, reading: InputOptions
 ) -> tuple[int, Schema, ConfusionCounts] | None:
-    """The count, form and cells of a large batch of small integer labels, checked and counted in one pass.
+    """Return the count, form and cells of a large batch of small integer labels, checked and counted in one pass.
 
     None for any other batch, and at any doubt. The general path then takes it, and words the error.
     """

@@ -167,11 +167,11 @@ class Multilabel(PerClassReads, Metric):
         return float(self._filled_mean(f"{name}_samples", zero_division))
 
     def subset_accuracy(self) -> float:
-        """The share of rows with every label right."""
+        """Return the share of rows with every label right."""
         return float(self._moments().mean())
 
     def hamming_loss(self) -> float:
-        """The share of all labels that are wrong, of those that are not masked."""
+        """Return the share of all labels that are wrong, of those that are not masked."""
         return float(self._hamming_loss())
 
     def _hamming_loss(self) -> Any:
@@ -203,7 +203,10 @@ class Multilabel(PerClassReads, Metric):
         return explained(results, _MEANINGS)
 
     def _no_counts(self) -> ClassCounts:
-        """With no rows nothing is defined, so the labels need not be listed, however many there are."""
+        """Return the counts of no rows.
+
+        With no rows nothing is defined, so the labels need not be listed, however many there are.
+        """
         return ClassCounts.dense((), Counts(*[NO_CELLS] * 4), self._state().counts, Fraction(1))
 
     def _filled_mean(self, key: str, zero_division: float) -> Any:

@@ -31,7 +31,7 @@ def _cells(tp: Array, positives: Array, called: Array, rows: Array | int) -> Tab
 
 
 def count_at_once(y_true: Any, y_pred: Any, threshold: Threshold, reading: InputOptions) -> Outcomes | None:
-    """A large matrix of scores with no weights, checked and counted in one pass. None at any doubt."""
+    """Check and count a large matrix of scores with no weights in one pass. Returns None at any doubt."""
     truth, scores = unwrapped(y_true), unwrapped(y_pred)
     if truth is None or scores is None or threshold is None or truth.size < _LARGE or reading.ignore in (0, 1):
         return None
@@ -85,7 +85,10 @@ def _per_row(flags: Array) -> Array:
 
 
 def count_sparse(rows: Rows) -> Outcomes:
-    """A label's true negatives are all the rows, less those that have an entry for it."""
+    """Count rows that list their entries.
+
+    A label's true negatives are all the rows, less those that have an entry for it.
+    """
     labels, entries = int(rows.schema[LABEL_COLUMNS]), rows["entries"].tolist()
     label, outcome = np.divmod(np.frombuffer(b"".join(entries), np.int64), 8)
     row = np.repeat(np.arange(rows.size), np.array([*map(len, entries)]) // 8)

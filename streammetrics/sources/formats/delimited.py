@@ -76,7 +76,7 @@ class _Layout:
         self.has_quoting = self.delimiter != " "  # Among tokens a quote is one more token.
 
     def parse_plain(self, block: bytes) -> list[Any] | None:
-        """The wanted columns, or None unless each line is one ordinary row."""
+        """Return the wanted columns, or None unless each line is one ordinary row."""
         quotes = self.has_quoting and b'"' in block
         # Arrow would take a quote that follows a space as part of the value.
         if quotes and re.search(rb'(?m) "(?<![^ \t\n,;|] ")', block):
@@ -113,7 +113,7 @@ class _Layout:
         return arrays
 
     def parse_any(self, block: bytes, line: int) -> tuple[list[Any], list[int], bytes]:
-        """The wanted columns, the line of each row, and the text of a last row that is still in quotes."""
+        """Return the wanted columns, the line of each row, and the text of a last row that is still in quotes."""
         lines = [text + "\n" for text in block.decode().split("\n")[:-1]]
         reader = self._reader([*lines, _END])
         columns: list[list[str]] = [[] for _ in self.positions]

@@ -96,7 +96,7 @@ def _array_parts(file: File) -> Iterator[list[Any]]:
 
 
 def _first_values(records: Iterable[dict[str, Any]], names: Sequence[str], file: File) -> list[tuple[Keys, Any]]:
-    """The path that each name stands for, and the first value there."""
+    """Return the path that each name stands for, and the first value there."""
     values: dict[Keys, Any] = {}
     wanted, depth = set(map(fold, names)), max(str(name).count(".") for name in names) + 1
     for record in records:
@@ -115,7 +115,7 @@ def _walk(value: Any, depth: int) -> Iterator[tuple[Keys, Any]]:
 
 
 def _parse_plain(block: bytes, paths: list[Keys], types: list[Any]) -> list[Any] | None:
-    """The wanted columns, or None unless each line is an object that has them all, with these types."""
+    """Return the wanted columns, or None unless each line is an object that has them all, with these types."""
     try:
         schema = pa.schema(_struct(dict(zip(paths, types, strict=True))))
         options = pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore")

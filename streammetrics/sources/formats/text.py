@@ -38,7 +38,7 @@ class File:
 
 
 def blocks(file: File) -> Iterator[tuple[int, bytes]]:
-    """Each block with the number of its first line. All lines end in a line feed."""
+    """Yield each block with the number of its first line. All lines end in a line feed."""
     line, rest = 1, b""
     for chunk in decoded(file):
         # A last carriage return may be the start of a longer line end.
