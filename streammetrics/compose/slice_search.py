@@ -78,7 +78,8 @@ class SliceSearch:
             )
         plain, total = self._spec, self._summed(self._members, np.ones(len(keys), bool))
         if isinstance(plain, JackknifeSpec):
-            plain, total = plain.template, plain.total(total)
+            total = plain.total(total)
+            plain = plain.template
         self._limits = limits_of(plain.chosen(total, [self._key])[self._key])
 
     def found(self, n: int, depth: int, min_rows: int, names: Sequence[str]) -> FoundSlices:
@@ -152,7 +153,7 @@ class SliceSearch:
         """Return what would be proportional to a test's statistic, if every row had the same spread."""
         with np.errstate(invalid="ignore", divide="ignore"):
             gaps = badness(values, self._better) - badness(usual, self._better)
-            return np.nan_to_num(gaps * np.sqrt(shares / (1 - shares)), nan=0.0, posinf=0.0)
+            return np.asarray(np.nan_to_num(gaps * np.sqrt(shares / (1 - shares)), nan=0.0, posinf=0.0))
 
     def _strongest(
         self, candidates: Iterator[Candidate], left: Array, count: int

@@ -104,7 +104,7 @@ def contenders(scores: Array, cells: Array | None, size: int, most: int) -> Arra
         left = left[: left.searchsorted(len(scores))]
         left = left[scores[left] >= bar]
         if len(left) < 4 * most:
-            return left
+            return np.asarray(left)
     elif (step := math.isqrt(len(scores) // (most * size))) > 2:
         sampled = None if cells is None else cells[::step]
         left = np.flatnonzero(scores >= _bars(scores[::step], sampled, size, most, cells))
