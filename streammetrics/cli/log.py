@@ -92,7 +92,7 @@ def _check_flags(args: argparse.Namespace) -> None:
 def _with_fitting_advice(message: str) -> str:
     """Settings that `eval` takes as flags are fixed here, by the monitor's template."""
     if "has no time zone" in message:
-        return f"{message.partition('Give times')[0]}Say which with --tz, as in --tz UTC."
+        return f"{message.partition(' Give times')[0]} Say which with --tz, as in --tz UTC."
     if not (setting := re.search(_SETTING, message)):
         return message
     cause = message[: message.rfind(". ", 0, setting.start()) + 1] or message

@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from datetime import UTC
 from itertools import chain
 from typing import Any
 
@@ -54,7 +55,11 @@ class FileLog:
         self._check_fit()
         self._read_as = Window(template_of(self._window), "1h", tz=args.tz) if args.tz else self._window
         self._text: list[tuple[str, str]] = []  # fields that look like numbers here, and are text in the monitor
-        self._reading = ColumnTypes.to_suit(self._read_as, self._columns, keep_ignored=True)
+        self._reading = self._column_types()
+
+    def _column_types(self) -> ColumnTypes:
+        zone = None if time.timezone or time.altzone else UTC  # A naive time could be the host's, or UTC.
+        return ColumnTypes.to_suit(self._read_as, self._columns, keep_ignored=True, text=self._text, default_zone=zone)
 
     def _dimension_names(self) -> dict[str, str]:
         """Return the column for each dimension, in the monitor's order. Empty if its dimensions have no names."""
@@ -109,7 +114,7 @@ class FileLog:
                 break
             except _IsText as found_text:
                 self._text += found_text.args
-                self._reading = ColumnTypes.to_suit(self._read_as, self._columns, keep_ignored=True, text=self._text)
+                self._reading = self._column_types()
         self._reading.labels.refuse_words_against_numbers()
         for remark in filter(None, chain(*(file.remarks() for file in found), [self._reading.labels.remark])):
             files.log.warning("%s", remark)

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from datetime import UTC, tzinfo
 from typing import Any, Self
 
 import numpy as np
@@ -42,13 +43,15 @@ class ColumnTypes:
         window: WindowSpec | None = None,
         keep_ignored: bool = False,
         text: Collection[tuple[str, str]] = (),
+        default_zone: tzinfo | None = UTC,
     ) -> None:
         """`labelled` are whichever of y_true and y_pred hold labels and not numbers.
 
         `text` has the role and the name of each field whose labels or keys are known to be text.
+        `default_zone` stands in for a window's `tz` where only some of a column's times have an offset.
         """
         self.columns, self._fields, self._ignore = columns, columns.fields, None if keep_ignored else ignore
-        self._window = window
+        self._window, self._zone = window, (window.tz if window else None) or default_zone
         self._ids, self._takes_lists = Role.IDS in roles, Role.IDS in roles or Role.SEQUENCE in roles
         words = [label for label in classes if isinstance(label, str)] if isinstance(classes, list) else []
         others = [label for label in (ignore, pos_label) if label is not None]
@@ -83,7 +86,7 @@ class ColumnTypes:
     def typed(self, batches: Iterable[Chunk]) -> Iterator[Chunk]:
         """Give the batches of one file or table with their values typed."""
         numbers: list[Numbers] = []
-        times = Times(self.columns.time_format, self._window.tz if self._window else None)
+        times = Times(self.columns.time_format, self._zone)
         for batch in map(self._without_ignored, batches):
             numbers = numbers or [Numbers(batch.semicolons), Numbers(batch.semicolons)]
             batch = self._with_lists(batch)

@@ -31,9 +31,9 @@ _LOOKALIKES = {
 class Times:
     """Reads the times of one file, whose dates have the day or the month first, but not both."""
 
-    def __init__(self, time_format: str | None, zone: tzinfo | None = None) -> None:
-        """Times with no offset stay naive. Only beside some that have one are they put in `zone`, or in UTC."""
-        self._given, self._zone = time_format, zone or UTC
+    def __init__(self, time_format: str | None, zone: tzinfo | None) -> None:
+        """Times with no offset stay naive. Beside some that have one they are put in `zone`, or refused without it."""
+        self._given, self._zone = time_format, zone
         self._slashed: str | None = None
         self._formats = [time_format] if time_format else _formats(*_DAYS, "%Y-%m-%d")
         self._saw_seconds = time_format == "%s"
@@ -76,6 +76,9 @@ class Times:
             moments.append(moment)
         if not any(moment.tzinfo for moment in moments):
             return pa.array(moments, _NAIVE).take(encoded.indices)
+        if self._zone is None:
+            naive = pa.array([moment.tzinfo is None for moment in moments]).take(encoded.indices)
+            cells.refuse(naive, "which has no time zone, though other times have one.")
         aware = [moment if moment.tzinfo else moment.replace(tzinfo=self._zone) for moment in moments]
         return pa.array(aware, _TIMESTAMP).take(encoded.indices)
 

@@ -89,13 +89,14 @@ def test_a_time_with_no_zone_is_local_to_the_window(run, make):
     assert monitor.coverage()[0].start == dt.datetime.fromtimestamp(NOON, dt.UTC)
 
 
-def test_a_time_with_no_zone_needs_one_on_a_host_that_is_not_on_utc(run, make, monkeypatch):
+@pytest.mark.parametrize("more", ["", "2,0.9,2023-11-15T17:00+05:00\n"])
+def test_a_time_with_no_zone_needs_one_on_a_host_that_is_not_on_utc(run, make, monkeypatch, more):
     monitor, command = make(), "log m.db r.csv --on id --proba p --time t"
     monkeypatch.setattr(time, "timezone", 8 * 3600)
-    assert "Say which with --tz" in run(command, r_csv="id,p,t\n1,0.9,2023-11-15 13:00\n").err
+    assert "Say which with --tz" in run(command, r_csv=f"id,p,t\n1,0.9,2023-11-15 13:00\n{more}").err
     assert run(f"{command} --tz Europe/Nowhere").status == 2
     run(f"{command} --tz Europe/Berlin")
-    assert monitor.coverage()[0].start == dt.datetime.fromtimestamp(NOON, dt.UTC)
+    assert [window.start for window in monitor.coverage()] == [dt.datetime.fromtimestamp(NOON, dt.UTC)]
 
 
 @pytest.mark.parametrize(
