@@ -10,7 +10,7 @@ from ..core.row_metric import RowMetric
 from ..errors import InputError
 from ..inputs.arrays.column import Array
 from ..inputs.batch import Batch, RowFilter
-from ..inputs.classes.classified import Classified
+from ..inputs.classes.classified import Classified, ManyScores
 from ..inputs.roles import Role
 from ..state.exact import each, quotient
 from ..state.moments import Moments
@@ -37,10 +37,13 @@ class NormalizedEntropy(RowMetric):
         if stated.ndim > 1:
             truth, stated = truth == self._reading.positive(), stated[:, self._reading.positive()]
         seen = Classified.of(batch, self._reading)  # its loss of an extreme logit is more precise than a probability's
+        if isinstance(seen, ManyScores) and seen.target is not None:  # soft labels count whole, as they do in the loss
+            truth = seen.target.block(0, sieve.size)[:, self._reading.positive()]
         return sieve, [truth, stated, stated if seen is None else seen.loss()]
 
     def terms(self, y_true: Array, y_pred: Array, loss: Array) -> dict[str, Array]:
-        crossed = {"positive_loss": np.where(y_true, loss, 0), "positive_stated": y_true * y_pred}  # for the intervals
+        # Only the intervals need these. The loss of a negative row may be infinite.
+        crossed = {"positive_loss": y_true * np.where(y_true, loss, 0), "positive_stated": y_true * y_pred}
         return {"loss": loss, "positive": y_true, "stated": y_pred, **crossed}
 
     def results(
@@ -51,8 +54,8 @@ class NormalizedEntropy(RowMetric):
             if not 0 < (rate := positive.mean()) < 1:
                 return UNKNOWN
             a, b = Fraction(-math.log1p(-rate)), Fraction(math.log1p(-rate) - math.log(rate))
-            w, wy, _, v, vy, *_ = positive.sums
-            base = (w, a * w + b * wy, 0, v, 0, a * a * v + (2 * a + b) * b * vy, 0, 0, 0)
+            w, wy, _, v, vy, vyy, *_ = positive.sums
+            base = (w, a * w + b * wy, 0, v, 0, a * a * v + 2 * a * b * vy + b * b * vyy, 0, 0, 0)
             products = (w, 0, 0, v, a * loss.sums[4] + b * positive_loss.sums[4], 0, 0, 0, 0)
             return _not_negative(of_ratio(loss, Moments(base, loss.unit), Moments(products, loss.unit), level))
 
