@@ -43,9 +43,12 @@ def duration_text(length: int) -> str:
 
 def zone_of_naive(given: Any, zone: dt.tzinfo | None) -> dt.tzinfo | None:
     """Return `zone`, unless the argument is a column with a zone of its own, whose times come as UTC."""
-    kind = getattr(given, "dtype", None) or getattr(given, "type", None) if not isinstance(given, np.ndarray) else None
-    kind = getattr(kind, "pyarrow_dtype", kind)
-    return None if getattr(kind, "tz", None) or getattr(kind, "time_zone", None) else zone
+    if hasattr(type(given), "columns"):  # a data frame, or an Arrow table
+        kinds = given.dtypes if hasattr(type(given), "dtypes") else given.schema.types
+    else:
+        kinds = [getattr(given, "dtype", None) or getattr(given, "type", None)]
+    kinds = [getattr(kind, "pyarrow_dtype", kind) for kind in kinds]
+    return None if any(getattr(kind, "tz", None) or getattr(kind, "time_zone", None) for kind in kinds) else zone
 
 
 def from_wall_clock(wall: int, zone: dt.tzinfo | None) -> int:
