@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..errors import InputError
 from .arrays.column import Array, Column
 from .arrays.convert import Ragged
 from .batch import Batch, RowFilter, rows_key
@@ -10,19 +11,25 @@ from .sequences.ragged import numbers_end_to_end
 from .settings import InputOptions
 
 
-def read_numbers(batch: Batch, reading: InputOptions, *arguments: str) -> tuple[RowFilter, list[Array]]:
+def read_numbers(
+    batch: Batch, reading: InputOptions, *arguments: str, labels: str | None = None
+) -> tuple[RowFilter, list[Array]]:
     """Read arguments of one shape as flat float64, each element a row.
 
-    `ignore` goes by the first, unless a collection has read a truth for the same rows.
+    `ignore` goes by the first, unless a collection has read a truth for the same rows. The argument that `labels` names
+    may hold strings too, for a caller that needs it only to drop rows.
     """
     try:
         columns = [batch.column(argument) for argument in arguments]
     except Ragged:
-        return read_numbers(numbers_end_to_end(batch, arguments), reading, *arguments)
+        return read_numbers(numbers_end_to_end(batch, arguments), reading, *arguments, labels=labels)
     shapes = [column.values.shape if column.values.size else (0,) for column in columns]
     rows = min(shapes, key=len)
     if any(shape not in (rows, (*rows, 1)) for shape in shapes):
-        raise shapes_differ(shapes[0], shapes[-1], "Give one prediction for each true value.")
+        if arguments == ("y_true", "y_pred"):
+            raise shapes_differ(shapes[0], shapes[1], "Give one prediction for each true value.")
+        found = " and ".join(f"{name} has shape {shape}" for name, shape in zip(arguments, shapes, strict=True))
+        raise InputError(f"{found}, which do not match. Give each one value for every row.")
     rows = batch.empty_shape(arguments[0]) if rows == (0,) else rows
     columns = [column.flat() for column in columns]
     if arguments[0] == "y_true":
@@ -34,7 +41,10 @@ def read_numbers(batch: Batch, reading: InputOptions, *arguments: str) -> tuple[
     sieve = RowFilter(batch, rows, reading, ignored, of_truth=arguments[0] == "y_true", values_are_rows=True)
     for argument, column in zip(arguments, columns, strict=True):
         sieve.drop_missing(column.missing(), argument)
-    numbers = [sieve.floats(column, argument) for argument, column in zip(arguments, columns, strict=True)]
+    numbers = [
+        column.floats() if argument == labels else sieve.floats(column, argument)
+        for argument, column in zip(arguments, columns, strict=True)
+    ]
     return sieve, [values.astype(np.float64, copy=False) for values in numbers]
 
 

@@ -61,7 +61,8 @@ class LogLoss(RowMetric):
             raise InputError(
                 f"cannot show which rows are ignore={ignore!r}. Pass their labels too, as y_true.", LOG_PROBS
             )
-        sieve, (*truth, values) = read_numbers(batch, self._reading, *["y_true"] * has_truth, LOG_PROBS)
+        arguments = ("y_true", LOG_PROBS) if has_truth else (LOG_PROBS,)
+        sieve, (*truth, values) = read_numbers(batch, self._reading, *arguments, labels="y_true")
         if truth:
             refuse_padding(Column(truth[0]), sieve, "y_true", batch.reading_for(self._reading))
         problem = "but a log-probability is at most 0. Negate losses, and take the log of probabilities."
