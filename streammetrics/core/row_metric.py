@@ -83,10 +83,16 @@ class RowMetric(Metric):
     def _prepare(self, batch: Batch) -> Rows:
         sieve, columns = self._read(batch)
         if (rows := sieve.rows()).size:
-            terms = {name: np.asarray(term) for name, term in self.terms(*map(sieve.kept, columns)).items()}
+            terms = self._terms_of([*map(sieve.kept, columns)])
             self._check_terms(terms, rows.size)
             rows.columns |= terms
         return rows
+
+    def _terms_of(self, inputs: list[Array]) -> dict[str, Array]:
+        """`terms` gets read-only views, since the caller and a collection's other members share the arrays."""
+        views = [*map(_read_only, inputs)]
+        own = dict(zip(map(id, views), inputs, strict=True))  # kernels would compile anew for a read-only term
+        return {name: np.asarray(own.get(id(term), term)) for name, term in self.terms(*views).items()}
 
     def _check_terms(self, terms: Mapping[str, Array], rows: int) -> None:
         kind = type(self).__name__
@@ -106,6 +112,12 @@ class RowMetric(Metric):
 
     def _results(self) -> Results:
         return dict(self.results(**{name: self._moments(at) for at, name in enumerate(self._term_names)}))
+
+
+def _read_only(values: Array) -> Array:
+    view = values.view()
+    view.setflags(write=False)
+    return view
 
 
 def _fields_of(kind: type[RowMetric]) -> inspect.Signature:
