@@ -12,6 +12,7 @@ Array = NDArray[Any]
 
 NDCG, DCG, MRR, MAP, PRECISION, RECALL, HIT_RATE = range(7)
 _SORT_AFTER = 48  # passes over a query's scores, after which sorting them once is cheaper
+_FEW = 32  # graded documents, which are sorted by counting. A heap's branches cannot be foreseen
 
 
 @helper
@@ -41,6 +42,31 @@ def _pop(keys: Array, values: Array, size: int) -> Any:
     keys[0], values[0] = keys[size - 1], values[size - 1]
     _sift(keys, values, 0, size - 1)
     return value
+
+
+@helper
+def _queue(keys: Array, values: Array, size: int, out_keys: Array, out_values: Array) -> None:
+    """Lay entries out for `_take`: a few in rising order of their keys, and more as a heap."""
+    for i in range(size):
+        place = i
+        if size <= _FEW:
+            place = 0
+            for j in range(size):
+                place += (keys[j] < keys[i]) | ((keys[j] == keys[i]) & (j < i))
+        out_keys[np.uint64(place)], out_values[np.uint64(place)] = keys[i], values[i]
+    if size > _FEW:
+        _heapify(out_keys, out_values, size)
+
+
+@helper
+def _highest(keys: Array, size: int, left: int) -> Any:
+    return keys[np.uint64(left - 1 if size <= _FEW else 0)]
+
+
+@helper
+def _take(keys: Array, values: Array, size: int, left: int) -> Any:
+    """Return the value of the highest key, of the `left` that remain of a queue of `size`."""
+    return values[np.uint64(left - 1)] if size <= _FEW else _pop(keys, values, left)
 
 
 @helper
@@ -93,6 +119,7 @@ def score_queries(
     once, on a NaN or on a grade that is negative or infinite.
     """
     keys, values, best, ordered = scratch[0], scratch[1], scratch[2], scratch[3]
+    own_scores, own_grades = scratch[4], scratch[5]
     deepest = 0
     for k in cutoffs:
         deepest = max(deepest, k or len(discounts))
@@ -107,23 +134,21 @@ def score_queries(
         if faults:
             return False
         for i in range(size):  # no branch: a zero grade is overwritten by the next
-            keys[np.uint64(graded)], values[np.uint64(graded)] = score[i], grade[i]
+            own_scores[np.uint64(graded)], own_grades[np.uint64(graded)] = score[i], grade[i]
             graded += grade[i] > 0
 
-        for i in range(graded):
-            best[i] = values[i]
-        _heapify(best, best, graded)
+        _queue(own_grades, own_grades, graded, best, best)
         for place in range(min(graded, deepest)):
-            ideal = _gain(_pop(best, best, graded - place), exponential) * discounts[place]
+            ideal = _gain(_take(best, best, graded, graded - place), exponential) * discounts[place]
             for cut in range(len(cutoffs)):
                 out[query, cut, NDCG] += ideal if place < (cutoffs[cut] or size) else 0.0
 
-        _heapify(keys, values, graded)
+        _queue(own_scores, own_grades, graded, keys, values)
         left, passes, earlier, unpassed = graded, 0, 0, size
-        while left and keys[0] > -np.inf:
-            level, gain, hits, above, tied = keys[0], 0.0, 0, 0, 0
-            while left and keys[0] == level:
-                value = _pop(keys, values, left)
+        while left and _highest(keys, graded, left) > -np.inf:
+            level, gain, hits, above, tied = _highest(keys, graded, left), 0.0, 0, 0, 0
+            while left and _highest(keys, graded, left) == level:
+                value = _take(keys, values, graded, left)
                 gain, hits, left = gain + _gain(value, exponential), hits + (value >= min_relevance), left - 1
             if passes == _SORT_AFTER:
                 for i in range(size):

@@ -157,7 +157,7 @@ class Ranking(Metric):
 
     def _score(self, grades: Array, scores: Array, edges: Array, out: Array) -> bool:
         longest = int(np.diff(edges).max(initial=1))
-        options, scratch = self._options(), np.empty((4, longest + 1))
+        options, scratch = self._options(), np.empty((6, longest + 1))
         return kernels.ranking.score_queries(grades, scores, edges, *self._rules(longest), *options, scratch, out)
 
     def _options(self) -> tuple[bool, bool]:
@@ -179,7 +179,7 @@ class Ranking(Metric):
         return place_of(k, self._cutoffs) * len(_TERMS) + _TERMS.index(name)
 
     def ndcg(self, k: int | None = ABSENT) -> float:
-        """DCG as a share of the best that any order could get."""
+        """Return DCG as a share of the best that any order could get."""
         return float(self._moments(self._term("ndcg", k)).mean())
 
     def dcg(self, k: int | None = ABSENT) -> float:
@@ -187,7 +187,7 @@ class Ranking(Metric):
         return float(self._moments(self._term("dcg", k)).mean())
 
     def mrr(self, k: int | None = ABSENT) -> float:
-        """1 / the rank of the first relevant document."""
+        """Return 1 / the rank of the first relevant document."""
         return float(self._moments(self._term("mrr", k)).mean())
 
     def map(self, k: int | None = ABSENT) -> float:
@@ -195,11 +195,11 @@ class Ranking(Metric):
         return float(self._moments(self._term("map", k)).mean())
 
     def precision(self, k: int | None = ABSENT) -> float:
-        """Relevant documents found, over k. For the whole list, over the number retrieved."""
+        """Return the relevant documents found, over k. For the whole list, over the number retrieved."""
         return float(self._moments(self._term("precision", k)).mean())
 
     def recall(self, k: int | None = ABSENT) -> float:
-        """Relevant documents found, over all that there are."""
+        """Return the relevant documents found, over all that there are."""
         return float(self._moments(self._term("recall", k)).mean())
 
     def hit_rate(self, k: int | None = ABSENT) -> float:
