@@ -133,7 +133,7 @@ SETTINGS = [
     (Curves, "max_bins", [1, 2**40]),
     (Calibration, "bins", [0, 10**9]),
     (partial(Multilabel, 3), "threshold", [EVEN, [], [0.5, None, 0.5]]),
-    (HOURLY, "size", [3600, "1 month", "0s", "-1h", None]),
+    (HOURLY, "size", [3600.5, 0, "1 month", "0s", "-1h", None]),
     (HOURLY, "step", ["7m", "2h", "1ms"]),
     (HOURLY, "keep", ["30m"]),
     (partial(sm.Rolling, Mean()), "rows", [0, 2.5]),
