@@ -51,3 +51,45 @@ def test_sentences_queries_and_amounts(tmp_path, metric, true, pred):
         monitor.log_predictions([0, 1], pred, time=0)
         monitor.log_labels([0, 1], true)
         assert monitor.snapshot() == window.update(true, pred, time=0) and window.count == 2
+
+
+@pytest.mark.parametrize("labels_first", [False, True])
+@pytest.mark.parametrize("size", [1, 3])
+@pytest.mark.parametrize(
+    ("template", "true", "pred"),
+    [
+        (sm.ConfusionMatrix(nan_policy="wrong"), ["a", "b", "a"], [None, "b", math.nan]),
+        (sm.ConfusionMatrix(nan_policy="wrong"), ["a", "b", "a"], [None, None, None]),
+        (sm.ConfusionMatrix(nan_policy="omit"), [None, "b", "a"], [None, "b", "b"]),
+        (sm.ConfusionMatrix(ignore="skip"), ["skip", 1, 2], ["skip", 1, "skip"]),
+        (sm.ConfusionMatrix(ignore=-1), [-1, "a", "b"], [-1, "a", -1]),
+    ],
+)
+def test_a_missing_or_ignored_value_says_nothing_of_the_type_of_labels(
+    tmp_path, template, true, pred, size, labels_first
+):
+    monitor = Monitor(tmp_path / "m.db", sm.Window(template, "1h"))
+    calls = [(monitor.log_predictions, pred), (monitor.log_labels, true)]
+    for log, values in calls[:: -1 if labels_first else 1]:
+        for at in range(0, 3, size):
+            log(range(at, at + size), values[at : at + size])
+    assert monitor.stats()["joined"] == 3 and monitor.snapshot().total() == template.empty().update(true, pred)
+
+
+def test_one_row_of_scores_in_a_series_is_read_by_name(tmp_path):
+    scores = pytest.importorskip("pandas").DataFrame({"user": ["u"], "p_dog": [0.9], "p_cat": [0.1]})
+    monitor, row = Monitor(tmp_path / "m.db", sm.Window(sm.LogLoss(PETS), "1h")), scores.iloc[0][["p_dog", "p_cat"]]
+    monitor.log_predictions(1, row)
+    with monitor.buffered() as log:
+        log.log_predictions(2, row.astype(float))
+    monitor.log_labels([1, 2], ["dog", "dog"])
+    assert monitor.snapshot().total().compute()["log_loss"] == pytest.approx(-math.log(0.9))
+
+
+def test_a_ranking_needs_a_list_for_each_id(tmp_path):
+    monitor = Monitor(tmp_path / "m.db", sm.Window(sm.Ranking(1), "1h"))
+    with pytest.raises(sm.InputError, match="an id stands for a whole query"):
+        monitor.log_predictions([1, 1], [0.2, 0.9])
+    monitor.log_predictions(1, [0.2, 0.9])
+    monitor.log_labels(1, [0, 1])
+    assert monitor.snapshot().total().compute()["ndcg@1"] == 1

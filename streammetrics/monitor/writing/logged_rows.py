@@ -6,6 +6,7 @@ import json
 import sys
 import time as clocks
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ from ...inputs.arrays.column import Array, Column
 from ...inputs.arrays.convert import Ragged, to_column, to_lists
 from ...inputs.batch import Batch, RowFilter, Rows, Schema
 from ...inputs.classes.classified import SCORE_COLUMNS
-from ...inputs.classes.labels import factorized
+from ...inputs.classes.labels import LABEL_TYPE, factorized, no_class
 from ...inputs.classes.portable import portable_column
 from ...inputs.keys.groups import ByKey, combined
 from ...inputs.keys.times import (
@@ -33,7 +34,7 @@ from ...inputs.keys.times import (
     zone_of_naive,
 )
 from ...inputs.keys.units import ByUnit
-from ...inputs.names import check_pandas
+from ...inputs.names import check_pandas, index_names
 from ...inputs.roles import Role
 from ...inputs.settings import InputOptions
 from ...internal import spec_of
@@ -105,6 +106,8 @@ class LogCall:
                 raise Ragged(self.argument)
             indicators = all(leaf.roles[self.argument] is Role.INDICATOR for leaf in self._leaves)
             readings = [leaf.reading for leaf in self._leaves]
+            if single and not (indicators or self._ranks) and len(index_names(given) or ()) > 1:
+                given = given.to_frame().T  # the index of one row's scores may name the classes, as a header does
             values = portable_column(given, self.argument, readings, indicators=indicators)
             if single and values.values.shape[:1] != (1,):
                 values = values.changed(lambda array: array[None])
@@ -118,6 +121,10 @@ class LogCall:
         if count != (self.size,):
             found = f"has {count[0]:,} rows" if count else "is a scalar"
             raise InputError(f"{found}, but there are {self.size:,} ids. Give one for each.", self.argument)
+        is_flat = isinstance(values, Column) and values.values.ndim == 1
+        if self._ranks and self.argument == "y_pred" and is_flat and self.size > 1:
+            problem = "has one value for each id, but an id stands for a whole query. Give each a list of its scores."
+            raise InputError(problem, self.argument)
         if isinstance(values, Column) and values.values.dtype.kind == "M":
             raise InputError("holds times. Give labels or numbers.", self.argument)
         return values
@@ -230,6 +237,8 @@ class LogCall:
                 rows = [leaf.prepare(batch) for leaf in self._leaves]
                 if rows[0].size > self.size:
                     raise InputError("has several rows for each id. Give each row an id.", self.argument)
+                if self._names_no_label():  # so the type of labels would be that of the stand-in
+                    rows = [replace(part, schema=_without(part.schema, LABEL_TYPE)) for part in rows]
                 self.rows = rows
                 return schema_of(rows, merge_schemas(known, self._key_schema))
             except InputError as error:
@@ -238,6 +247,13 @@ class LogCall:
                 raise InputError(f"The batch does not fit this monitor: {conflict}") from None
         # An error about a stand-in would make no sense to the caller.
         raise min(errors, key=lambda error: error.argument not in (self.argument, "sample_weight"))
+
+    def _names_no_label(self) -> bool:
+        """Whether these are predictions that all count as wrong and name no class, as missing ones may."""
+        if self.argument != "y_pred" or isinstance(self.values, list):
+            return False
+        marked = no_class(self.values, self._leaves[0].reading)
+        return marked is not None and bool(marked.all())
 
     def _with_stand_ins(self, known: Schema) -> Iterator[tuple[Values, Values]]:
         """The values beside a harmless other half, in each of the forms that it might take."""
@@ -252,7 +268,7 @@ class LogCall:
             return
         classes = max((leaf.reading.labels() for leaf in self._leaves), key=len)
         zero, shape = int(reading.ignore == 0), values.values.shape
-        strings = not classes and any(type(name) is str for name in (values.names or ())[:1])
+        strings = not classes and values.holds_strings(reading.ignore)
         labels = [next((label for label in classes if label != reading.ignore), "a" if strings else zero), zero]
         width = int(known.get(SCORE_COLUMNS, 0))
         if self.argument == "y_pred":
@@ -287,6 +303,10 @@ def _has_naive_times(given: Any, column: Column) -> bool:
         else isinstance(name, np.datetime64) and is_time_of_day(name.dtype)
         for name in column.names
     )
+
+
+def _without(schema: Schema, fact: str) -> Schema:
+    return {name: value for name, value in schema.items() if name != fact}
 
 
 def _filled(shape: tuple[int, ...], value: Any) -> Column:
