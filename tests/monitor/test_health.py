@@ -153,6 +153,15 @@ def test_omitted_rows(place, clock):
     assert log(4, lambda ids: ids < 0) == [] and statuses(monitor) == {"ok"}
 
 
+def test_labels_that_are_all_ignored_are_no_evidence(path, clock):
+    monitor = hourly(path, sm.ConfusionMatrix(ignore=-1))
+    for hour, (ignored, status) in enumerate([(500, "ok"), (1000, "unknown"), (500, "ok")]):
+        clock.now, ids = MONDAY + hour * HOUR, np.arange(1000)
+        monitor.log_predictions(1000 * hour + ids, ids % 2)
+        monitor.log_labels(1000 * hour + ids, np.where(ids < ignored, -1, ids % 2))
+        assert ALERT.check(monitor).status == status
+
+
 def test_refused_pairs_are_omitted_too(place):
     monitor = hourly(place, sm.LogLoss())
     monitor.log_labels(range(100), [0, 1] * 25 + [7] * 50)

@@ -14,7 +14,7 @@ from ...threads import cached
 from ..reading.coverage import Coverage
 from ..reading.view import PaneCounts, View
 from . import problems as checks
-from .arrivals import DAY, of_all, on_weekdays
+from .arrivals import DAY, LEAST_DUE, of_all, on_weekdays
 from .parts import is_about
 from .problems import KINDS, SHARED_KINDS, Problem
 from .stopped import labels_stopped, usual_share, window_sums
@@ -90,7 +90,18 @@ class Feed(Timeline):
     def window_to_judge(self, min_rows: int, lag: int | None = None) -> Choice:
         if lag is not None:
             return self._lagged(lag)
-        return self._doubted(self._newest_with(min_rows, self.all_panes[self._mature & (self.columns.rows > 0)]))
+        choice = self._doubted(self._newest_with(min_rows, self.all_panes[self._mature & (self.columns.rows > 0)]))
+        return (
+            choice if choice.last is None or choice.doubt else choice._replace(doubt=self._ignored_since(choice.last))
+        )
+
+    def _ignored_since(self, last: int) -> str:
+        """Say that the labels after the pane `last` are all ignored, where that is beyond chance."""
+        earlier, later = self.all_panes <= last, self._mature & (self.all_panes > last)
+        ignored = (self._labelled - self.columns.omitted)[later].sum()  # omitted rows are a problem of the feed
+        if ignored * self.columns.rows[earlier].sum() < LEAST_DUE * self._labelled[earlier].sum():
+            return ""
+        return f"The {ignored:,.0f} rows that have had a label since are all ignored."
 
     def panes_to_judge(self, lag: int | None = None) -> Choice:
         if lag is not None:
