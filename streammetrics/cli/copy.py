@@ -38,6 +38,8 @@ def run(args: argparse.Namespace) -> int:
         settings = {key: value for key, value in spec_of(template).description["settings"].items() if key != "template"}
         settings |= {key: value for key in ("size", "step", "keep", "tz") if (value := getattr(args, key)) is not None}
         settings["keep"] = None if args.keep == "all" else settings["keep"]
+        if args.step is None and (args.size or "").endswith("mo"):  # Only months divide months.
+            settings["step"] = "1mo"
         template = Window(template_of(template), **settings)
         with old.copy_to(args.new, template, wait=args.wait, name=new_name) as new:
             stats = new.stats()

@@ -119,6 +119,6 @@ def checked_template(template: Any) -> Window:
         raise InputError("A Monitor keeps sums and no ids, so it cannot hold WorstRows. Leave that out.")
     if not all({"y_true", "y_pred"} <= leaf.roles.keys() for leaf in spec_of(template).leaves):
         raise InputError(
-            "A Monitor joins y_pred to y_true, so it cannot hold a Mean or a Distribution. Leave that out."
+            "A Monitor joins y_pred to y_true, so it cannot hold a Mean, a Ratio or a Distribution. Leave that out."
         )
     return template

@@ -183,6 +183,9 @@ def test_the_command(old_path, place, tmp_path, capsys):
     assert main(["copy", str(old_path), str(place), "--step", "1h", "--keep", "all", "--wait", "2d"]) == 0
     assert "Joined: 200. Waiting: 100." in capsys.readouterr().err
     assert Monitor(place, wait="2d").snapshot() == one_pass(sm.Window(template().current(), "1h"), rows, slice(200))
+    assert main(["copy", str(old_path), str(tmp_path / "months.db"), "--size", "1mo", "--keep", "all"]) == 0
+    monthly = one_pass(sm.Window(template().current(), "1mo"), rows, slice(200))
+    assert Monitor(tmp_path / "months.db").snapshot() == monthly
     (window := plain(sm.GroupBy(sm.LogLoss()))).save(tmp_path / "template.sm")
     assert main(["copy", str(place), str(tmp_path / "new.db"), "--template", str(tmp_path / "template.sm")]) == 0
     assert Monitor(tmp_path / "new.db").snapshot() == one_pass(window, rows, slice(200))
