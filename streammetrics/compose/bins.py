@@ -60,6 +60,8 @@ def binned(values: Any, edges: Any) -> Any:
     if not is_whole and (odd := column.not_numbers()) is not None and odd.any():
         raise InputError(f"is {column.item(int(odd.argmax()))!r}, {NOT_A_NUMBER}", "values", int(odd.argmax()))
     texts = [str(cut + 0).removesuffix(".0") for cut in cuts]
+    short = [text if len(text) < 17 or cut % 1 == 0 else f"{cut:.15g}" for text, cut in zip(texts, cuts, strict=True)]
+    texts = short if len(set(short)) == len(short) else texts  # np.linspace gives 0.30000000000000004 for 0.3
     keys = [f"< {texts[0]}", *(f"[{low}, {high})" for low, high in pairwise(texts)), f">= {texts[-1]}"]
     # A float32 of 0.7 lies just below the float64, and still belongs to the range that starts there.
     numbers, cuts = column.floats(), rounded_to(column.values.dtype, np.array(texts, float))

@@ -65,6 +65,7 @@ class SharedState(Guarded):
     def __init__(self, runs: Runs) -> None:
         # Records lie end to end. As tuples they would keep the garbage collector busy.
         self.journal: list[Any] = [_Held(runs)]
+        self.headers: dict[str, list[Any]] = {}  # of the last frames that were read by position
         self._warned: set[str] = set()
         self._updates_sent = 0
 
@@ -118,7 +119,7 @@ class SharedState(Guarded):
                 root = self.held.runs.spec
                 self._change(lambda old: _Held(Runs(root, root.with_at(old.runs.state(), path, state))))
             else:
-                self.held.budget, self._updates_sent = -1.0, 0
+                self.held.budget, self._updates_sent, self.headers = -1.0, 0, {}
                 self.journal[:] = [_Held(Runs(spec, state))]
 
     def convert(self, converted: Callable[[Runs], Runs]) -> None:

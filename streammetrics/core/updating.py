@@ -11,6 +11,7 @@ from ..fast.shards import tally_large
 from ..gpu.reduction import COUNTED
 from ..inputs.batch import Batch, Doubt, Rows
 from .batches import Call, loss_readings, sent
+from .column_order import positional_headers
 from .conflicts import Conflict
 from .runs import Runs
 from .shared_state import SharedState, most_cost
@@ -33,13 +34,14 @@ def check_and_add(
         return shared.send(DeviceBuffer(spec, path, partial(_settle_late, shared, spec)), arriving)
     batch = Batch(arguments, loss_readings(spec)) if arriving is None else arriving.batch(loss_readings(spec))
     try:
-        rows, state = None, tally_large(spec, batch)
+        rows, headers, state = None, {}, tally_large(spec, batch)
         if state is None and COUNTED in batch.reduced:  # a device has counted the rows, so there are none to keep
             state = spec.tally(spec.prepare(batch))
         elif state is None:
             rows = spec.prepare(batch)
             if batch.doubts:
                 settle(batch.doubts, shared.runs())
+            headers = positional_headers(spec, batch, rows, shared.headers)
             state = spec.tally(rows) if read else None
         values = read(state) if read else None
         may_open_buffer = state is None and arriving is None
@@ -51,6 +53,7 @@ def check_and_add(
             _wait_or_add(shared, RowsBuffer(spec, path, rows), rows, state)
     except Conflict as conflict:
         raise conflict.of_batch() from None
+    shared.headers |= headers
     return values
 
 

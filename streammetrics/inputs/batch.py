@@ -143,6 +143,10 @@ class Batch:
             self._columns[argument] = column
         return self._columns[argument]
 
+    def headers(self) -> dict[str, list[Any]]:
+        """Return the names of the columns of the truth and the prediction, where they were read from frames."""
+        return {name: own.header for name, own in self._columns.items() if own.header and name in ("y_true", "y_pred")}
+
     def empty_shape(self, argument: str) -> tuple[int, ...]:
         """Return the shape of the rows where there are none. Empty sequences still have a weight and a key each."""
         is_array = isinstance(self.arguments[argument], np.ndarray)

@@ -269,3 +269,19 @@ ORDINARY = {
 def test_ordinary_input_is_not_refused(template, rows):
     once = template.empty().update(*rows)
     assert once.count and template.empty().update(*rows).update(*rows).update(*rows) == once + once + once
+
+
+@pytest.mark.parametrize("template", [Multilabel(), Regression(), sm.GroupBy(Multilabel(2))])
+def test_columns_that_are_read_by_position_keep_their_order(template):
+    frame, more = pd.DataFrame({"a": [1, 1], "b": [0, 1]}), {"by": "x"} if isinstance(template, sm.GroupBy) else {}
+    swapped, metric = frame[["b", "a"]], template.empty().update(frame, frame, **more).update(frame, frame, **more)
+    refused(metric, swapped, swapped, **more, match="earlier batch had .'a', 'b'.*one order")
+    assert metric.copy().update(swapped[["a", "b"]], swapped, **more) == metric.update(frame, frame, **more)
+    assert metric.reset().update(swapped, swapped, **more).count
+    named = Multilabel(["a", "b"]).update(frame, frame).update(swapped, swapped)
+    assert [counts.tp for counts in named.counts().values()] == [4, 2]
+    assert sm.RelativeError().update(frame, frame).update(swapped, swapped).count == 8
+
+
+def test_edges_from_linspace_are_written_as_they_were_meant():
+    assert sm.binned([0.25, 0.3], np.linspace(0, 1, 11)).tolist() == ["[0.2, 0.3)", "[0.3, 0.4)"]
