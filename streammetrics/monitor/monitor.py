@@ -148,7 +148,7 @@ class Monitor:
         self._with_current(log)
 
     def buffered(self, every: Duration = "1s", *, max_rows: int = 100_000, block: bool = True) -> BufferedLog:
-        """A log whose calls only check and queue. A thread writes the queue out `every` so often.
+        """Return a log whose calls only check and queue. A thread writes the queue out `every` so often.
 
         When `max_rows` are queued, a call waits for room, or with `block=False` raises `queue.Full`.
         """
@@ -161,14 +161,14 @@ class Monitor:
         return self._with_current(lambda opened: opened.reader.models())
 
     def snapshot(self, *, model: str | None = None) -> Window:
-        """A new Window with every joined row: the same bytes as one that was updated with them directly.
+        """Return a new Window with every joined row: the same bytes as one that was updated with them directly.
 
         Rows that are dated ahead of the clock are left out until their time. `model` is needed if there are several.
         """
         return self._with_current(lambda opened: opened.reader.whole("rows", model))
 
     def scores(self, *, model: str | None = None) -> Window:
-        """A new Window of Distributions, in the template's groups, with the score of every prediction."""
+        """Return a new Window of Distributions, in the template's groups, with the score of every prediction."""
         return self._with_current(lambda opened: opened.reader.whole("scores", model))
 
     def coverage(self, *, model: str | None = None) -> list[Coverage]:

@@ -134,7 +134,7 @@ class Alert(Rule):
         return result.direction(self._key, 'Give the alert below= or above=, or a Mean better="higher" or "lower".')
 
     def _sides(self, baseline: _Estimate | None, better: Better) -> list[Breach]:
-        """The fixed bounds, then those at the bad end of the reference's interval."""
+        """Return the fixed bounds, then those at the bad end of the reference's interval."""
         tolerance, margin = self._tolerance, f" by over {self._tolerance:g}" if self._tolerance else ""
         sides = []
         if self._below > -math.inf:

@@ -90,7 +90,7 @@ class DriftAlert(Rule):
         return [*track.runs_back(self._min_rows, width)][::-1]
 
     def _onset(self, rows: Array, excess: Array) -> int:
-        """The start of the last run of steps that have drifted."""
+        """Return the start of the last run of steps that have drifted."""
         return int(np.flatnonzero(excess[:-1] <= 0).max(initial=-1)) + 1
 
     def _name(self) -> str:

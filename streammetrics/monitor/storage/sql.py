@@ -19,7 +19,7 @@ class SqlTransaction(Transaction):
 
     @abstractmethod
     def _run(self, query: str, parameters: Sequence[Any] = ()) -> Any:
-        """A cursor."""
+        """Return a cursor."""
 
     def _stored_fact(self, value: Fact) -> Fact:
         return value
@@ -31,11 +31,11 @@ class SqlTransaction(Transaction):
         return stored
 
     def _one(self, query: str, *parameters: Any) -> Any:
-        """The first value of the first row, or None."""
+        """Return the first value of the first row, or None."""
         return next(iter(self._run(query, parameters).fetchone() or ()), None)
 
     def _among(self, query: str, values: Sequence[Any], *before: Any) -> list[Any]:
-        """The rows of a query that ends with IN, for more values than one statement can take."""
+        """Return the rows of a query that ends with IN, for more values than one statement can take."""
         rows = []
         for start in range(0, len(values), _MOST_PARAMETERS):
             some = values[start : start + _MOST_PARAMETERS]

@@ -174,7 +174,7 @@ class Transaction(ABC):
 
     @abstractmethod
     def last_key(self, name: str, most: float) -> int | None:
-        """The last key, up to `most`, whose sum is positive."""
+        """Return the last key, up to `most`, whose sum is positive."""
 
     @abstractmethod
     def drop_counts(self, names: Sequence[str], before: int, *, only_zeros: bool = False) -> None: ...
@@ -238,7 +238,7 @@ class Store(ABC):
 
     @abstractmethod
     def open(self, if_new: Callable[[int], Mapping[str, Fact]] | None, *, defaults: bool) -> Any:
-        """The fact "settings". A new monitor gets the facts `if_new(now)`, and any other is left as it is.
+        """Return the fact "settings". A new monitor gets the facts `if_new(now)`, and any other is left as it is.
 
         `defaults` says that a new one will be asked for its `unlabelled` entries.
         """

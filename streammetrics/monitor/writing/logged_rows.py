@@ -197,7 +197,7 @@ class LogCall:
         return times
 
     def _cells(self, time: Any, by: Any, now: int, known: Schema) -> tuple[Array, list[tuple[Any, ...]]]:
-        """A code for each row, and for each code a pane and a group's key as JSON."""
+        """Return a code for each row, and for each code a pane and a group's key as JSON."""
         if time is None:
             (codes, groups), pane = self._groups(by, known), spec_of(self._window).pane_of(now)
             return codes, [(pane, group) for group in groups]
@@ -220,7 +220,7 @@ class LogCall:
         return codes, [*map(json.dumps, named if names else keys)]
 
     def integers(self) -> set[int]:
-        """The distinct values if each row is one integer, and otherwise none."""
+        """Return the distinct values if each row is one integer, and otherwise none."""
         column = self.values
         if isinstance(column, list) or column.names is not None or column.masked is not None:
             return set()
@@ -256,7 +256,7 @@ class LogCall:
         return marked is not None and bool(marked.all())
 
     def _with_stand_ins(self, known: Schema) -> Iterator[tuple[Values, Values]]:
-        """The values beside a harmless other half, in each of the forms that it might take."""
+        """Yield the values beside a harmless other half, in each of the forms that it might take."""
         values, reading = self.values, self._leaves[0].reading
         if any(leaf.roles["y_true"] is Role.SEQUENCE for leaf in self._leaves):
             yield values, values  # a sequence fits itself
