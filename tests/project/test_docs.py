@@ -30,9 +30,9 @@ def code_of(page):
 def test_the_examples_run(page, tmp_path):
     code = code_of(page)
     for engine in ENGINES:
-        if re.search(rf"^\s*(import|from) (streammetrics\.integrations\.)?{engine}\b", code, re.M):
-            if find_spec(engine) is None:  # an import would start Keras on a backend that may be missing
-                pytest.skip(f"needs {engine}")
+        is_used = re.search(rf"^\s*(import|from) (streammetrics\.integrations\.)?{engine}\b", code, re.M)
+        if is_used and find_spec(engine) is None:  # an import would start Keras on a backend that may be missing
+            pytest.skip(f"needs {engine}")
     (tmp_path / "page.py").write_text(code)
     environment = os.environ | {"MLFLOW_DISABLE_TELEMETRY": "true", "KERAS_HOME": str(tmp_path)}
     environment.pop("MLFLOW_TRACKING_URI", None)
