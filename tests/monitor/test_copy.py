@@ -190,3 +190,18 @@ def test_the_command(old_path, place, tmp_path, capsys):
     assert main(["copy", str(place), str(tmp_path / "new.db"), "--template", str(tmp_path / "template.sm")]) == 0
     assert Monitor(tmp_path / "new.db").snapshot() == one_pass(window, rows, slice(200))
     assert main(["copy", str(old_path), str(place)]) == 2 and "exists already" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("columns", [2, 3])
+def test_a_copy_can_take_scores_of_any_scale(path, tmp_path, columns):
+    truth, scores = np.arange(30) % columns, np.random.default_rng(0).dirichlet([1] * columns, 30)
+    scores[20:] *= 7
+    old, window = Monitor(path, sm.Window(sm.Curves(), "1h")), sm.Window(sm.Curves(one_vs_rest=True), "1h")
+    old.log_predictions(range(20), scores[:20])
+    old.log_labels(range(10), truth[:10])
+    with pytest.raises(sm.InputError, match="one_vs_rest=True"):
+        old.log_predictions(range(20, 30), scores[20:])
+    new = old.copy_to(tmp_path / "new.db", window)
+    new.log_predictions(range(20, 30), scores[20:])
+    new.log_labels(range(30), truth)
+    assert new.snapshot().total() == sm.Curves(one_vs_rest=True).update(truth, scores)

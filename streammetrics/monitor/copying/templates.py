@@ -26,6 +26,8 @@ from ..storage.subtraction import pruned
 
 Description = dict[str, Any]
 
+_ONE_VS_REST = {"one_vs_rest": True}
+
 
 def settings_of_copy(old: Settings, template: Any, wait: Any) -> str:
     """Return the fact "settings" of a copy. Its default wait is the old one, or what a shorter `keep` allows."""
@@ -58,8 +60,17 @@ def _like_stored(wanted: Description, stored: Description) -> Description:
     for old in olds:
         with suppress(MergeError):
             common_description(wanted, old, one_is_old=True)
-            return old
+            return old | {"settings": old["settings"] | _ONE_VS_REST} if settings.get("one_vs_rest") else old
     return wanted
+
+
+def _source_of(new: Description, olds: list[Description]) -> int | None:
+    """Return the place of the old metric whose history the new one takes over."""
+    settings = new["settings"]
+    if new not in olds and new["type"] == "Curves" and not settings["from_logits"]:
+        # Scores that are not logits are ranked as they are either way. Release 0.2 took any, with no such setting.
+        new = new | {"settings": {name: value for name, value in settings.items() if name not in _ONE_VS_REST}}
+    return olds.index(new) if new in olds else None
 
 
 def _descriptions(description: Description) -> Iterator[Description]:
@@ -92,9 +103,7 @@ class Conversion:
             )
         descriptions = [part.description for part in old_parts]
         # For each part of the new template, the place of the same one in the old.
-        self._sources = [
-            descriptions.index(p.description) if p.description in descriptions else None for p in new_parts
-        ]
+        self._sources = [_source_of(part.description, descriptions) for part in new_parts]
         if all(source is None for source in self._sources):
             problem = "has none of the monitor's metrics, so their history would be lost. Keep one with its settings."
             raise InputError(problem, "template")
