@@ -18,7 +18,7 @@ import streammetrics as sm
 from streammetrics.monitor import Alert, Monitor
 from streammetrics.monitor.alerts.evidence import steps_by_group
 from streammetrics.monitor.alerts.parts import WHOLE, parts_of
-from streammetrics.monitor.alerts.spans import Reader
+from streammetrics.monitor.alerts.spans import SpanReader
 from streammetrics.monitor.alerts.timeline import Timeline
 from streammetrics.stats import detectors
 
@@ -80,7 +80,7 @@ def false_alarms_in_blocks(months=MONTHS, blocks=4000):
     )
     for key, sign, truth in [("roc_auc", -1, 5 / 6), ("f1_macro", -1, 0.75), ("log_loss", 1, 0.5)]:
         start = time.process_time()
-        reader = Reader(Timeline(window), key, {})
+        reader = SpanReader(Timeline(window), key, {})
         evidence = steps_by_group(reader, reader.tracks(0, blocks))[WHOLE].evidence(sign, truth)
         rate = per_month(lambda pool=evidence: pool[rng.integers(len(pool), size=MONTH)], months)
         yield Row(f"false alarms, {key}", (time.process_time() - start) / months, note=f"{rate:.2f} in 30 days")

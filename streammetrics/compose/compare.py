@@ -8,7 +8,7 @@ from ..core.showing import checked_level
 from ..errors import InputError
 from ..inputs.settings import choice, listed
 from .comparison import Comparison, comparison_of
-from .contest import Model, Terms, check_pair, directions_of
+from .contest import ComparisonOptions, Model, check_pair, directions_of
 from .leaderboard import Leaderboard
 
 
@@ -48,7 +48,7 @@ def compare(  # type: ignore[misc]
     if per_class is None or per_class is False:
         per_class = any("/" in str(key) for key in keys or ())
     paired = choice("paired", paired, True, False)
-    terms = Terms(checked_level(level), keys, per_class, higher_is_better, paired, allow_different_rows)
+    terms = ComparisonOptions(checked_level(level), keys, per_class, higher_is_better, paired, allow_different_rows)
     if b is not None:
         first, second = Model.checked(a, "a", terms), Model.checked(b, "b", terms)
         check_pair(first, second)

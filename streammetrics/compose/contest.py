@@ -18,7 +18,7 @@ from .replicates import buckets_for
 from .tasks import deciding_key
 
 
-class Terms(NamedTuple):
+class ComparisonOptions(NamedTuple):
     """What the caller of `compare` asked for."""
 
     level: float
@@ -32,7 +32,7 @@ class Terms(NamedTuple):
 class Model:
     """One side of a comparison. Its results are worked out once, however many others it is compared with."""
 
-    def __init__(self, accumulator: Accumulator, terms: Terms) -> None:
+    def __init__(self, accumulator: Accumulator, terms: ComparisonOptions) -> None:
         self.accumulator, self.terms = accumulator, terms
         self.whole: Any = accumulator._overall()
         spec, self.state = self.whole._spec, self.whole._state()
@@ -48,7 +48,7 @@ class Model:
         }
 
     @classmethod
-    def checked(cls, given: Any, name: str, terms: Terms) -> "Model":
+    def checked(cls, given: Any, name: str, terms: ComparisonOptions) -> "Model":
         """Return the model of a copy, so that all reads are of the same rows."""
         _check_kind(given, name, terms.paired)
         model = cls(given.copy(), terms)

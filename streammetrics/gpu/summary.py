@@ -34,7 +34,7 @@ _MARK = "streammetrics summary "
 FOR_ROWS = ("sample_weight", "by", "time", "unit", "ids", "group_sizes")  # these do not show the shape of a batch
 
 
-class Header(NamedTuple):
+class SummaryHeader(NamedTuple):
     made_for: str  # the metrics, and a digest of their settings
     lead: str  # the argument whose axes show whether summaries were stacked
     ndim: int | None  # of that argument in one batch. None if it is no array
@@ -58,7 +58,7 @@ class _Recipe(NamedTuple):
 class Summarized(dict[str, Any]):
     """The arguments that a summary holds. One that it stands for is its first result, which has the rows' shape."""
 
-    def __init__(self, arguments: Mapping[str, Any], header: Header, reduced: Mapping[str, Any]) -> None:
+    def __init__(self, arguments: Mapping[str, Any], header: SummaryHeader, reduced: Mapping[str, Any]) -> None:
         super().__init__(arguments)
         self.header, self.reduced = header, reduced
 
@@ -81,12 +81,12 @@ def summarize(given: dict[str, Any], recipe_of: Callable[..., Any]) -> Summary:
 def summarized(arguments: dict[str, Any], metrics: Sequence[Declared]) -> Summarized:
     """Return the named arguments of an update as if they had come in a summary."""
     header, held, reduced = _parts(_with_arrays(arguments), lambda *shapes: recipe_for(metrics, *shapes))
-    return _with_stand_ins(held, Header(*header), reduced)
+    return _with_stand_ins(held, SummaryHeader(*header), reduced)
 
 
 def unpacked(summary: Summary, metrics: Sequence[Declared]) -> Summarized:
     ((text, contents),) = summary.items()
-    header = Header(*json.loads(text.removeprefix(_MARK)))
+    header = SummaryHeader(*json.loads(text.removeprefix(_MARK)))
     if header.made_for != (own := _signature(metrics)):
         names, own_names = header.made_for.rpartition(" ")[0], own.rpartition(" ")[0]
         other = f"{names} with other settings" if names == own_names else f"{names}, and not for {own_names}"
@@ -94,7 +94,7 @@ def unpacked(summary: Summary, metrics: Sequence[Declared]) -> Summarized:
     return _with_stand_ins(contents["given"], header, contents["reduced"])
 
 
-def _with_stand_ins(held: Mapping[str, Any], header: Header, reduced: Mapping[str, Any]) -> Summarized:
+def _with_stand_ins(held: Mapping[str, Any], header: SummaryHeader, reduced: Mapping[str, Any]) -> Summarized:
     stand_ins = dict.fromkeys(("y_true", "y_pred") if header.classes else (), reduced.get("y_pred/0/order"))
     return Summarized({**stand_ins, **held}, header, reduced)
 

@@ -17,7 +17,7 @@ from . import device, jax_arrays
 from .class_scores import plan_for
 from .device_batch import DeviceBatch
 from .reduction import Declared, placeholder
-from .summary import FOR_ROWS, Header, Summarized, mapped
+from .summary import FOR_ROWS, Summarized, SummaryHeader, mapped
 
 
 class _Slot:
@@ -184,7 +184,7 @@ def _spanning(nested: Any) -> list[Any]:
     return [*filter(jax_arrays.spans_processes, values)]
 
 
-def _put_placeholders(arguments: dict[str, Any], header: Header, is_one_hot: bool) -> None:
+def _put_placeholders(arguments: dict[str, Any], header: SummaryHeader, is_one_hot: bool) -> None:
     """Replace the results that stand in for scores with something of the scores' own shape."""
     if header.classes:
         shape = [*arguments["y_pred"].shape[:-1]]

@@ -18,7 +18,7 @@ from ..inputs.keys.times import SECOND, duration, duration_text
 from ..inputs.settings import choice
 from ..internal import spec_of
 from .alerts.health import Problem, problems
-from .copying.copier import Copier
+from .copying.copier import MonitorCopier
 from .copying.templates import settings_of_copy
 from .reading.coverage import Coverage, by_window
 from .reading.reader import MonitorReader, blaming
@@ -216,7 +216,7 @@ class Monitor:
 
                 def copy_from(old: Ledger) -> None:
                     start_again()
-                    Copier(old, Ledger(transaction, rules)).copy()
+                    MonitorCopier(old, Ledger(transaction, rules)).copy()
 
                 opened.reader.read(copy_from)
 

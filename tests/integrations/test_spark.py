@@ -15,6 +15,7 @@ from streammetrics.integrations import spark as integration  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore:PySpark does not yet fully support pandas")
 LABELS = CASES["labels"][1]
+FROM_WORKERS = sm.ConfusionMatrix()
 
 
 @pytest.fixture(scope="module")
@@ -79,9 +80,9 @@ def test_weights_are_summed_in_the_jvm_to_the_same_bytes(spark, monkeypatch):
 
 @pytest.mark.parametrize("weight", [5e-324, 1e200, None, math.nan, math.inf, -1.0])
 def test_unusual_weights_are_left_to_the_workers(spark, weight, monkeypatch):
-    monkeypatch.setattr(integration, "_on_workers", lambda *_: "the workers' result")
+    monkeypatch.setattr(integration, "_on_workers", lambda *_: FROM_WORKERS)
     frame = spark.createDataFrame(pa.table({"label": [0, 1], "guess": [1, 1], "weight": [1.0, weight]}))
-    assert sm.evaluate(frame, sm.ConfusionMatrix(), sample_weight="weight", **LABELS) == "the workers' result"
+    assert sm.evaluate(frame, sm.ConfusionMatrix(), sample_weight="weight", **LABELS) is FROM_WORKERS
 
 
 def test_labels_that_are_not_whole_are_neither_rounded_nor_omitted(spark):
@@ -106,9 +107,9 @@ def test_the_driver_gets_one_state_for_each_branch_of_the_tree(spark, monkeypatc
 
 
 def test_a_cell_whose_sums_could_overflow_goes_by_the_workers(frame, monkeypatch):
-    monkeypatch.setattr(integration, "_on_workers", lambda *_: "the workers' result")
+    monkeypatch.setattr(integration, "_on_workers", lambda *_: FROM_WORKERS)
     monkeypatch.setattr("streammetrics.integrations._spark_weights._MOST_ROWS", 2)
-    assert sm.evaluate(frame, sm.ConfusionMatrix(), **CASES["weighted labels"][1]) == "the workers' result"
+    assert sm.evaluate(frame, sm.ConfusionMatrix(), **CASES["weighted labels"][1]) is FROM_WORKERS
 
 
 @pytest.mark.parametrize("case", ["labels", "scores", "query"])

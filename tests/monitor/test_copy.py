@@ -11,7 +11,7 @@ import pytest
 import streammetrics as sm
 from streammetrics.cli import main
 from streammetrics.monitor import Monitor
-from streammetrics.monitor.copying.copier import Copier
+from streammetrics.monitor.copying.copier import MonitorCopier
 
 from .streams import START, counts, finished, label, one_pass, plain, predict, started, stream, template
 from .test_schemas import version_1_pass, version_1_rows
@@ -155,7 +155,7 @@ def test_a_killed_copy_leaves_no_new_monitor(old_path, place, monkeypatch):
         snapshot = old.snapshot()
     before = old_path.read_bytes()
     with monkeypatch.context() as patch:
-        patch.setattr(Copier, "_copy_group_counts", lambda *_: os.kill(os.getpid(), signal.SIGKILL))
+        patch.setattr(MonitorCopier, "_copy_group_counts", lambda *_: os.kill(os.getpid(), signal.SIGKILL))
         assert not finished(started(old.copy_to, place))
     with pytest.raises(FileNotFoundError):
         Monitor(place)

@@ -14,14 +14,14 @@ from ...monitor.alerts.verdict import Fault, Judgement
 from ...present import Block, Grid, Lines, Mark, Note, Series
 from .place import Selection, name_of
 from .scale import Span, span_text, time_axis, time_text
-from .scope import LEVEL, Metric, Scope
+from .scope import LEVEL, Scope, ShownKey
 from .status import MOST_FAULTS, worst_first
 
 _MOST_LINES = 3
 
 
 def metric_chart(
-    scope: Scope, metric: Metric, together: Sequence[Metric], alerts: Sequence[tuple[Alert, Judgement]]
+    scope: Scope, metric: ShownKey, together: Sequence[ShownKey], alerts: Sequence[tuple[Alert, Judgement]]
 ) -> Lines:
     """Beside all rows, the worst of the groups that fire are drawn too, since the total may hide them."""
     selection = scope.place.selection
@@ -35,7 +35,7 @@ def metric_chart(
     return lines(scope, metric, metric.name, series, bounds, marks)
 
 
-def _bounds(scope: Scope, rule: Alert, metric: Metric) -> list[tuple[float, str]]:
+def _bounds(scope: Scope, rule: Alert, metric: ShownKey) -> list[tuple[float, str]]:
     name, selection = "alert" if rule._key == metric.name else f"alert on {rule._key}", scope.place.selection
     group = selection.key if selection.dimension is None else WHOLE
     return [
@@ -45,7 +45,7 @@ def _bounds(scope: Scope, rule: Alert, metric: Metric) -> list[tuple[float, str]
 
 def lines(
     scope: Scope,
-    metric: Metric,
+    metric: ShownKey,
     title: str,
     series: list[Series],
     bounds: Sequence[Mark] = (),

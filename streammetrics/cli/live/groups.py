@@ -14,7 +14,7 @@ from ...present import Block, Grid, Heading, Link, Menu, Note
 from .cells import with_intervals
 from .place import Selection, name_of
 from .scale import span_text
-from .scope import LEVEL, Metric, Scope
+from .scope import LEVEL, Scope, ShownKey
 
 _MOST_GROUPS, _MOST_METRICS = 100, 3
 _RECENT = 64  # the panes in which a group with no labelled rows must have predictions, to be listed
@@ -29,7 +29,7 @@ def dimension_names(scope: Scope) -> list[str]:
     return [*dimensions_of(part.accumulator())] or unnamed
 
 
-def group_blocks(scope: Scope, metrics: Sequence[Metric]) -> list[Block]:
+def group_blocks(scope: Scope, metrics: Sequence[ShownKey]) -> list[Block]:
     """The page of one dimension's key lists the groups within it. That of a whole key lists none."""
     place, selection, names = scope.place, scope.place.selection, dimension_names(scope)
     metrics = [metric for metric in metrics if scope.parts[metric.part].has_groups]
@@ -47,7 +47,7 @@ def group_blocks(scope: Scope, metrics: Sequence[Metric]) -> list[Block]:
     return [*blocks, _table(scope, metrics, by, noun)]
 
 
-def _table(scope: Scope, metrics: Sequence[Metric], by: Selection, noun: str) -> Block:
+def _table(scope: Scope, metrics: Sequence[ShownKey], by: Selection, noun: str) -> Block:
     span, selection, main = (scope.scale.first, scope.scale.last), scope.place.selection, metrics[0]
     groups = scope.parts[main.part].over([span]).accumulator()
     groups = groups if by.dimension is None else groups.rollup(by.dimension)

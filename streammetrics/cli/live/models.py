@@ -17,10 +17,10 @@ from .cells import Cells
 from .charts import lines
 from .place import name_of
 from .scale import span_text
-from .scope import LEVEL, Metric, Scope
+from .scope import LEVEL, Scope, ShownKey
 
 
-def model_blocks(scopes: Sequence[Scope], metrics: Sequence[Metric]) -> list[Block]:
+def model_blocks(scopes: Sequence[Scope], metrics: Sequence[ShownKey]) -> list[Block]:
     """The first of the `metrics` is drawn, and says which model is better."""
     first, *others = scopes
     series = [scope.series(_name(scope), metrics[0], scope.place.selection, metrics) for scope in scopes]
@@ -33,7 +33,7 @@ def _name(scope: Scope) -> str:
     return name_of(scope.feed.view.model)
 
 
-def _compared(a: Scope, b: Scope, metrics: Sequence[Metric], level: float) -> list[Block]:
+def _compared(a: Scope, b: Scope, metrics: Sequence[ShownKey], level: float) -> list[Block]:
     """Return a sentence and a table. Only the time in which both ran counts, since traffic changes."""
     joined = [[pane for pane, counts in scope.feed.view.panes.items() if counts.rows] for scope in (a, b)]
     first = max(a.scale.first, *(panes[0] if panes else a.scale.last + 1 for panes in joined))

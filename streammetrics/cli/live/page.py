@@ -18,7 +18,7 @@ from .groups import dimension_names, group_blocks
 from .models import model_blocks
 from .place import Place, name_of
 from .scale import chosen_range, span_text, time_text
-from .scope import LEVEL, Metric, Scope
+from .scope import LEVEL, Scope, ShownKey
 from .scores import score_blocks
 from .status import Findings
 from .traffic import counts_in, traffic_blocks
@@ -79,7 +79,12 @@ class LivePage:
         return blocks + self._of_model(scopes[at], findings[at], by_key, ranked, judged)
 
     def _of_model(
-        self, scope: Scope, findings: Findings, by_key: Mapping[str, Metric], ranked: list[Metric], judged: int | None
+        self,
+        scope: Scope,
+        findings: Findings,
+        by_key: Mapping[str, ShownKey],
+        ranked: list[ShownKey],
+        judged: int | None,
     ) -> list[Block]:
         alerts = {name: (rule, findings[name]) for name, rule in self._alerts.items() if isinstance(rule, Alert)}
         is_whole = scope.place.selection.key is WHOLE

@@ -28,7 +28,7 @@ _MOST_ANSWERS = 20_000
 _PANES_AT_A_TIME = 512  # so that the counts of all groups in a long range are never in memory at once
 
 
-class Metric(NamedTuple):
+class ShownKey(NamedTuple):
     """A key of the monitor's `compute()`, in one of `Cells.parts`."""
 
     name: str
@@ -80,24 +80,24 @@ class Scope:
         versions = self.feed.view.versions(self.scale.spans()[0][0], self.scale.last, scores=True)
         return [*versions], [*versions.values()]
 
-    def metrics(self, watched: Iterable[str]) -> dict[str, Metric]:
+    def metrics(self, watched: Iterable[str]) -> dict[str, ShownKey]:
         """Return the metrics that some alerts watch, by their keys, and then the main ones."""
-        known: list[Metric] = []
-        main: list[Metric] = []
+        known: list[ShownKey] = []
+        main: list[ShownKey] = []
         for at, (prefix, part) in enumerate(self.cells.parts()):
             template = template_of(part.template) if part.has_groups else part.template
-            known += [Metric(prefix + key, at, key) for key in results_of(template)]
-            main += [Metric(prefix + key, at, key) for key in main_keys(template)]
+            known += [ShownKey(prefix + key, at, key) for key in results_of(template)]
+            main += [ShownKey(prefix + key, at, key) for key in main_keys(template)]
         found = {key: self._metric(key, known) for key in watched}
         return found | {metric.name: metric for metric in main if metric.name not in found}
 
-    def _metric(self, key: str, known: list[Metric]) -> Metric:
+    def _metric(self, key: str, known: list[ShownKey]) -> ShownKey:
         """A key may start with a group, as "FR/accuracy" does, or end with a class."""
         prefixes = [prefix for prefix, _ in self.cells.parts()]
         known = sorted((one for one in known if key.startswith(prefixes[one.part])), key=lambda one: -len(one.name))
         fitting = [one for one in known if one.name == key]
         fitting += [one for one in known if self.parts[one.part].has_groups and key.endswith(f"/{one.key}")]
-        return fitting[0] if fitting else Metric(key, known[0].part, key.removeprefix(prefixes[known[0].part]))
+        return fitting[0] if fitting else ShownKey(key, known[0].part, key.removeprefix(prefixes[known[0].part]))
 
     def remembered(self, question: Hashable, span: Span, work: Callable[[], Answer], *, scores: bool = False) -> Answer:
         """Return `work()`, unless it was done for an earlier page and the span's panes have not changed since."""
@@ -112,7 +112,7 @@ class Scope:
         answer: Answer = entry[1]
         return answer
 
-    def series(self, name: str, metric: Metric, selection: Selection, together: Sequence[Metric] = ()) -> Series:
+    def series(self, name: str, metric: ShownKey, selection: Selection, together: Sequence[ShownKey] = ()) -> Series:
         """Return a metric's line. It has intervals if it is among `together`, which are worked out in one pass."""
         spans, ends = self.scale.spans(), self.scale.ends(self.spec)
         if (points := self._points.get((metric.part, selection))) is None:

@@ -12,14 +12,14 @@ from ...monitor.alerts.verdict import Judgement
 from ...present import Block, Heading, Headline, Lines, Mark, Note, Series, number
 from .cells import Cells
 from .scale import Span, span_text, time_axis, time_text
-from .scope import Metric, Scope
+from .scope import Scope, ShownKey
 
 _MEANINGS = {"psi": "Under 0.1 is small, and over 0.25 is large.", "js": "", "ks": ""}
 _CAVEAT = " An estimate is no measurement: it assumes that a score still means what it did in the reference."
 
 
 def score_blocks(
-    scope: Scope, reference: Reference, metrics: Sequence[Metric], alerts: Sequence[tuple[DriftAlert, Judgement]]
+    scope: Scope, reference: Reference, metrics: Sequence[ShownKey], alerts: Sequence[tuple[DriftAlert, Judgement]]
 ) -> list[Block]:
     heading, spec, selection = Heading("Before the labels: drift and estimates"), scope.spec, scope.place.selection
     if (last := Scores(scope.feed).window_to_judge(LEAST_SCORES).last) is None:

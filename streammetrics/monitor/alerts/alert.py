@@ -22,7 +22,7 @@ from ..monitor import Monitor
 from .evidence import Steps, steps_by_group, values_of, without_doubtful
 from .parts import WHOLE, Parts, current, doubt_of, order_of, parts_of
 from .rule import Rule
-from .spans import Reader
+from .spans import SpanReader
 from .verdict import Fault, Judgement, Verdict
 from .words import moment_text
 
@@ -215,7 +215,7 @@ class Alert(Rule):
 
     # Evidence that adds up
 
-    def _over_time(self, reader: Reader) -> Judgement:
+    def _over_time(self, reader: SpanReader) -> Judgement:
         if self._false_alarm_every is None:
             return super()._over_time(reader)
         timeline = reader.timeline
@@ -257,7 +257,7 @@ class Alert(Rule):
         return self._completed(found, reader, last, in_use).doubted(doubt)
 
     def _standing_fault(
-        self, reader: Reader, group: Any, steps: Steps, sides: list[Breach], budget: float, filling: int | None
+        self, reader: SpanReader, group: Any, steps: Steps, sides: list[Breach], budget: float, filling: int | None
     ) -> Fault | None:
         budgets = np.where(steps.lasts == filling, _FILLING * budget, budget)
         for sign, bound, words in sides:

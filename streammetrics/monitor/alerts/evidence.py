@@ -11,7 +11,7 @@ from ...inputs.arrays.column import Array
 from ...stats import detectors
 from ...stats.intervals import normal_quantile
 from .parts import Parts, doubt_of
-from .spans import Reader, Span, Track
+from .spans import Span, SpanReader, Track
 
 _BLOCK_ROWS = 1000  # so that a metric's error is near enough to normal
 _SPREAD_LEVEL = 0.8
@@ -36,7 +36,7 @@ class Steps(NamedTuple):
         return Steps._make([*(column[kept] for column in self[:-1]), self.detector])
 
 
-def steps_by_group(reader: Reader, tracks: dict[Any, Track]) -> dict[Any, Steps]:
+def steps_by_group(reader: SpanReader, tracks: dict[Any, Track]) -> dict[Any, Steps]:
     """A mean of bounded terms with equal weights goes pane by pane. Any other metric goes in blocks."""
     steps, blocks, bounded = {}, {}, partial(_of_bounded, reader.blank.results.limits)
     for group, (panes, rows, means) in tracks.items():
@@ -63,7 +63,7 @@ def steps_by_group(reader: Reader, tracks: dict[Any, Track]) -> dict[Any, Steps]
     return steps
 
 
-def without_doubtful(reader: Reader, group: Any, steps: Steps) -> Steps:
+def without_doubtful(reader: SpanReader, group: Any, steps: Steps) -> Steps:
     """Leave out the steps whose value says nothing of the model. That takes a look at each, so it is done seldom."""
     spans = [Span(group, first, last) for first, last in zip(steps.firsts.tolist(), steps.lasts.tolist(), strict=True)]
     return steps.only(np.array(reader.measured("doubts", spans, _are_sound)))

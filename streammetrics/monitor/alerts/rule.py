@@ -21,7 +21,7 @@ from ...threads import cached
 from ..monitor import Monitor
 from .health import Feed, feeds_of
 from .parts import WHOLE, Parts, current, is_about, order_of, parts_of
-from .spans import Memo, Reader, Span, Track
+from .spans import Memo, Span, SpanReader, Track
 from .timeline import Timeline
 from .verdict import Fault, Judgement, Verdict, verdict_on
 from .where import Excesses, simplest_slices
@@ -100,7 +100,7 @@ class Rule(ABC):
             timeline = self._timeline_of(source) if isinstance(source, Feed) else Timeline(source)
             if timeline.spec.counts_steps and (setting := self._setting_that_needs_panes()):
                 raise InputError("is a length of time, but this Window counts training steps. Leave it out.", setting)
-            reader = Reader(timeline, key := self._key_in(timeline.spec.template), self._memos)
+            reader = SpanReader(timeline, key := self._key_in(timeline.spec.template), self._memos)
             found = _about(self._over_time(reader), reader.subject)
             return found.doubted(timeline.doubt(key, self._lag))
         copy = current(source)
@@ -136,7 +136,7 @@ class Rule(ABC):
 
     # Over time
 
-    def _over_time(self, reader: Reader) -> Judgement:
+    def _over_time(self, reader: SpanReader) -> Judgement:
         timeline = reader.timeline
         last, doubt, _ = timeline.window_to_judge(self._min_rows, self._lag)
         if last is None:
@@ -145,7 +145,7 @@ class Rule(ABC):
         found = found._replace(faults=self._dated(reader, last, found.faults))
         return self._completed(found, reader, last, tracks).doubted(doubt)
 
-    def _tracks_in_use(self, reader: Reader, last: int) -> dict[Any, Track]:
+    def _tracks_in_use(self, reader: SpanReader, last: int) -> dict[Any, Track]:
         """Look back only as far as the thinnest group needs."""
         timeline, reach = reader.timeline, _FIRST_LOOK * reader.timeline.spec.width
         while True:
@@ -156,12 +156,12 @@ class Rule(ABC):
                 return tracks
             reach *= 4
 
-    def _in_use(self, reader: Reader, last: int, tracks: dict[Any, Track]) -> dict[Any, Track]:
+    def _in_use(self, reader: SpanReader, last: int, tracks: dict[Any, Track]) -> dict[Any, Track]:
         expected, width = _expected(reader, last), reader.timeline.spec.width
         return {group: track for group, track in tracks.items() if group in expected or track.is_in_use(last, width)}
 
     def _judge_recent(
-        self, reader: Reader, last: int, tracks: dict[Any, Track], needs: Sequence[int], checks: float = 0
+        self, reader: SpanReader, last: int, tracks: dict[Any, Track], needs: Sequence[int], checks: float = 0
     ) -> Judgement:
         """Judge each group on the window that ends with `last`, and on more panes where it `needs` more rows."""
         timeline = reader.timeline
@@ -185,7 +185,7 @@ class Rule(ABC):
         found = self._judge_cells(parts, doubts, checks)
         return found._replace(window=timeline.period(spans[0].first, last))
 
-    def _dated(self, reader: Reader, last: int, faults: list[Fault]) -> list[Fault]:
+    def _dated(self, reader: SpanReader, last: int, faults: list[Fault]) -> list[Fault]:
         """Give each fault its `since`. It looks further back only while the trouble fills most of what was read."""
         timeline, starts, most = reader.timeline, dict[Any, int](), 32
         left, width = faults, timeline.spec.width
@@ -212,7 +212,7 @@ class Rule(ABC):
         """Return the steps of a group's history among which the onset of a fault is sought, oldest first."""
         return [*track.runs_back(self._min_rows)][::-1]
 
-    def _completed(self, found: Judgement, reader: Reader, last: int, tracks: dict[Any, Track]) -> Judgement:
+    def _completed(self, found: Judgement, reader: SpanReader, last: int, tracks: dict[Any, Track]) -> Judgement:
         """Add the groups that have traffic but no rows, and where the faults are."""
 
         def since_onset(worst: Fault) -> Parts:
@@ -239,7 +239,7 @@ class Rule(ABC):
         return simplest_slices(groups, excesses, parts.schema)
 
 
-def _expected(reader: Reader, last: int) -> set[Any]:
+def _expected(reader: SpanReader, last: int) -> set[Any]:
     """Return the groups that should have rows. The whole stands for one that the key names."""
     groups = reader.timeline.groups_with_traffic(last)
     if reader.blank.schema is not None:

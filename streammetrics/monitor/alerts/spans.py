@@ -71,7 +71,7 @@ class Memo:
         return [found[span][1] for span in stamps]
 
 
-class Reader:
+class SpanReader:
     def __init__(self, timeline: Timeline, key: str, memos: dict[Hashable, Memo]) -> None:
         self.timeline, self.key, self._memos = timeline, key, memos
         self.blank = cut(timeline.spec.template, timeline.spec.template.empty, key)

@@ -34,7 +34,7 @@ _ENTRIES_A_TURN = 10_000
 _LAST_PANE = 2**62
 
 
-class Copier:
+class MonitorCopier:
     def __init__(self, old: Ledger, new: Ledger) -> None:
         self._old, self._new, self._posting = old, new, WriteBatch(new)
         self._conversions = {

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from ...compose.keyed import KeyedState
 from ...compose.window import Window
@@ -16,9 +16,6 @@ from ..storage.sql import finite
 from ..storage.states import between, without_counts
 from ..storage.store import Kind, Shelf
 from .blocks import Survey, Version
-
-if TYPE_CHECKING:
-    from .reader import MonitorReader
 
 Recent = Mapping[int, tuple[int, int]]  # by slot: how many, and the time of the last
 
@@ -33,6 +30,16 @@ class PaneCounts(NamedTuple):
     defaulted: int
     rows: int  # that the template counts, so 0 if the pane is not in `snapshot()`
     omitted: int = 0  # pairs that had a missing value, or were refused
+
+
+class ViewSource(Protocol):
+    """Loads what a view is asked for."""
+
+    def states(self, shelf: Shelf, versions: Mapping[int, Version]) -> list[KeyedState]: ...
+
+    def answers(self, *arguments: Any) -> list[Any]: ...
+
+    def group_counts(self, shelf: Shelf, first: float, last: float) -> GroupCounts: ...
 
 
 @dataclass(frozen=True)
@@ -70,7 +77,7 @@ class View:
     upkeep_failure: tuple[int, str] | None  # since when it has kept failing, and why
     _surveys: Mapping[Kind, Survey]
     _rules: Settings
-    _source: "MonitorReader"
+    _source: ViewSource
 
     @property
     def spec(self) -> WindowSpec:
