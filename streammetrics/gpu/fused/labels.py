@@ -95,7 +95,8 @@ def count_labels(
             verdict = tl.minimum(verdict, worst)
     if COUNTS:
         verdict = tl.where(knowns == 0, _IGNORED, tl.where(verdict == _NO_FAULT, _KEPT, verdict))
-        _store_record(by_row + row, step, inside & (part == 0), found, calls, trues, knowns, verdict, evidence)
+        stores = row < tl.where(part == 0, rows, 0)  # Triton 3.9's interpreter cannot join a mask with a scalar
+        _store_record(by_row + row, step, stores, found, calls, trues, knowns, verdict, evidence)
         kept = inside & (verdict == _KEPT)
         for first in range(start, stop, LANES):
             y, x, known, called = _outcomes(
