@@ -201,7 +201,7 @@ def test_pairs_of_cells_and_wide_keys_are_sorted_even_where_keys_nearly_tie(size
     keys = rng.choice([-(2**63) + 50, 0, 2**62, 2**63 - 50], 3000) + rng.integers(-40, 40, 3000)
     cells = rng.choice([0, 1, size - 1], 3000)
     expected, ranks = np.unique(np.c_[cells, keys], axis=0, return_inverse=True)
-    np.testing.assert_equal(distinct_pairs(cells, keys, size), (ranks, *expected.T))
+    np.testing.assert_equal(distinct_pairs(cells, keys, size), (ranks.ravel(), *expected.T))
 
 
 def test_many_small_states_wait_to_be_merged_and_conflicts_do_not():
